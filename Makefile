@@ -32,5 +32,5 @@ lint: .venv/installed-test
 	touch $@
 
 .venv/installed-test: .venv/installed
-	$(BIN)/pip install --quiet --editable ".[test,train]"
+	$(BIN)/pip install --quiet --editable ".[test,studies]"
 	touch $@

@@ -82,7 +82,9 @@ class Status(LittleEndianStructure):
 
 
 class Begin(LittleEndianStructure):
-    _fields_ = (("scene", SceneFields), ("widest_strip", c_uint32))
+    """``anomaly_run`` is the last verdict's. Whoever begins scenes keeps it across resets."""
+
+    _fields_ = (("scene", SceneFields), ("widest_strip", c_uint16), ("anomaly_run", c_uint16))
 
 
 class Probe(LittleEndianStructure):

@@ -69,6 +69,7 @@ class Capture:
 
     ``time`` is in Unix seconds and elevations are in degrees. Unless ``sun_corrected``, the ARM
     divides reflectance by the sine of the sun's elevation. ``metadata`` reaches the ground unread.
+    ``anomaly_run`` is that of the last scene that was scored; it is not stored in the header.
     """
 
     coding: Coding
@@ -82,6 +83,7 @@ class Capture:
     max_cloud: float = 0.7
     blank: bool = True
     preview_budget: int = 16_000
+    anomaly_run: int = 0
 
     def __post_init__(self) -> None:
         if len(self.bands) != self.coding.bands:
@@ -92,6 +94,7 @@ class Capture:
             ("the sun's elevation", self.sun_elevation or 0, -90, 90),
             ("the lowest sun elevation", self.min_sun_elevation, 0, 90),
             ("the preview's budget", self.preview_budget, 0, 1 << 30),
+            ("the run of anomalous scenes", self.anomaly_run, 0, 0xFFFF),
             ("the size of the metadata", len(self.metadata), 0, MAX_METADATA),
         ]
         for what, value, lowest, highest in limits:

@@ -93,6 +93,11 @@ class Coding:
         return lowest, lowest + (1 << self.depth) - 1
 
     @property
+    def raw_bytes(self) -> int:
+        """Of the packed samples."""
+        return -(-self.width * self.height * self.bands * self.depth // 8)
+
+    @property
     def level_shift(self) -> int:
         """What pass 2 subtracts to centre the samples on zero."""
         return 0 if self.signed else 1 << (self.depth - 1)

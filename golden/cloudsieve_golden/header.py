@@ -26,6 +26,10 @@ FORMAT_VERSION = 1
 DIGEST_BYTES = 8
 NO_DIGEST = bytes(DIGEST_BYTES)
 MAX_PREVIEW_STEP = 4096
+SCORE_BITS = 8  # Fraction bits of an anomaly score.
+ANOMALY_BITS = 2  # The rest of their byte counts the run.
+LONGEST_RUN = 0xFF >> ANOMALY_BITS
+USUAL_RUN_LIMIT = 3
 
 
 class Reason(IntEnum):
@@ -57,6 +61,15 @@ _EXPLANATIONS = {
     Reason.TOO_DARK: "By its calibration the scene is black: it is night, or the scale is wrong.",
     Reason.UPSET: "The ARM found its memory corrupted during the scene.",
 }
+
+
+class Anomaly(IntEnum):
+    """What the detector made of a scene."""
+
+    NOT_SCORED = 0
+    ORDINARY = 1
+    ANOMALOUS = 2  # It is kept, with nothing blanked.
+    SENSOR_FAULT = 3  # One of too long a run, and so screened like any other.
 
 
 class SceneFields(LittleEndianStructure):
@@ -95,7 +108,7 @@ RPCL = 2  # JPEG 2000's code for this progression.
 
 
 class VerdictFields(LittleEndianStructure):
-    """What the ARM found. The anomaly fields are reserved, and zero."""
+    """What the ARM found."""
 
     _fields_ = (
         ("reason", c_uint8),
@@ -123,7 +136,10 @@ class _NoteFields(LittleEndianStructure):
 
 @dataclass(frozen=True)
 class Verdict:
-    """``blanking`` says that sure cloud was zeroed; ``preview_step`` is 0 with no preview."""
+    """``blanking`` says that sure cloud was zeroed; ``preview_step`` is 0 with no preview.
+
+    ``anomaly_run`` counts the strange scenes in a row that end with this one.
+    """
 
     reason: Reason
     keep: bool
@@ -131,6 +147,9 @@ class Verdict:
     cloud_pixels: int
     valid_pixels: int
     preview_step: int
+    anomaly: Anomaly = Anomaly.NOT_SCORED
+    anomaly_run: int = 0
+    anomaly_score: int = 0
 
     @property
     def screened(self) -> bool:
@@ -197,7 +216,9 @@ def scene_fields(capture: Capture) -> SceneFields:
 
 
 def header_record(header: Header) -> bytes:
-    verdict = VerdictFields(model_digest=tuple(header.model_digest), **vars(header.verdict))
+    found = dict(vars(header.verdict))
+    found["anomaly_state"] = found.pop("anomaly_run") << ANOMALY_BITS | found.pop("anomaly")
+    verdict = VerdictFields(model_digest=tuple(header.model_digest), **found)
     payload = bytes(scene_fields(header.capture)) + bytes(verdict) + notes(header.capture)
     return records.frame(records.Kind.HEADER, 0, payload)
 
@@ -223,6 +244,9 @@ def parse_header(payload: bytes) -> Header:
         found.cloud_pixels,
         found.valid_pixels,
         step,
+        Anomaly(found.anomaly_state % (1 << ANOMALY_BITS)),
+        found.anomaly_state >> ANOMALY_BITS,
+        found.anomaly_score,
     )
     return Header(_capture(scene, payload[notes_at:]), verdict, bytes(found.model_digest))
 

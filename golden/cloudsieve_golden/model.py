@@ -12,11 +12,13 @@ from numpy.typing import NDArray
 from cloudsieve_golden.coding import MAX_BANDS, MAX_LEVELS, MIN_LEVELS
 from cloudsieve_golden.features import Inputs, Plane
 from cloudsieve_golden.grids import CellClass
-from cloudsieve_golden.header import DIGEST_BYTES
+from cloudsieve_golden.header import DIGEST_BYTES, LONGEST_RUN, SCORE_BITS, USUAL_RUN_LIMIT
+from cloudsieve_golden.layers import Op, Window
 from cloudsieve_golden.lifting import SCHEMES, Wavelet
 from cloudsieve_golden.network import Network
 
 METADATA_KEY = "cloudsieve"
+DETECTOR_KEY = "cloudsieve-anomaly"  # A detector's file also has this, for its threshold.
 MODEL_VERSION = 1
 
 
@@ -64,15 +66,52 @@ class Declaration:
 
 
 @dataclass(frozen=True, eq=False)
+class Detector:
+    """An autoencoder of single cells. A scene is anomalous if its score is above ``threshold``.
+
+    After ``run_limit`` such scenes in a row, the sensor is taken to be at fault.
+    """
+
+    declaration: Declaration
+    network: Network
+    threshold: int
+    run_limit: int = USUAL_RUN_LIMIT
+
+    def __post_init__(self) -> None:
+        network = self.network
+        _require_declared_input(self.declaration, network)
+        if network.formats[-1] != network.formats[0] or network.channels[-1] > network.planes:
+            raise ModelError("a detector must give back its first planes, on their own scale")
+        for tensor, layer in enumerate(network.layers):
+            if (layer.op, layer.window, layer.sources) != (Op.CONV, Window(), (tensor,)):
+                raise ModelError("a detector must be a chain of 1x1 convolutions")
+        if not (0 <= self.threshold < 1 << 16 and 1 <= self.run_limit < LONGEST_RUN):
+            raise ModelError("the detector's threshold or its limit is out of range")
+
+    def score(self, planes: NDArray[np.int8], has_data: NDArray[np.bool_]) -> int:
+        """The mean error of what it gives back, in input steps with `SCORE_BITS` of fraction."""
+        rebuilt = self.network.run(planes)
+        total = np.abs(rebuilt - planes[: len(rebuilt)]).sum(where=has_data, dtype=np.int64)
+        return (int(total) << SCORE_BITS) // (len(rebuilt) * int(has_data.sum()))
+
+
+@dataclass(frozen=True, eq=False)
 class Model:
+    """``detector`` comes from a file of its own, and ``digest`` does not cover it."""
+
     declaration: Declaration
     network: Network
     digest: bytes
+    detector: Detector | None = None
 
     def __post_init__(self) -> None:
-        inputs, network = self.declaration.inputs, self.network
-        if (network.planes, network.input_exponent) != (len(inputs.planes), inputs.exponent):
-            raise ModelError("the network's input is not the one that its file declares")
+        own = self.declaration
+        _require_declared_input(own, self.network)
+        other = self.detector.declaration if self.detector else own
+        if (other.wavelet, other.levels) != (own.wavelet, own.levels):
+            raise ModelError(f"it was made for --wavelet {other.wavelet} --levels {other.levels}")
+        if extra := [band for band in other.inputs.bands if band not in own.inputs.bands]:
+            raise ModelError(f"it reads the {extra[0]} band, and the cloud model does not")
 
     @property
     def thresholds(self) -> tuple[int, int]:
@@ -103,6 +142,26 @@ class Model:
 
 def load_model(source: Path | bytes) -> Model:
     """Read a compiled ONNX file. Its digest is the start of its SHA-256."""
+    model, properties = _read(source)
+    if DETECTOR_KEY in properties:
+        raise ModelError("it is an anomaly detector, not a cloud model")
+    return model
+
+
+def load_detector(source: Path | bytes, run_limit: int = USUAL_RUN_LIMIT) -> Detector:
+    model, properties = _read(source)
+    if not (threshold := properties.get(DETECTOR_KEY, "")).isdecimal():
+        raise ModelError("it does not come from `cloudsieve anomaly train`")
+    return Detector(model.declaration, model.network, int(threshold), run_limit)
+
+
+def _require_declared_input(declaration: Declaration, network: Network) -> None:
+    inputs = declaration.inputs
+    if (network.planes, network.input_exponent) != (len(inputs.planes), inputs.exponent):
+        raise ModelError("the network's input is not the one that its file declares")
+
+
+def _read(source: Path | bytes) -> tuple[Model, dict[str, str]]:
     # Imported here because onnx is slow to load, and the ground needs no model.
     import onnx
     from google.protobuf.message import DecodeError
@@ -123,4 +182,4 @@ def load_model(source: Path | bytes) -> Model:
         network = read_network(file.graph)
     except (LookupError, TypeError, ValueError) as error:
         raise ModelError(f"its graph is not as the compiler writes it: {error}") from error
-    return Model(declaration, network, hashlib.sha256(data).digest()[:DIGEST_BYTES])
+    return Model(declaration, network, hashlib.sha256(data).digest()[:DIGEST_BYTES]), declared

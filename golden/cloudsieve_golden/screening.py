@@ -9,8 +9,16 @@ from cloudsieve_golden import grids, registers
 from cloudsieve_golden.capture import GAIN_BITS, PARTS, ZERO_BITS, Capture
 from cloudsieve_golden.features import VALUE_BITS, features, reflectance
 from cloudsieve_golden.grids import CellClass
-from cloudsieve_golden.header import NO_DIGEST, Header, Reason, Verdict, header_record
-from cloudsieve_golden.model import Declaration, Model
+from cloudsieve_golden.header import (
+    LONGEST_RUN,
+    NO_DIGEST,
+    Anomaly,
+    Header,
+    Reason,
+    Verdict,
+    header_record,
+)
+from cloudsieve_golden.model import Declaration, Detector, Model
 from cloudsieve_golden.survey import Survey
 
 TYPICAL_GROUND = round(0.1 * (1 << GAIN_BITS))
@@ -72,6 +80,14 @@ def doubt(capture: Capture, survey: Survey, declared: Declaration) -> Reason:
     return _plausibility(capture, survey, bands)
 
 
+def judge_anomaly(detector: Detector, score: int, run_before: int) -> tuple[Anomaly, int]:
+    """A defect is in every scene from then on, and must not end screening for good."""
+    if score <= detector.threshold:
+        return Anomaly.ORDINARY, 0
+    run = min(run_before + 1, LONGEST_RUN)
+    return Anomaly.SENSOR_FAULT if run > detector.run_limit else Anomaly.ANOMALOUS, run
+
+
 def screen(capture: Capture, survey: Survey, model: Model | None) -> Screening:
     coding, has_data = capture.coding, survey.valid > 0
     reason = doubt(capture, survey, model.declaration) if model else Reason.NO_MODEL
@@ -83,10 +99,16 @@ def screen(capture: Capture, survey: Survey, model: Model | None) -> Screening:
         mask = grids.mask_records(classes)
     valid_pixels = int(survey.valid.sum())
     cloud_pixels = int(survey.valid.sum(where=classes != CellClass.CLEAR))
-    keep = cloud_pixels * PARTS <= capture.max_cloud_parts * valid_pixels
-    blanking = keep and capture.blank and not reason
+    anomaly, run, score = Anomaly.NOT_SCORED, 0, 0
+    if model and model.detector and not reason and valid_pixels:
+        planes = features(capture, survey, model.detector.declaration.inputs)
+        score = model.detector.score(planes, has_data)
+        anomaly, run = judge_anomaly(model.detector, score, capture.anomaly_run)
+    spared = anomaly is Anomaly.ANOMALOUS
+    keep = spared or cloud_pixels * PARTS <= capture.max_cloud_parts * valid_pixels
+    blanking = keep and capture.blank and not reason and not spared
     step = grids.preview_step(coding, capture.preview_budget)
-    verdict = Verdict(reason, keep, blanking, cloud_pixels, valid_pixels, step)
+    verdict = Verdict(reason, keep, blanking, cloud_pixels, valid_pixels, step, anomaly, run, score)
     header = header_record(Header(capture, verdict, model.digest if model else NO_DIGEST))
     return Screening(
         classes,

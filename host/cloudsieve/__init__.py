@@ -8,9 +8,14 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from cloudsieve.anomalies.evaluate import evaluate_detector as evaluate_detector
+    from cloudsieve.anomalies.train import train_detector as train_detector
     from cloudsieve.arm.bench import bench_arm as bench_arm
     from cloudsieve.arm.compile import compile_model as compile_model
     from cloudsieve.arm.export import export_firmware as export_firmware
+    from cloudsieve.autoencoding.scenes import autodecode as autodecode
+    from cloudsieve.autoencoding.scenes import autoencode as autoencode
+    from cloudsieve.benchmarks.suite import bench as bench
     from cloudsieve.fpga.export import export_rtl as export_rtl
     from cloudsieve.fpga.synthesis import build_ulx3s as build_ulx3s
     from cloudsieve.fpga.synthesis import synthesise_core as synthesise_core
@@ -24,6 +29,9 @@ if TYPE_CHECKING:
     from cloudsieve.harness.planted import planted_faults as planted_faults
     from cloudsieve.harness.replay import replay as replay
     from cloudsieve.learning.evaluate import evaluate as evaluate
+    from cloudsieve.learning.studies.autoencoder import study_autoencoder as study_autoencoder
+    from cloudsieve.learning.studies.backbones import study_backbones as study_backbones
+    from cloudsieve.learning.studies.bit_depth import study_bit_depth as study_bit_depth
     from cloudsieve.learning.studies.wavelets import study_wavelets as study_wavelets
     from cloudsieve.learning.train import train as train
     from cloudsieve.mission import Mission as Mission
@@ -35,10 +43,14 @@ if TYPE_CHECKING:
     from cloudsieve.pipeline.run import run as run
     from cloudsieve.scenes import generate_scene as generate_scene
     from cloudsieve.scenes import read_scene as read_scene
+    from cloudsieve.vectors.files import write_vectors as write_vectors
 
 _HOMES = {
     "Mission": "mission",
+    "autodecode": "autoencoding.scenes",
+    "autoencode": "autoencoding.scenes",
     "batch": "missions.batch",
+    "bench": "benchmarks.suite",
     "bench_arm": "arm.bench",
     "build_ulx3s": "fpga.synthesis",
     "check": "harness.check",
@@ -48,6 +60,7 @@ _HOMES = {
     "doctor": "harness.doctor",
     "downlink": "ground.downlink",
     "evaluate": "learning.evaluate",
+    "evaluate_detector": "anomalies.evaluate",
     "export_firmware": "arm.export",
     "export_rtl": "fpga.export",
     "faults": "harness.faults",
@@ -60,10 +73,15 @@ _HOMES = {
     "receive": "ground.receive",
     "replay": "harness.replay",
     "run": "pipeline.run",
+    "study_autoencoder": "learning.studies.autoencoder",
+    "study_backbones": "learning.studies.backbones",
+    "study_bit_depth": "learning.studies.bit_depth",
     "study_wavelets": "learning.studies.wavelets",
     "synthesise_core": "fpga.synthesis",
     "train": "learning.train",
+    "train_detector": "anomalies.train",
     "write_mission_template": "mission",
+    "write_vectors": "vectors.files",
 }
 __all__ = sorted(_HOMES)
 

@@ -10,6 +10,8 @@ from pathlib import Path
 import platformdirs
 from filelock import FileLock
 
+from cloudsieve.errors import BadInput
+
 
 @contextmanager
 def replacing(target: Path) -> Iterator[Path]:
@@ -19,6 +21,11 @@ def replacing(target: Path) -> Iterator[Path]:
         draft = Path(scratch) / target.name
         yield draft
         draft.replace(target)
+
+
+def refuse_overwrite(source: Path, *outputs: Path) -> None:
+    if source.resolve() in [path.resolve() for path in outputs]:
+        raise BadInput(f"the output would overwrite {source}; choose another --out")
 
 
 def cache_dir() -> Path:

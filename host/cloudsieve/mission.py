@@ -20,6 +20,7 @@ from pydantic import (
 from cloudsieve.errors import BadInput
 from cloudsieve.files import replacing
 from cloudsieve_golden.coding import MAX_DEPTH, MAX_LEVELS, MAX_SIDE, MIN_DEPTH, MIN_LEVELS
+from cloudsieve_golden.header import LONGEST_RUN, USUAL_RUN_LIMIT
 from cloudsieve_golden.lifting import Wavelet
 
 
@@ -104,6 +105,9 @@ class ScreeningOptions(_Table):
     max_cloud: float = Field(default=0.7, ge=0, le=1)
     blank: bool = True
     min_sun_elevation: float = Field(default=10, ge=0, le=90)
+    anomaly: bool = False
+    detector: str = "autoencoder"
+    anomalies_in_a_row: int = Field(default=USUAL_RUN_LIMIT, ge=1, lt=LONGEST_RUN)
 
 
 class Link(_Table):
@@ -111,6 +115,7 @@ class Link(_Table):
     apid: int = Field(default=0x100, ge=0, le=2046)
     packet_bytes: int = Field(default=1024, ge=64, le=65_536)
     preview_share: float = Field(default=0.05, ge=0, le=1)
+    anomalies_per_pass: int = Field(default=1, ge=0)
 
 
 class Payload(_Table):
@@ -165,6 +170,12 @@ class Mission(_Table):
         name = _file_name(path.name)
         return next((frame for frame in self.frames if _file_name(frame.file) == name), None)
 
+    def with_models_from(self, folder: Path) -> "Mission":
+        """A copy whose model files are found from ``folder``."""
+        named = {"model": self.screening.model, "detector": self.screening.detector}
+        files = {key: name for key, name in named.items() if name.lower().endswith(".onnx")}
+        return self.override(**{key: str(folder / name) for key, name in files.items()})
+
     def override(self, **options: object) -> "Mission":
         """A copy with keys of ``[coding]``, ``[screening]`` or ``[link]`` set; None is skipped."""
         tables = self.model_dump()
@@ -200,9 +211,7 @@ def load_mission(path: Path | str | None) -> Mission:
         raise BadInput(f"{path}: {_describe(error.errors()[0])}") from None
     if not tables:
         raise BadInput(f"{path} sets nothing; `cloudsieve init` writes a mission file")
-    if mission.screening.model.lower().endswith(".onnx"):
-        return mission.override(model=str(path.parent / mission.screening.model))
-    return mission
+    return mission.with_models_from(path.parent)
 
 
 def write_mission_template(path: Path | str) -> None:

@@ -6,6 +6,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from cloudsieve.mission import Mission
+from cloudsieve.models import mission_detector
 from cloudsieve_firmware import messages
 from cloudsieve_firmware.compiler.blob import build_blob
 from cloudsieve_golden import header
@@ -17,7 +19,10 @@ from tests.firmware.scenes import PLANES, capture_for
 def session(seed):
     _, model = compiled(random_graph(seed), np.random.default_rng(seed))
     inputs = Inputs((PLANES * 2)[: model.network.planes])
-    blob = build_blob(replace(model, declaration=replace(model.declaration, inputs=inputs)))
+    model = replace(model, declaration=replace(model.declaration, inputs=inputs))
+    if seed % 3 == 0 and len(inputs.bands) == 3:
+        model = replace(model, detector=mission_detector(Mission()))
+    blob = build_blob(model)
     capture = capture_for(100, 100, sun_elevation=40, sun_corrected=False)
     return blob + bytes(messages.Begin(header.scene_fields(capture)))
 

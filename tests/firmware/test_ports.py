@@ -8,6 +8,7 @@ import subprocess
 import tty
 from contextlib import contextmanager
 
+import numpy as np
 import pytest
 
 import cloudsieve
@@ -15,6 +16,7 @@ from cloudsieve.arm import Arm, firmware_image, open_arm
 from cloudsieve.arm.emulator import Board
 from cloudsieve.arm.export import export_firmware
 from cloudsieve.errors import BadInput
+from cloudsieve.learning.defects import with_hot_pixels
 from cloudsieve.link import open_link, serve
 from cloudsieve.models import find_model
 from cloudsieve_golden.model import load_model
@@ -132,6 +134,11 @@ def test_the_exported_c_and_verilog_write_the_same_file_as_run(tmp_path):
         (cloudy, {}, "keep"),
         (replace(cloudy, pixels=holed, fill=0), {"levels": 2, "step": 8}, "keep"),
         (cloudy, {"max_cloud": 0.01}, "drop"),
+        (
+            with_hot_pixels(cloudy, np.random.default_rng(0)),
+            {"anomaly": True, "max_cloud": 0},
+            "keep",
+        ),
         (cloudy.crop(0, 0, 37, 1), {"max_cloud": 1, "blank": False}, "keep"),
     ]
     for index, (scene, options, decision) in enumerate(cases):

@@ -13,14 +13,13 @@ from cloudsieve.learning.evaluate import evaluate
 from cloudsieve.learning.samples import sample_of
 from cloudsieve.learning.scoring import is_cloud
 from cloudsieve.mission import Mission
-from cloudsieve.models import find_model
-from cloudsieve.pipeline.run import mission_model
+from cloudsieve.models import NAMES, find_model, mission_model
 from cloudsieve.scenes import generate_scene
 from cloudsieve_golden.lifting import SCHEMES
 from cloudsieve_golden.screening import screen
 
 FLOATS = Path(__file__).parent / "learning" / "floats"
-SHIPPED = sorted(path.stem for path in find_model("mobunet", "53", 4).parent.glob("*.onnx"))
+SHIPPED = sorted(path.stem for path in find_model("mobunet", "53", 4).parent.glob("mob*.onnx"))
 
 
 @pytest.fixture(scope="module")
@@ -31,9 +30,10 @@ def without_nir():
     return scene, truth.astype(np.uint8)
 
 
-def test_the_default_model_is_shipped_for_every_wavelet_and_level():
-    for wavelet, levels in product(SCHEMES, (2, 3, 4)):
-        assert find_model(Mission().screening.model, wavelet, levels).stem in SHIPPED
+def test_each_model_and_the_detector_are_shipped_for_every_wavelet_and_level():
+    for name, wavelet, levels in product(NAMES, SCHEMES, (2, 3, 4)):
+        mission = Mission().override(model=name, wavelet=wavelet, levels=levels, anomaly=True)
+        assert mission_model(mission).detector.declaration.levels == levels
 
 
 @pytest.mark.parametrize("shipped", SHIPPED)

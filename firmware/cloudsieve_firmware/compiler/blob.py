@@ -11,6 +11,7 @@ from typing import Any, get_args
 import numpy as np
 from numpy.typing import NDArray
 
+from cloudsieve_firmware.compiler.joining import joined
 from cloudsieve_firmware.compiler.schedule import Node, schedule
 from cloudsieve_golden.capture import band_tag
 from cloudsieve_golden.coding import MAX_BANDS
@@ -32,7 +33,10 @@ MAX_LAG = 1023
 
 
 class BlobHeader(LittleEndianStructure):
-    """``crc`` covers the rest of the blob's ``bytes``. Thresholds are in offset binary."""
+    """``crc`` covers the rest of the blob's ``bytes``. Thresholds are in offset binary.
+
+    ``rebuilt`` is the node of a detector's output, or 0. With one, a `BlobDetector` ends the blob.
+    """
 
     _fields_ = (
         ("crc", c_uint32),
@@ -44,11 +48,16 @@ class BlobHeader(LittleEndianStructure):
         ("bands", c_uint8),
         ("planes", c_uint8),
         ("nodes", c_uint16),
-        ("halvings", c_uint16),
+        ("halvings", c_uint8),
+        ("rebuilt", c_uint8),
         ("cloud_threshold", c_uint16),
         ("sure_threshold", c_uint16),
         ("tag", c_uint32 * MAX_BANDS),
     )
+
+
+class BlobDetector(LittleEndianStructure):
+    _fields_ = (("threshold", c_uint16), ("run_limit", c_uint16))
 
 
 class BlobPlane(LittleEndianStructure):
@@ -93,27 +102,31 @@ def zero_of(values: Format) -> int:
 
 
 def build_blob(model: Model) -> bytes:
-    declared, nodes = model.declaration, schedule(model.network)
+    declared, (inputs, network, rebuilt) = model.declaration, joined(model)
+    nodes = schedule(network)
     _check_limits(nodes)
     cloud, sure = (least + zero_of(model.network.formats[-1]) for least in model.thresholds)
-    planes, table, data = _planes(declared.inputs), b"", b""
+    planes, table, data = _planes(inputs), b"", b""
     data_at = sizeof(BlobHeader) + len(planes) + len(nodes) * sizeof(BlobNode)
     for node in nodes:
         table += bytes(_node_fields(node, data_at + len(data)))
         data += node_data(node.layer, [nodes[source].layer for source in node.layer.sources])
+    if model.detector:
+        data += bytes(BlobDetector(model.detector.threshold, model.detector.run_limit))
     header = BlobHeader(
         magic=MAGIC,
         bytes=data_at + len(data),
         digest=tuple(model.digest),
         wavelet=WAVELETS.index(declared.wavelet),
         levels=declared.levels,
-        bands=len(declared.inputs.bands),
-        planes=len(declared.inputs.planes),
+        bands=len(inputs.bands),
+        planes=len(inputs.planes),
         nodes=len(nodes),
-        halvings=max(model.network.halvings),
+        halvings=max(network.halvings),
+        rebuilt=rebuilt,
         cloud_threshold=cloud,
         sure_threshold=sure,
-        tag=tuple(map(band_tag, declared.inputs.bands)),
+        tag=tuple(map(band_tag, inputs.bands)),
     )
     return sealed(bytes(header) + planes + table + data)
 

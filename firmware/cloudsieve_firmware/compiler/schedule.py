@@ -78,6 +78,8 @@ def _share_buffers(nodes: list[Node]) -> None:
     for index, node in enumerate(nodes[1:], 1):
         readers = [at for at, each in enumerate(nodes) if index in each.layer.sources]
         in_step = {(nodes[at].lag, nodes[at].halvings) for at in readers}
+        if not readers and node is not nodes[-1]:
+            continue  # A detector's output is read when the step is over.
         if node.depth == 1 and in_step <= {(node.lag, node.halvings)} and min(busy_until) < index:
             node.shared = next(n for n, until in enumerate(busy_until, 1) if until < index)
             busy_until[node.shared - 1] = max(readers, default=len(nodes))

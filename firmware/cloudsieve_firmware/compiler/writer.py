@@ -7,7 +7,7 @@ import onnx
 from onnx import helper
 
 from cloudsieve_golden.layers import Format, Layer, Op, Window
-from cloudsieve_golden.model import METADATA_KEY, Declaration
+from cloudsieve_golden.model import DETECTOR_KEY, METADATA_KEY, Declaration, Detector
 from cloudsieve_golden.network import Network
 
 OPSET, IR_VERSION = 17, 8
@@ -21,6 +21,12 @@ def declare(file: onnx.ModelProto, declaration: Declaration) -> onnx.ModelProto:
     properties = {entry.key: entry.value for entry in file.metadata_props}
     helper.set_model_props(declared, properties | {METADATA_KEY: declaration.to_json()})
     return declared
+
+
+def write_detector(detector: Detector) -> onnx.ModelProto:
+    file = declare(write_network(detector.network), detector.declaration)
+    file.metadata_props.add(key=DETECTOR_KEY, value=str(detector.threshold))
+    return file
 
 
 def write_network(network: Network) -> onnx.ModelProto:

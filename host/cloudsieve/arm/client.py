@@ -2,7 +2,7 @@
 
 import ctypes
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
@@ -119,7 +119,13 @@ class Arm:
         """The loaded network's output, as `Network.run` gives it."""
         if self._model is None:
             raise ValueError("load a model before probing it")
-        network, (_, rows, columns) = self._model.network, planes.shape
+        if (model := self._model).detector:  # Its planes would be asked for too.
+            self.load(replace(model, detector=None))
+            try:
+                return self.probe(planes, widest_strip=widest_strip)
+            finally:
+                self.load(model)
+        network, (_, rows, columns) = model.network, planes.shape
         output = np.zeros((network.channels[-1] + LANES, rows, columns), np.int16)
 
         def attempt() -> None:
@@ -176,7 +182,9 @@ class Arm:
 
     def _begin(self, capture: Capture, widest_strip: int) -> Settings:
         self._ensure_model()
-        request = messages.Begin(header.scene_fields(capture), widest_strip)
+        request = messages.Begin(
+            header.scene_fields(capture), min(widest_strip, MAX_STRIP), capture.anomaly_run
+        )
         reply = self.link.request(Request.BEGIN, bytes(request))
         if not self._has_model():  # It checks its copies as a scene begins.
             raise Refused(self.link.name, Refusal.NO_MODEL)

@@ -8,7 +8,7 @@ from cloudsieve.arm.connect import check_ram
 from cloudsieve.errors import BadInput
 from cloudsieve.files import replacing
 from cloudsieve.mission import Mission
-from cloudsieve.pipeline.run import mission_model
+from cloudsieve.models import mission_model
 from cloudsieve.scenes import Scene, capture_of, read_scene
 from cloudsieve_firmware.build import DEFAULT_RAM_KIB, source_files
 from cloudsieve_firmware.compiler.blob import build_blob

@@ -10,6 +10,7 @@ from cloudsieve.arm.connect import open_arm
 from cloudsieve.errors import Mismatch
 from cloudsieve_firmware.build import DEFAULT_RAM_KIB
 from cloudsieve_firmware.compiler.blob import node_data
+from cloudsieve_firmware.compiler.joining import joined
 from cloudsieve_firmware.compiler.schedule import schedule
 from cloudsieve_golden import cells
 from cloudsieve_golden.capture import Band, Capture
@@ -80,9 +81,10 @@ def profile_tile(model: Model, planes: NDArray[np.int8], *, kernels: str = "armv
 
 
 def _last_run(arm: Arm, model: Model, grid_cells: int, pixels: int) -> Profile:
-    ticks, status, nodes = arm.ticks(), arm.status(), schedule(model.network)
+    network = joined(model).network
+    ticks, status, nodes = arm.ticks(), arm.status(), schedule(network)
     rings = [node.depth * size for node, size in zip(nodes, ticks.row_bytes, strict=True)]
-    per_cell = model.network.multiply_adds()
+    per_cell = network.multiply_adds()
     layers = []
     for index, node in enumerate(nodes[1:], 1):
         layer = node.layer

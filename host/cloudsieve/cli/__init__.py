@@ -3,7 +3,18 @@
 import gc
 import sys
 
-from cloudsieve.cli import arm, fpga, harness, learn, mission, scene, vectors  # noqa: F401  (they add the commands)
+from cloudsieve.cli import (  # noqa: F401  (they add the commands)
+    anomaly,
+    arm,
+    bench,
+    fpga,
+    harness,
+    learn,
+    mission,
+    scene,
+    studies,
+    vectors,
+)
 from cloudsieve.cli.app import app
 from cloudsieve.errors import BadInput, CloudsieveError
 

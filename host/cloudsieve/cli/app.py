@@ -13,13 +13,15 @@ app = typer.Typer(
 )
 
 
-def _group(name: str, summary: str) -> typer.Typer:
-    group = typer.Typer(help=summary, no_args_is_help=True)
+def _group(name: str, summary: str, *, alone: bool = False) -> typer.Typer:
+    group = typer.Typer(help=summary, no_args_is_help=not alone)
     app.add_typer(group, name=name)
     return group
 
 
-bench = _group("bench", "Measure speed beside a peer or a stated baseline.")
+anomaly = _group("anomaly", "Train and score the on-board anomaly detector.")
+autoencoder = _group("autoencoder", "Code a scene with the autoencoder of that study.")
+bench = _group("bench", "Time every command, beside its peers. This takes ten minutes.", alone=True)
 export = _group("export", "Write sources for your own FPGA or ARM project.")
 model = _group("model", "Prepare a network for the ARM.")
 study = _group("study", "Reproduce a paper's tables.")

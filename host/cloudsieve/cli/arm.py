@@ -6,13 +6,17 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from cloudsieve.cli import shared
+import cloudsieve
+from cloudsieve.cli import groups, shared
 from cloudsieve.cli.app import AsJson, bench, export, model
+from cloudsieve.cli.groups import taking
 from cloudsieve.cli.shared import print_figures, say, shown_progress
 from cloudsieve.errors import BadInput
 
 if TYPE_CHECKING:
     from cloudsieve.arm import Profile
+    from cloudsieve.learning.entries import Reading
+    from cloudsieve.mission import Mission
 
 NAME_WIDTH = 28
 
@@ -25,11 +29,13 @@ def _text(help_text: str, metavar: str) -> typer.models.OptionInfo:
 
 
 @model.command("compile")
+@taking(reading=groups.reading_with(groups.mission_file))
 def compile_command(
     network: Annotated[Path, typer.Argument(metavar="NET.onnx", help="A float or QDQ network.")],
     scenes: Annotated[
         list[Path], typer.Argument(metavar="SCENE...", help="Images, folders or manifests.")
     ],
+    reading: "Reading",
     out: shared.OutFolder = Path(),
     inputs: Annotated[str | None, _text("Its channels, as red,green,blue.", "BANDS")] = None,
     scale: Annotated[float | None, _text("What reflectance 1 was in training.", "N")] = None,
@@ -46,17 +52,11 @@ def compile_command(
     ] = None,
     wavelet: shared.Wavelet = None,
     levels: shared.Levels = None,
-    mission: shared.MissionFile = None,
-    bands: shared.Bands = None,
-    sensor: shared.Sensor = None,
-    sun_elevation: shared.SunElevation = None,
     as_json: AsJson = False,
 ) -> None:
     """Quantise a network on calibration scenes, and write its blob and its int8 ONNX file."""
     from cloudsieve.arm.compile import compile_model, reflectance_planes
     from cloudsieve.arm.connect import EMULATOR
-    from cloudsieve.learning.entries import Reading
-    from cloudsieve.mission import load_mission
     from cloudsieve_firmware.build import DEFAULT_RAM_KIB
 
     planes = None
@@ -80,7 +80,7 @@ def compile_command(
             cloud_threshold=cloud_threshold,
             blank_threshold=blank_threshold,
             ram_kib=ram,
-            reading=Reading(load_mission(mission), bands, sensor, sun_elevation),
+            reading=reading,
             progress=progress,
         )
     if as_json:
@@ -131,25 +131,17 @@ def bench_command(as_json: AsJson = False) -> None:
 
 
 @export.command("firmware")
+@taking(mission=groups.mission_and_models)
 def export_command(
     out: shared.OutFolder,
+    mission: "Mission",
     ram: Annotated[int, typer.Option(metavar="KIB", help="The RAM to link for.")] = 128,
     scene: Annotated[
         Path | None, typer.Option(help="Also write this scene as the sequencer's inputs.")
     ] = None,
-    model_name: Annotated[
-        str | None, typer.Option("--model", metavar="NAME|FILE.onnx", help="For model.blob.")
-    ] = None,
-    wavelet: shared.Wavelet = None,
-    levels: shared.Levels = None,
-    mission: shared.MissionFile = None,
 ) -> None:
     """Write C sources that build with make alone, with the FPGA's driver and sequencer."""
-    from cloudsieve.arm.export import export_firmware
-    from cloudsieve.mission import load_mission
-
-    chosen = load_mission(mission).override(model=model_name, wavelet=wavelet, levels=levels)
-    written = export_firmware(out, mission=chosen, ram_kib=ram, scene=scene)
+    written = cloudsieve.export_firmware(out, mission=mission, ram_kib=ram, scene=scene)
     say(f"Wrote {len(written)} files to {out}. Its Makefile lists what it builds.")
 
 

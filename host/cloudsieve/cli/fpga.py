@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from cloudsieve.cli import shared
-from cloudsieve.cli.app import AsJson, app, bench, export, print_json
+from cloudsieve.cli.app import AsJson, app, export, print_json
 from cloudsieve.cli.shared import say, shown_progress
 
 
@@ -37,7 +37,7 @@ def synth(
     seed: Annotated[int, typer.Option(help="Of the placer.", min=0)] = 1,
     as_json: AsJson = False,
 ) -> None:
-    """Place and route the core for an ECP5-85F. This takes a quarter of an hour."""
+    """Place and route the core for an ECP5-85F. This takes 15 to 40 minutes."""
     from cloudsieve.fpga import synthesis, throughput
 
     figures: dict[str, object]
@@ -52,7 +52,7 @@ def synth(
     if as_json:
         return print_json(asdict(fit) | figures)
     say(f"{fit.luts} LUT4, {fit.flip_flops} flip-flops, {fit.block_rams} block RAMs.")
-    say(f"{fit.mhz} MHz after routing, by nextpnr's timing model. The critical path:")
+    say(f"{fit.mhz} MHz after routing with seed {fit.seed}, by nextpnr's timing model:")
     for step in fit.critical_path:
         say(f"  {step}")
     if board:
@@ -69,49 +69,3 @@ def rtl(out: shared.OutFolder, wavelet: BuiltWavelet = WaveletName.legall) -> No
 
     for path in export_rtl(out, wavelet.value):
         say(f"Wrote {path}")
-
-
-@bench.command("fpga")
-def bench_fpga(
-    scenes: Scenes = None,
-    wavelet: BuiltWavelet = WaveletName.legall,
-    cocotb: Annotated[bool, typer.Option(help="Time cocotb on the same design too.")] = False,
-    as_json: AsJson = False,
-) -> None:
-    """Simulate pass 2, and count its samples a clock."""
-    from cloudsieve.benches.runner import cocotb_rate
-    from cloudsieve.fpga.throughput import simulate_rate
-
-    with shown_progress() as progress:
-        rate = simulate_rate(scenes or (), wavelet.value, progress)
-    peer = round(cocotb_rate()) if cocotb else None
-    if as_json:
-        return print_json(asdict(rate) | {"cocotb_clocks_per_second": peer})
-    say(f"{rate.samples_per_clock} samples a clock, simulated, over {rate.scenes} scene(s).")
-    say(f"The slowest scene: {rate.slowest_samples_per_clock}.")
-    say(f"The scene driver ran {rate.simulated_clocks_per_second} clocks a second, measured.")
-    if peer:
-        say(f"cocotb ran {peer}: {rate.simulated_clocks_per_second / peer:.0f} times slower.")
-
-
-@bench.command()
-def lossy(
-    scenes: Annotated[list[Path], typer.Argument(help="Scenes to code.")],
-    plot: Annotated[Path | None, typer.Option(help="A picture of the curves to write.")] = None,
-    as_json: AsJson = False,
-) -> None:
-    """Compare lossy sizes with OpenJPEG's at equal PSNR."""
-    from cloudsieve.benchmarks.lossy import compare_lossy
-
-    with shown_progress() as progress:
-        comparisons = compare_lossy(scenes, plot=plot, progress=progress)
-    if as_json:
-        return print_json([asdict(comparison) for comparison in comparisons])
-    for comparison in comparisons:
-        say(comparison.scene)
-        for rate, extra in comparison.extra.items():
-            framed = comparison.framed_extra[rate]
-            if extra is None or framed is None:
-                say(f"  near {rate:g} bits a sample: no point to compare")
-            else:
-                say(f"  near {rate:g} bits a sample: {extra:+.1%} as .j2c, {framed:+.1%} as .rhb")

@@ -10,11 +10,8 @@ import cloudsieve
 from cloudsieve.cli import shared
 from cloudsieve.cli.app import AsJson, app, print_json
 from cloudsieve.cli.fpga import WaveletName
-from cloudsieve.cli.shared import print_figures, say, shown_progress
+from cloudsieve.cli.shared import Board, print_figures, say, shown_progress
 
-Board = Annotated[
-    str | None, typer.Option(help="A board's serial port; simulated if left out.", metavar="URL")
-]
 NamedPort = Annotated[str | None, typer.Option(help="A port to open and ask.", metavar="URL")]
 
 

@@ -1,12 +1,14 @@
 """Commands that train and score models."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from cloudsieve.cli import shared
-from cloudsieve.cli.app import AsJson, app, study
+from cloudsieve.cli import groups, shared
+from cloudsieve.cli.app import AsJson, app
+from cloudsieve.cli.groups import taking
 
 if TYPE_CHECKING:
     from cloudsieve.learning.entries import Reading
@@ -19,29 +21,21 @@ Groups = Annotated[
 ]
 Seed = Annotated[int, typer.Option(help="The same seed gives the same result.")]
 UseBands = Annotated[str, typer.Option(help="The bands that the model reads, bluest first.")]
+Split = Annotated[str, typer.Option(help="train, validation, test or all.")]
+OutModel = Annotated[Path, typer.Option("--out", help="The file to write.", metavar="FILE.onnx")]
+Dust = Annotated[Path | None, typer.Option(help="A folder of real dust storms.", metavar="DIR")]
 
 
-def _names(text: str) -> tuple[str, ...]:
+def band_names(text: str) -> tuple[str, ...]:
     return tuple(name.strip().lower() for name in text.split(","))
 
 
-def _reading(
-    mission: Path | None,
-    bands: str | None,
-    sensor: str | None,
-    sun_elevation: float | None,
-    **options: object,
-) -> "Reading":
-    from cloudsieve.learning.entries import Reading
-    from cloudsieve.mission import load_mission
-
-    return Reading(load_mission(mission).override(**options), bands, sensor, sun_elevation)
-
-
 @app.command()
+@taking(reading=groups.reading_with(groups.mission_and_grid))
 def train(
     data: Data,
-    out: Annotated[Path, typer.Option(help="The model to write.", metavar="FILE.onnx")],
+    out: OutModel,
+    reading: "Reading",
     network: Annotated[
         str, typer.Option(help="mobunet-slim, mobunet, unet, deconvnet or mobdeconvnet.")
     ] = "mobunet-slim",
@@ -54,12 +48,6 @@ def train(
     work: Annotated[
         Path | None, typer.Option(help="Keep checkpoints here, not in the cache.", metavar="DIR")
     ] = None,
-    mission: shared.MissionFile = None,
-    bands: shared.Bands = None,
-    sensor: shared.Sensor = None,
-    sun_elevation: shared.SunElevation = None,
-    wavelet: shared.Wavelet = None,
-    levels: shared.Levels = None,
     as_json: AsJson = False,
 ) -> None:
     """Train an int8 model on labelled scenes. Run it again to resume."""
@@ -68,8 +56,7 @@ def train(
     from cloudsieve.learning.thresholds import WRONG_DROPS
     from cloudsieve.learning.train import train
 
-    recipe = Recipe(network, _names(use_bands), steps, folds, seed, batch)
-    reading = _reading(mission, bands, sensor, sun_elevation, wavelet=wavelet, levels=levels)
+    recipe = Recipe(network, band_names(use_bands), steps, folds, seed, batch)
     with shared.shown_progress() as progress:
         result = train(
             data, out, recipe, reading=reading, groups=group or (), work=work, progress=progress
@@ -90,9 +77,11 @@ def train(
 
 
 @app.command("eval")
+@taking(reading=groups.reading_with(groups.mission_and_grid))
 def evaluate(
     data: Data,
-    split: Annotated[str, typer.Option(help="train, validation, test or all.")] = "test",
+    reading: "Reading",
+    split: Split = "test",
     group: Groups = None,
     out: Annotated[
         Path | None, typer.Option(help="Write the scores and error maps here.", metavar="DIR")
@@ -102,12 +91,6 @@ def evaluate(
         Path | None,
         typer.Option("--float", help="Also score the model's float form.", metavar="FILE.onnx"),
     ] = None,
-    mission: shared.MissionFile = None,
-    bands: shared.Bands = None,
-    sensor: shared.Sensor = None,
-    sun_elevation: shared.SunElevation = None,
-    wavelet: shared.Wavelet = None,
-    levels: shared.Levels = None,
     model: shared.ModelName = None,
     max_cloud: shared.MaxCloud = None,
     as_json: AsJson = False,
@@ -116,8 +99,7 @@ def evaluate(
     from cloudsieve.learning.evaluate import evaluate
     from cloudsieve.learning.tables import percent, report_text
 
-    options = {"wavelet": wavelet, "levels": levels, "model": model, "max_cloud": max_cloud}
-    reading = _reading(mission, bands, sensor, sun_elevation, **options)
+    reading = replace(reading, mission=reading.mission.override(model=model, max_cloud=max_cloud))
     with shared.shown_progress() as progress:
         result = evaluate(
             data,
@@ -140,50 +122,3 @@ def evaluate(
         typer.echo(f"\nCell accuracy: {percent(floats, 2)}% float, {percent(integers, 2)}% int8.")
     if out:
         shared.say(f"Maps in {out / 'maps'}: hits white, misses blue, false alarms orange.")
-
-
-@study.command()
-def wavelets(
-    data: Data,
-    out: shared.OutFolder,
-    group: Groups = None,
-    quick: Annotated[
-        bool, typer.Option("--quick", help="A few steps on a few scenes, to check the set-up.")
-    ] = False,
-    steps: Annotated[int | None, typer.Option(help="For each network; 800 by default.")] = None,
-    seed: Seed = 0,
-    scheduler: Annotated[
-        str | None, typer.Option(help="A Dask scheduler; local if left out.", metavar="ADDRESS")
-    ] = None,
-    workers: Annotated[
-        int | None, typer.Option(help="Local processes; one a core if left out.")
-    ] = None,
-    mission: shared.MissionFile = None,
-    bands: shared.Bands = None,
-    sensor: shared.Sensor = None,
-    sun_elevation: shared.SunElevation = None,
-    use_bands: UseBands = "blue,green,red",
-    as_json: AsJson = False,
-) -> None:
-    """The MobU-Net paper's four networks, for three wavelets and three levels."""
-    from cloudsieve.learning.studies.wavelets import study_wavelets
-    from cloudsieve.learning.studies.wavelets_report import tables
-
-    with shared.shown_progress() as progress:
-        result = study_wavelets(
-            data,
-            out,
-            reading=_reading(mission, bands, sensor, sun_elevation),
-            groups=group or (),
-            use_bands=_names(use_bands),
-            quick=quick,
-            steps=steps,
-            seed=seed,
-            scheduler=scheduler,
-            workers=workers,
-            progress=progress,
-        )
-    if as_json:
-        return shared.print_figures(result)
-    typer.echo(tables(result))
-    shared.say(f"The tables and plots are in {out}.")

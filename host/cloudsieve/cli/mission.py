@@ -1,16 +1,19 @@
 """Commands for the downlink and for whole missions."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 import cloudsieve
-from cloudsieve.cli import shared
+from cloudsieve.cli import groups, shared
 from cloudsieve.cli.app import AsJson, app
+from cloudsieve.cli.groups import Keywords, taking
 from cloudsieve.cli.shared import EngineName, print_figures, say, shown_progress
-from cloudsieve.missions.figures import STRATEGY_TITLES
 from cloudsieve.reports.units import duration, percent, size
+
+if TYPE_CHECKING:
+    from cloudsieve.mission import Mission
 
 _RANGES_SHOWN = 6
 
@@ -66,61 +69,32 @@ def receive(
 
 
 @app.command()
+@taking(mission=groups.whole_mission, reading=groups.scene_options, cluster=groups.cluster_options)
 def batch(
     scenes: Annotated[Path, typer.Argument(help="A folder of scenes, or a manifest (.csv).")],
     out: shared.OutFolder,
-    mission: shared.MissionFile = None,
+    mission: "Mission",
+    reading: Keywords,
+    cluster: Keywords,
     engine: shared.Engine = EngineName.golden,
-    scheduler: Annotated[
-        str | None, typer.Option(help="A Dask scheduler; local if left out.", metavar="ADDRESS")
-    ] = None,
-    workers: Annotated[
-        int | None, typer.Option(help="Local processes; one a core if left out.", min=1)
-    ] = None,
-    bands: shared.Bands = None,
-    sensor: shared.Sensor = None,
-    sun_elevation: shared.SunElevation = None,
-    wavelet: shared.Wavelet = None,
-    levels: shared.Levels = None,
-    step: shared.Step = None,
-    colour_transform: shared.Colour = None,
-    model: shared.ModelName = None,
-    max_cloud: shared.MaxCloud = None,
-    blank: shared.Blank = None,
     as_json: AsJson = False,
 ) -> None:
     """Screen a folder of scenes. Run it again to resume."""
-    settings = cloudsieve.load_mission(mission).override(
-        wavelet=wavelet,
-        levels=levels,
-        step=step,
-        colour_transform=colour_transform,
-        model=model,
-        max_cloud=max_cloud,
-        blank=blank,
-    )
     with shown_progress() as progress:
-        done = cloudsieve.batch(
-            scenes,
-            out,
-            mission=settings,
-            engine=engine.value,
-            bands=bands,
-            sensor=sensor,
-            sun_elevation=sun_elevation,
-            scheduler=scheduler,
-            workers=workers,
-            progress=progress,
-        )
+        options = {"mission": mission, "engine": engine.value, **reading, **cluster}
+        done = cloudsieve.batch(scenes, out, progress=progress, **options)
     if as_json:
         print_figures(done)
     else:
         for scene in done.scenes:
             cloud = scene.not_screened or f"{percent(scene.cloud_fraction or 0)} cloud"
             outcome = scene.error or f"{scene.decision}, {size(scene.rhb_bytes or 0)}, {cloud}"
-            say(f"{scene.name}: {outcome}")
+            strange = f", {scene.anomaly}" if scene.anomaly_run else ""
+            say(f"{scene.name}: {outcome}{strange}")
         counts = f"{done.kept} kept, {done.dropped} dropped, {done.failed} failed"
         say(f"{counts}; {done.reused} were done already.")
+        if done.health_warning:
+            say(done.health_warning)
     if done.failed:
         typer.echo(f"cloudsieve: {done.failed} of {len(done.scenes)} scenes failed", err=True)
         raise typer.Exit(min(scene.exit_status for scene in done.scenes if scene.error))
@@ -134,6 +108,8 @@ def plan(
     as_json: AsJson = False,
 ) -> None:
     """Fill the passes, and compare the clear ground delivered with three baselines."""
+    from cloudsieve.missions.figures import STRATEGY_TITLES
+
     settings = cloudsieve.load_mission(mission)
     with shown_progress() as progress:
         made = cloudsieve.plan(screened, out, mission=settings, progress=progress)
@@ -145,4 +121,6 @@ def plan(
             f"   the plan delivers {made.gain[name]:.2f} times this" if made.gain.get(name) else ""
         )
         say(f"{STRATEGY_TITLES[name]:<20}{pixels:>14,} clear pixels{gain}")
+    if made.health_warning:
+        say(made.health_warning)
     say(f"Report: {out / 'report.html'}")

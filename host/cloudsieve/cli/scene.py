@@ -6,66 +6,46 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 import cloudsieve
-from cloudsieve.cli import shared
+from cloudsieve.cli import groups, shared
 from cloudsieve.cli.app import AsJson, app
+from cloudsieve.cli.groups import Keywords, taking
 from cloudsieve.cli.shared import EngineName, print_figures, say, shown_progress
 from cloudsieve.reports.units import percent, size
 
 if TYPE_CHECKING:
+    from cloudsieve.mission import Mission
     from cloudsieve.pipeline.summary import Summary
 
 RhbPath = Annotated[Path, typer.Argument(help="A .rhb file, whole or not.", metavar="FILE.rhb")]
 
 
 @app.command()
+@taking(mission=groups.whole_mission, reading=groups.scene_options)
 def run(
-    scene: Annotated[
-        Path, typer.Argument(help="An image, a folder of bands, a product or a raw frame.")
-    ],
+    scene: shared.ScenePath,
     out: shared.OutFolder,
-    mission: shared.MissionFile = None,
+    mission: "Mission",
+    reading: Keywords,
     engine: shared.Engine = EngineName.hardware,
-    arm: Annotated[
-        str | None, typer.Option(help="A board's serial port; emulated if left out.", metavar="URL")
-    ] = None,
-    fpga: Annotated[
-        str | None,
-        typer.Option(help="A board's serial port; simulated if left out.", metavar="URL"),
-    ] = None,
-    bands: shared.Bands = None,
-    sensor: shared.Sensor = None,
-    sun_elevation: shared.SunElevation = None,
-    wavelet: shared.Wavelet = None,
-    levels: shared.Levels = None,
-    step: shared.Step = None,
-    colour_transform: shared.Colour = None,
-    model: shared.ModelName = None,
-    max_cloud: shared.MaxCloud = None,
-    blank: shared.Blank = None,
+    arm: shared.Board = None,
+    fpga: shared.Board = None,
+    anomaly_run: Annotated[
+        int, typer.Option(help="The last scored scene's anomaly_run.", rich_help_panel="Screening")
+    ] = 0,
     as_json: AsJson = False,
 ) -> None:
     """Screen and code a scene, and check every stage."""
-    settings = cloudsieve.load_mission(mission).override(
-        wavelet=wavelet,
-        levels=levels,
-        step=step,
-        colour_transform=colour_transform,
-        model=model,
-        max_cloud=max_cloud,
-        blank=blank,
-    )
     with shown_progress() as progress:
         summary = cloudsieve.run(
             scene,
             out,
-            mission=settings,
+            mission=mission,
             engine=engine.value,
-            bands=bands,
-            sensor=sensor,
-            sun_elevation=sun_elevation,
             arm=arm,
             fpga=fpga,
+            anomaly_run=anomaly_run,
             progress=progress,
+            **reading,
         )
     _print_summary(summary, out, as_json)
 
@@ -90,6 +70,11 @@ def _print_summary(summary: "Summary", out: Path, as_json: bool) -> None:
     for note in summary.notes:
         say(note)
     say(f"{'Kept' if summary.decision == 'keep' else 'Dropped'}. {summary.reason}")
+    if summary.anomaly_score is not None:
+        score, threshold = summary.anomaly_score, summary.anomaly_threshold
+        say(f"Anomaly score {score:.1f}; above {threshold:.1f} is strange.")
+    if summary.health_warning:
+        say(summary.health_warning)
     if summary.decision == "keep":
         rest = f"has an RMS error of {summary.rms_error:.3g}" if summary.rms_error else "is exact"
         say(f"Blanked {percent(summary.blanked_fraction)} of the pixels; the rest {rest}.")
@@ -149,6 +134,7 @@ def info(file: RhbPath, as_json: AsJson = False) -> None:
         f"{'with' if found.colour_transform else 'no'} colour transform",
         "Model": found.model_digest,
         "Decision": f"{found.decision}: {cloud}" + (", sure cloud blanked" * found.blanking),
+        "Anomaly": found.anomaly and f"{found.anomaly}, with a score of {found.anomaly_score:.1f}",
         "File": f"{found.file_bytes:,} bytes, {'whole' if found.whole else 'not whole'}",
         "Unreadable": f"{found.unreadable_bytes:,} bytes" if found.unreadable_bytes else None,
         "Complete": f"{percent(found.complete_fraction)} of the pixels",

@@ -1,4 +1,4 @@
-"""Options and output that the scene and mission commands have in common."""
+"""Options and output that the commands have in common."""
 
 import json
 import sys
@@ -27,6 +27,9 @@ def _option(panel: str, text: str, *names: str, metavar: str | None = None) -> A
     )
 
 
+ScenePath = Annotated[
+    Path, typer.Argument(help="An image, a folder of bands, a product or a raw frame.")
+]
 OutFolder = Annotated[Path, typer.Option("--out", help="The folder to write.", metavar="DIR")]
 MissionFile = Annotated[
     Path | None, typer.Option("--mission", help="A mission file; see `init`.", metavar="FILE.toml")
@@ -71,6 +74,23 @@ MaxCloud = Annotated[
 Blank = Annotated[
     bool | None,
     _option("Screening", "Zero what is surely cloud; on by default.", "--blank/--no-blank"),
+]
+Anomaly = Annotated[
+    bool | None,
+    _option(
+        "Screening", "Score the scene, and keep it whole if strange.", "--anomaly/--no-anomaly"
+    ),
+]
+DetectorName = Annotated[
+    str | None,
+    _option("Screening", "From `anomaly train`; else the shipped one.", metavar="FILE.onnx"),
+]
+Scheduler = Annotated[
+    str | None, typer.Option(help="A Dask scheduler; local if left out.", metavar="ADDRESS")
+]
+Workers = Annotated[int | None, typer.Option(help="Local processes; one a core if left out.")]
+Board = Annotated[
+    str | None, typer.Option(help="A board's serial port; simulated if left out.", metavar="URL")
 ]
 
 

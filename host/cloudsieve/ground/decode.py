@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from cloudsieve.errors import BadInput
-from cloudsieve.files import replacing
+from cloudsieve.files import refuse_overwrite, replacing
 from cloudsieve.ground.masks import Mask, mask_writer
 from cloudsieve.ground.rhb import RhbFile, open_rhb
 from cloudsieve.ground.strips import Strip, decode_strip, sample_type
@@ -45,8 +45,7 @@ def decode(path: Path | str, out: Path | str, *, progress: Progress = silent) ->
     mask_path = out.with_suffix(".mask.tif") if out.name else out
     if out.suffix.lower() not in _TIFF + _CODESTREAM:
         raise BadInput(f"--out must name a .tif or a .j2c file, not {out}")
-    if Path(path).resolve() in (out.resolve(), mask_path.resolve()):
-        raise BadInput(f"--out would overwrite {path}")
+    refuse_overwrite(Path(path), out, mask_path)
     with open_rhb(path) as file:
         coding, about = file.coding, describe(file.header.capture)
         incomplete = blanked = 0

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from cloudsieve.anomalies.findings import Finding, finding_of
 from cloudsieve.ground.reach import missing_resolutions
 from cloudsieve.ground.rhb import RhbFile, no_data_places, open_rhb
 from cloudsieve.scenes.capture import describe
@@ -24,7 +25,7 @@ class Part:
 
 
 @dataclass(frozen=True)
-class Info:
+class Info(Finding):
     """``complete_fraction`` is the share of the pixels whose packets have all arrived."""
 
     scene: str
@@ -99,6 +100,7 @@ def info_of(file: RhbFile) -> Info:
         whole=all(part.received == 1 for part in parts),
         complete_fraction=complete / (coding.width * coding.height),
         parts=parts,
+        **finding_of(verdict),
     )
 
 

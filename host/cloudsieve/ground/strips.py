@@ -137,14 +137,15 @@ def _settle(
             mask[part][exact & coding.missing(pixels[:, part])] = Mask.NO_DATA
             missing[part][~exact & (missing[part] == 0)] = 1
         absent = mask == Mask.NO_DATA
-        _step_off_fill(coding, pixels, ~absent & (mask != Mask.BLANKED))
+        if not coding.lossless:
+            step_off_fill(coding, pixels, ~absent & (mask != Mask.BLANKED))
         np.copyto(pixels, coding.fill, where=absent)
         missing[absent] = 0
     return mask, missing
 
 
-def _step_off_fill(coding: Coding, pixels: NDArray[Any], valid: NDArray[np.bool_]) -> None:
+def step_off_fill(coding: Coding, pixels: NDArray[Any], valid: NDArray[np.bool_]) -> None:
     """Keep lossy coding from turning a valid pixel into no data, by moving it one step."""
-    if not coding.lossless and coding.fill is not None:
+    if coding.fill is not None:
         step = -1 if coding.fill == coding.sample_range[1] else 1
         np.copyto(pixels, coding.fill + step, where=valid & coding.missing(pixels))

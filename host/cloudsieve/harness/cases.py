@@ -3,6 +3,7 @@
 from bisect import bisect
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,10 +11,12 @@ import numpy as np
 from cloudsieve.harness.every_layer import every_layer_model
 from cloudsieve.harness.evidence import Case
 from cloudsieve.mission import Mission
+from cloudsieve.models import mission_detector
 from cloudsieve.scenes import generate_scene
 from cloudsieve_golden import gains, grids
 from cloudsieve_golden.capture import Band, Capture
 from cloudsieve_golden.coding import MIN_LEVELS, Coding
+from cloudsieve_golden.header import USUAL_RUN_LIMIT
 from cloudsieve_golden.lifting import Wavelet
 
 _NAMES = ("red", "green", "blue", "nir")
@@ -72,6 +75,13 @@ def _checkerboard(wavelet: Wavelet) -> Case:
     return replace(case, pixels=np.indices((4, 35, 66)).sum(axis=0) % 2 * 0xFFFF)
 
 
+def _strange(anomaly_run: int, wavelet: Wavelet) -> Case:
+    """Patches are like nothing on Earth, so this is anomalous until the run is too long."""
+    case = _patches(_coding(wavelet, 90, 50, fill=0), anomaly_run=anomaly_run)
+    detector = mission_detector(Mission().override(wavelet=wavelet, levels=MIN_LEVELS))
+    return replace(case, model=replace(case.model, detector=detector))
+
+
 CASES: dict[str, Callable[[Wavelet], Case]] = {
     "every_layer": lambda wavelet: _patches(
         _coding(wavelet, 150, 90), metadata=bytes(range(256)) * 5
@@ -79,6 +89,8 @@ CASES: dict[str, Callable[[Wavelet], Case]] = {
     "signed_lossy_with_no_data": _signed_and_lossy,
     "cloudy": _Generated(96, 300, max_cloud=1),
     "dropped": _Generated(64, 64, max_cloud=0.01),
+    "anomalous": partial(_strange, USUAL_RUN_LIMIT - 1),
+    "sensor_fault": partial(_strange, USUAL_RUN_LIMIT),
     "checkerboard_of_extremes": _checkerboard,
     "one_band_of_8_bits": lambda wavelet: _patches(
         _coding(wavelet, 67, 37, bands=1, depth=8, levels=3)

@@ -15,15 +15,15 @@ from cloudsieve.files import replacing
 from cloudsieve.harness.locate import Difference, first_index
 from cloudsieve.link import Link
 from cloudsieve.mission import Mission
-from cloudsieve.pipeline.run import mission_model
+from cloudsieve.models import mission_model
 from cloudsieve.scenes import Scene, capture_of
 from cloudsieve_firmware.messages import MAX_STRIP
 from cloudsieve_golden.capture import Capture
 from cloudsieve_golden.coding import Frame
-from cloudsieve_golden.model import Model, load_model
+from cloudsieve_golden.model import Model, load_detector, load_model
 from cloudsieve_golden.records import Place
 
-INDEX, PIXELS, MODEL = "fault.json", "pixels.npy", "model.onnx"
+INDEX, PIXELS, MODEL, DETECTOR = "fault.json", "pixels.npy", "model.onnx", "detector.onnx"
 PICTURE, WAVEFORM, TRAFFIC = "difference.png", "waveform.vcd", "{}-traffic.txt"
 
 
@@ -59,6 +59,7 @@ class _Index(BaseModel):
     capture: Capture
     model_digest: bytes
     widest_strip: int
+    run_limit: int | None = None  # of the detector, if there was one
 
 
 def traffic_of(link: Link) -> str:
@@ -69,10 +70,10 @@ def traffic_of(link: Link) -> str:
 def save(
     folder: Path, case: Case, fault: Fault, found: Difference | None, traffic: Mapping[str, str]
 ) -> None:
-    from cloudsieve_firmware.compiler.writer import declare, write_network
+    from cloudsieve_firmware.compiler.writer import declare, write_detector, write_network
 
     # The index goes first and comes back last, so that two faults' files are never mixed.
-    for name in (INDEX, PICTURE, WAVEFORM, *map(TRAFFIC.format, ("arm", "fpga"))):
+    for name in (INDEX, DETECTOR, PICTURE, WAVEFORM, *map(TRAFFIC.format, ("arm", "fpga"))):
         (folder / name).unlink(missing_ok=True)
     coding, model = case.capture.coding, case.model
     with replacing(folder / PIXELS) as draft:
@@ -89,6 +90,9 @@ def save(
     )
     files = {TRAFFIC.format(name): text.encode() for name, text in traffic.items()}
     files[MODEL] = declare(write_network(model.network), model.declaration).SerializeToString()
+    if model.detector:
+        index.run_limit = model.detector.run_limit
+        files[DETECTOR] = write_detector(model.detector).SerializeToString()
     files[INDEX] = index.model_dump_json(indent=2).encode() + b"\n"
     for name, content in files.items():
         with replacing(folder / name) as draft:
@@ -98,7 +102,8 @@ def save(
 def load(folder: Path) -> tuple[Case, Fault]:
     try:
         index = _Index.model_validate_json((folder / INDEX).read_bytes())
-        model = replace(load_model(folder / MODEL), digest=index.model_digest)
+        detector = load_detector(folder / DETECTOR, index.run_limit) if index.run_limit else None
+        model = replace(load_model(folder / MODEL), digest=index.model_digest, detector=detector)
         pixels, coding = np.load(folder / PIXELS, mmap_mode="r"), index.capture.coding
         if pixels.shape != (coding.bands, coding.height, coding.width):
             raise ValueError(f"{PIXELS} is of another scene")

@@ -98,7 +98,7 @@ def in_network(
     network = model.network
 
     def both(cut: Network, inputs: NDArray[np.int8]) -> tuple[NDArray[Any], NDArray[Any]]:
-        arm.load(replace(model, network=cut))
+        arm.load(replace(model, network=cut, detector=None))
         return cut.run(inputs), arm.probe(inputs, widest_strip=widest_strip)
 
     whole = both(network, planes)

@@ -11,13 +11,15 @@ from cloudsieve.learning.layouts import read_layouts
 from cloudsieve.learning.manifest import read_manifest
 
 
-def open_dataset(path: Path | str, split: str = "all", groups: Collection[str] = ()) -> list[Entry]:
-    """The labelled entries of a manifest, of its folder, or of a data set in its makers' layout.
+def open_dataset(
+    path: Path | str, split: str = "all", groups: Collection[str] = (), *, labelled: bool = True
+) -> list[Entry]:
+    """The entries of a manifest, of its folder, or of a data set in its makers' layout.
 
     A manifest with no ``split`` column is used whole. ``groups`` is empty to take them all.
     """
     path = Path(path).absolute()
-    entries = [entry for entry in _entries(path) if entry.label]
+    entries = [entry for entry in _entries(path) if entry.label or not labelled]
     if not entries:
         raise BadInput(f"{path} has no labelled images")
     known = sorted({entry.group for entry in entries})
@@ -27,7 +29,8 @@ def open_dataset(path: Path | str, split: str = "all", groups: Collection[str] =
     chosen = [entry for entry in entries if split == "all" or entry.split in (split, None)]
     if not chosen:
         splits = ", ".join(sorted({str(entry.split) for entry in entries}))
-        raise BadInput(f"{path} has no labelled images in the split {split!r}; it has {splits}")
+        images = "labelled images" if labelled else "images"
+        raise BadInput(f"{path} has no {images} in the split {split!r}; it has {splits}")
     for entry in chosen:
         for file in (entry.image, entry.label):
             if file and not file.exists():

@@ -39,6 +39,9 @@ class Reading:
     sensor: str | None = None
     sun_elevation: float | None = None
 
+    def scene(self, path: Path | str) -> Scene:
+        return read_scene(path, **vars(self))
+
 
 @dataclass(frozen=True)
 class Entry:
@@ -65,13 +68,7 @@ class Entry:
         return scene, labels
 
     def read_scene(self, reading: Reading) -> Scene:
-        return read_scene(
-            self.image,
-            bands=reading.bands,
-            sensor=reading.sensor,
-            sun_elevation=reading.sun_elevation,
-            mission=reading.mission,
-        )
+        return reading.scene(self.image)
 
     def read_labels(self) -> Labels:
         """0 is clear, 1 cloud and 2 snow; a mask of only 0 and 255 has 255 for cloud."""

@@ -18,7 +18,7 @@ from cloudsieve.learning.maps import error_map
 from cloudsieve.learning.metrics import Confusion, Scores, scores
 from cloudsieve.learning.samples import Sample, sample_of, sub_samples
 from cloudsieve.learning.scoring import Report, Tally, cell_confusion, is_cloud, report, tally
-from cloudsieve.pipeline.run import mission_model
+from cloudsieve.models import mission_model
 from cloudsieve.progress import Progress, silent
 from cloudsieve_firmware.compiler.quantiser import cloud_layers, run_float
 from cloudsieve_golden import cells

@@ -2,7 +2,7 @@
 
 import math
 import pickle
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import islice, pairwise
 from pathlib import Path
 
@@ -15,11 +15,22 @@ from cloudsieve.files import replacing
 
 ROUND = 200  # Steps between checkpoints.
 _WARM_UP, _FREE_NORMS = 0.1, 0.7  # Shares of the steps.
-_WEIGHT_DECAY = 0.05
+_PRETRAINED_RATE = 0.03
 _NORM_BATCHES = 48
 
 Batch = tuple[Tensor, ...]  # The network's input first.
 Batches = Callable[[np.random.Generator, int], Iterator[Batch]]
+
+
+def best_device() -> torch.device:
+    return torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
+
+
+def cosine(done: float) -> float:
+    """The share of the full rate, when this share of the steps is done."""
+    if done < _WARM_UP:
+        return done / _WARM_UP
+    return (1 + math.cos(math.pi * (done - _WARM_UP) / (1 - _WARM_UP))) / 2
 
 
 def fit(
@@ -30,6 +41,9 @@ def fit(
     steps: int,
     rate: float,
     seed: int,
+    schedule: Callable[[float], float] = cosine,
+    weight_decay: float = 0.05,
+    pretrained: Iterable[nn.Parameter] = (),
     checkpoint: Path | None = None,
     progress: Callable[[float], None] | None = None,
 ) -> list[float]:
@@ -37,10 +51,16 @@ def fit(
 
     ``batches(rng, count)`` yields that many batches, and ``loss`` takes the network's output and
     the rest of a batch. Each round has a generator of its own, so a run that resumes from
-    ``checkpoint`` ends with the very weights of one that was never stopped.
+    ``checkpoint`` ends with the very weights of one that was never stopped. The ``pretrained``
+    parameters learn more slowly than the rest.
     """
+    slow, device = dict.fromkeys(pretrained), next(network.parameters()).device
+    groups = [each for each in network.parameters() if each not in slow], list(slow)
     optimiser = torch.optim.AdamW(
-        network.parameters(), rate, (0.9, 0.99), weight_decay=_WEIGHT_DECAY, fused=True
+        [{"params": group} for group in groups if group],
+        betas=(0.9, 0.99),
+        weight_decay=weight_decay,
+        fused=True,
     )
     losses = _resume(checkpoint, network, optimiser) if checkpoint and checkpoint.exists() else []
     # A network learns to lean on each batch's own statistics, which it will not have in flight.
@@ -51,33 +71,31 @@ def fit(
             continue
         if start == fixed_from:
             sample = batches(np.random.default_rng([seed, steps]), min(ROUND, steps))
-            torch.optim.swa_utils.update_bn(islice(sample, _NORM_BATCHES), network)
+            torch.optim.swa_utils.update_bn(islice(sample, _NORM_BATCHES), network, device)
         network.train(start < fixed_from)
-        for planes, *rest in batches(np.random.default_rng([seed, start]), stop - start):
-            optimiser.param_groups[0]["lr"] = rate * _schedule((len(losses) + 0.5) / steps)
+        for batch in batches(np.random.default_rng([seed, start]), stop - start):
+            planes, *rest = (tensor.to(device) for tensor in batch)
+            for group, share in zip(optimiser.param_groups, (1, _PRETRAINED_RATE), strict=False):
+                group["lr"] = share * rate * schedule((len(losses) + 0.5) / steps)
             optimiser.zero_grad()
             error = loss(network(planes), *rest)
             error.backward()
             optimiser.step()
             losses.append(error.item())
+            if progress:
+                progress(len(losses) / steps)
         if checkpoint:
             with replacing(checkpoint) as draft:
                 torch.save((network.state_dict(), optimiser.state_dict(), losses), draft)
-        if progress:
-            progress(len(losses) / steps)
+    if progress:
+        progress(1)
     network.eval()
     return losses
 
 
-def _schedule(done: float) -> float:
-    if done < _WARM_UP:
-        return done / _WARM_UP
-    return (1 + math.cos(math.pi * (done - _WARM_UP) / (1 - _WARM_UP))) / 2
-
-
 def _resume(checkpoint: Path, network: nn.Module, optimiser: torch.optim.Optimizer) -> list[float]:
     try:
-        weights, moments, losses = torch.load(checkpoint, weights_only=True)
+        weights, moments, losses = torch.load(checkpoint, "cpu", weights_only=True)
         network.load_state_dict(weights)
         optimiser.load_state_dict(moments)
     except (RuntimeError, ValueError, EOFError, OSError, pickle.UnpicklingError):

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 RESAMPLES = 2000
 CONFIDENCE = 0.95
@@ -62,3 +62,22 @@ def scores(scenes: Confusion) -> Scores:
             tails = (1 - CONFIDENCE) / 2, (1 + CONFIDENCE) / 2
             result[name] = Score(float(value), *np.nanquantile(resampled[name], tails).tolist())
     return result
+
+
+@dataclass(frozen=True)
+class Roc:
+    """The share of each class that is flagged as the threshold falls, and the area beneath."""
+
+    false_alarms: list[float]
+    hits: list[float]
+    auc: float
+
+
+def roc(ordinary: ArrayLike, strange: ArrayLike) -> Roc:
+    """For scores that are higher when stranger. A tie counts half."""
+    thresholds = np.append(np.union1d(ordinary, strange), np.inf)[::-1]
+    false_alarms, hits = (
+        1 - np.searchsorted(np.sort(each), thresholds) / np.size(each)
+        for each in (ordinary, strange)
+    )
+    return Roc(false_alarms.tolist(), hits.tolist(), float(np.trapezoid(hits, false_alarms)))

@@ -4,12 +4,14 @@ import warnings
 from collections.abc import Callable
 from functools import partial
 from io import BytesIO
+from typing import TypeVar
 
 import onnx
 import torch
 from torch import Tensor, nn
 
 Block = Callable[..., nn.Sequential]
+Network = TypeVar("Network", bound=nn.Module)
 
 
 def dense(inputs: int, outputs: int, size: int = 3, groups: int = 1) -> nn.Sequential:
@@ -75,9 +77,13 @@ _BUILDERS: dict[str, Callable[[int], nn.Sequential]] = {
 
 
 def build(name: str, planes: int, seed: int = 0) -> nn.Module:
+    return seeded(partial(_BUILDERS[name], planes), seed)
+
+
+def seeded(make: Callable[[], Network], seed: int) -> Network:
     with torch.random.fork_rng():
         torch.manual_seed(seed)
-        network = _BUILDERS[name](planes)
+        network = make()
     # Channels last is up to twice as fast on a CPU.
     return network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
@@ -87,7 +93,7 @@ def cloud_logit(output: Tensor) -> Tensor:
     return output[:, 0] if output.shape[1] == 1 else output[:, 1] - output[:, 0]
 
 
-def to_onnx(network: nn.Module, planes: int) -> onnx.ModelProto:
+def to_onnx(network: nn.Module, planes: int, side: int = 16) -> onnx.ModelProto:
     """The float network, with its batch norms folded in."""
     file, any_size = BytesIO(), {2: "rows", 3: "columns"}
     with warnings.catch_warnings():
@@ -95,7 +101,7 @@ def to_onnx(network: nn.Module, planes: int) -> onnx.ModelProto:
         warnings.simplefilter("ignore", DeprecationWarning)
         torch.onnx.export(
             network.eval(),
-            (torch.zeros(1, planes, 16, 16),),
+            (torch.zeros(1, planes, side, side),),
             file,  # type: ignore[arg-type]
             input_names=["planes"],
             output_names=["logits"],

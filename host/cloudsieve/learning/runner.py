@@ -6,20 +6,51 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from filelock import FileLock
+
 from cloudsieve.cluster import open_cluster
 from cloudsieve.errors import BadInput
-from cloudsieve.files import replacing
+from cloudsieve.files import cache_dir, replacing
 from cloudsieve.progress import Progress, silent
 
 Result = dict[str, Any]  # Anything that JSON holds.
+_TOPIC, _PROGRESS_STEP = "cloudsieve-progress", 0.02
 
 
 @dataclass(frozen=True)
 class Job:
-    """``work`` must pickle. ``key`` names its result, and must change when that would."""
+    """``key`` names the result, and must change when that would. ``work`` must pickle."""
 
     key: str
-    work: Callable[[], Result]
+    work: Callable[["Workplace"], Result]
+
+
+@dataclass
+class Workplace:
+    """What a running job may use. Its checkpoint lies in the worker's cache until it is done."""
+
+    key: str
+    _told: float = 0.0
+
+    @property
+    def checkpoint(self) -> Path:
+        return cache_dir() / "training" / f"{self.key}.pt"
+
+    def progress(self, done: float) -> None:
+        from distributed import get_worker
+
+        if done >= self._told + _PROGRESS_STEP:
+            self._told = done
+            get_worker().log_event(_TOPIC, (self.key, done))
+
+
+def _run(job: Job) -> Result:
+    workplace = Workplace(job.key)
+    workplace.checkpoint.parent.mkdir(exist_ok=True)
+    with FileLock(workplace.checkpoint.with_suffix(".lock")):
+        result = job.work(workplace)
+        workplace.checkpoint.unlink(missing_ok=True)
+    return result
 
 
 def run_jobs(
@@ -41,11 +72,19 @@ def run_jobs(
         from distributed import as_completed
 
         (out / "jobs").mkdir(parents=True, exist_ok=True)
-        failure, done = None, len(jobs) - len(waiting)
-        progress("jobs", done / len(jobs))
+        failure, done = None, {job.key: float(job not in waiting) for job in jobs}
+
+        def advance(key: str, share: float) -> None:
+            if key in done:  # A cluster may be running someone else's study too.
+                done[key] = max(done[key], share)
+                progress("Running the jobs", sum(done.values()) / len(jobs))
+
+        advance(waiting[0].key, 0)
         with open_cluster(scheduler, workers) as client:
+            # A job has its scoring still to do when its training ends.
+            client.subscribe_topic(_TOPIC, lambda event: advance(event[1][0], 0.9 * event[1][1]))
             futures = {
-                client.submit(job.work, pure=False, priority=-order): job
+                client.submit(_run, job, pure=False, priority=-order): job
                 for order, job in enumerate(waiting)
             }
             for future in as_completed(futures):
@@ -53,8 +92,7 @@ def run_jobs(
                     failure = failure or error
                 else:
                     _write(paths[futures[future].key], json.dumps(future.result()))
-                done += 1
-                progress("jobs", done / len(jobs))
+                advance(futures[future].key, 1)
         if failure:
             raise failure
     return [_read(paths[job.key]) for job in jobs]

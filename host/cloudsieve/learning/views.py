@@ -108,10 +108,10 @@ def _turned(
         # A shift moves the cell boundaries, so each copy has cells that no other has.
         top, left = (rng.integers(min(1 << levels, side)) for side in turned.shape)
         copy = replace(scene, pixels=pixels[:, top:, left:]), turned[top:, left:]
-        yield _bordered(*copy, _WIDEST_BORDER << levels, rng) if turn in _BORDERED else copy
+        yield bordered(*copy, _WIDEST_BORDER << levels, rng) if turn in _BORDERED else copy
 
 
-def _bordered(
+def bordered(
     scene: Scene, labels: Labels, widest: int, rng: np.random.Generator
 ) -> tuple[Scene, Labels]:
     """Add margins of no data and cut off a corner. Unseen, their flat stand-in passes for cloud."""

@@ -4,12 +4,13 @@ import json
 import shutil
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, fields, replace
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock, Timeout
 
+from cloudsieve.anomalies.findings import Finding, health_warning
 from cloudsieve.cluster import open_cluster
 from cloudsieve.errors import BadInput, CloudsieveError
 from cloudsieve.files import replacing
@@ -19,13 +20,16 @@ from cloudsieve.learning.entries import Entry, Label, Reading
 from cloudsieve.mission import Mission
 from cloudsieve.missions.finding import find_scenes
 from cloudsieve.missions.ledger import LEDGER, RESULTS, Ledger, make_ledger
-from cloudsieve.pipeline.run import OUTPUTS, RHB, SUMMARY, Engine, mission_model, run
+from cloudsieve.missions.queue import capture_order
+from cloudsieve.models import models_digest
+from cloudsieve.pipeline.run import OUTPUTS, RHB, SUMMARY, Engine, run
 from cloudsieve.progress import Progress, silent
 from cloudsieve.scenes.calibration import find_sensor
+from cloudsieve_golden.header import LONGEST_RUN
 
 
 @dataclass(frozen=True)
-class Outcome:
+class Outcome(Finding):
     """``name`` is the scene's folder. ``reused`` says that an earlier batch had finished it."""
 
     name: str
@@ -45,6 +49,7 @@ class Batch:
     dropped: int
     failed: int
     reused: int
+    health_warning: str | None
     scenes: list[Outcome]
 
 
@@ -55,6 +60,7 @@ class _Job:
     reading: Reading
     engine: Engine
     model_digest: bytes
+    anomaly_run: int = 0
 
     @property
     def fingerprint(self) -> str:
@@ -72,7 +78,7 @@ class _Job:
 
     def outcome(self, *, reused: bool) -> Outcome:
         summary = json.loads((self.folder / SUMMARY).read_bytes())
-        shared = "decision", "cloud_fraction", "not_screened", "rhb_bytes"
+        shared = {field.name for field in fields(Outcome)} & summary.keys()
         return Outcome(self.entry.name, reused=reused, **{key: summary[key] for key in shared})
 
     def finished(self) -> Outcome | None:
@@ -93,12 +99,12 @@ def _screen(job: _Job) -> Outcome:
         for path in (job.entry.image, job.entry.label):
             if path and not path.exists():
                 raise BadInput(f"{path} does not exist")
-        stamp = job.fingerprint
+        stamp, mission = job.fingerprint, job.reading.mission
         if job.entry.label:
             scene, labels = job.entry.read(job.reading)
         else:
             scene, labels = job.entry.read_scene(job.reading), None
-        run(scene, job.folder, mission=job.reading.mission, engine=job.engine)
+        run(scene, job.folder, mission=mission, engine=job.engine, anomaly_run=job.anomaly_run)
         clear = None if labels is None else (labels == Label.CLEAR) | (labels == Label.SNOW)
         with open_rhb(job.folder / RHB) as file:
             make_ledger(scene, file, clear, stamp).save(job.folder / LEDGER)
@@ -119,6 +125,24 @@ def _on_cluster(jobs: list[_Job], scheduler: str | None, workers: int | None) ->
             except Exception as error:  # Such as a worker that the scene killed.
                 why = f"{type(error).__name__}: {error}"
                 yield Outcome(futures[future].entry.name, error=why, exit_status=1)
+
+
+def _miscounted(jobs: list[_Job], done: dict[str, Outcome]) -> Iterator[_Job]:
+    """The strange scenes that were not told of the run before them, in order of capture."""
+    if not any(outcome.anomaly_run for outcome in done.values()):
+        return
+
+    def order(job: _Job) -> tuple[float, str]:
+        with open_rhb(job.folder / RHB) as file:
+            return capture_order(file.header, job.entry.name)
+
+    before = 0
+    for job in sorted((job for job in jobs if done[job.entry.name].anomaly), key=order):
+        counted = done[job.entry.name].anomaly_run
+        run = min(before + 1, LONGEST_RUN) if counted else 0
+        if counted != run:
+            yield replace(job, anomaly_run=before)
+        before = run
 
 
 def batch(
@@ -142,9 +166,8 @@ def batch(
     entries = find_scenes(Path(scenes).absolute(), out)
     if sensor:
         find_sensor(sensor)  # A misspelt name should fail once, not for every scene.
-    digest = mission_model(mission).digest
-    if (own_model := Path(mission.screening.model)).is_file():
-        mission = mission.override(model=str(own_model.resolve()))
+    digest = models_digest(mission)
+    mission = mission.with_models_from(Path.cwd())
     reading = Reading(mission, bands, sensor, sun_elevation)
     jobs = [_Job(entry, out / entry.name, reading, engine, digest) for entry in entries]
     out.mkdir(parents=True, exist_ok=True)
@@ -161,12 +184,18 @@ def batch(
             for outcome in _on_cluster(waiting, scheduler, workers):
                 done[outcome.name] = outcome
                 progress(stage, len(done) / len(jobs))
+        # Each scene ran as if the one before it had been ordinary.
+        if again := list(_miscounted(jobs, done)):
+            for count, outcome in enumerate(_on_cluster(again, scheduler, workers), 1):
+                done[outcome.name] = outcome
+                progress("Counting runs of strange scenes", count / len(again))
         outcomes = [done[entry.name] for entry in entries]
         results = Batch(
             kept=sum(outcome.decision == "keep" for outcome in outcomes),
             dropped=sum(outcome.decision == "drop" for outcome in outcomes),
             failed=sum(outcome.error is not None for outcome in outcomes),
             reused=sum(outcome.reused for outcome in outcomes),
+            health_warning=health_warning(outcomes),
             scenes=outcomes,
         )
         with replacing(out / RESULTS) as draft:

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from cloudsieve.anomalies.findings import Finding
+
 STRATEGY_TITLES = {
     "cloudsieve": "cloudsieve's plan",
     "threshold_rule": "Threshold rule",
@@ -24,7 +26,7 @@ class PassFigures:
 
 
 @dataclass(frozen=True)
-class SceneFigures:
+class SceneFigures(Finding):
     name: str
     decision: str
     cloud_fraction: float | None
@@ -42,6 +44,7 @@ class Plan:
     clear_pixels: dict[str, int]
     gain: dict[str, float | None]
     labelled_scenes: int
+    health_warning: str | None
     passes: list[PassFigures]
     scenes: list[SceneFigures]
 

@@ -15,11 +15,11 @@ from cloudsieve.scenes.raw import RAW_SUFFIXES
 _LABEL = ".label.png"
 
 
-def find_scenes(path: Path, out: Path) -> list[Entry]:
+def find_scenes(path: Path, out: Path | None = None) -> list[Entry]:
     """A manifest's rows; or a folder's images, raw frames and sub-folders, with any labels."""
     if not path.exists():
         raise BadInput(f"{path} does not exist")
-    if path.resolve() == out.resolve():
+    if out and path.resolve() == out.resolve():
         raise BadInput("--out must differ from the folder of scenes")
     if (manifest := path / "manifest.csv" if path.is_dir() else path).exists():
         if manifest.suffix.lower() in IMAGE_SUFFIXES + RAW_SUFFIXES:
@@ -38,11 +38,11 @@ def find_scenes(path: Path, out: Path) -> list[Entry]:
     return _named_apart(entries)
 
 
-def _is_scene(item: Path, out: Path) -> bool:
+def _is_scene(item: Path, out: Path | None) -> bool:
     if item.name.startswith(".") or item.name.lower().endswith((_LABEL, ".mask.tif")):
         return False
     if item.is_dir():
-        ours = out.resolve().is_relative_to(item.resolve()) or (item / RESULTS).exists()
+        ours = (out and out.resolve().is_relative_to(item.resolve())) or (item / RESULTS).exists()
         return not (ours or (item / "plan.json").exists())
     return item.suffix.lower() in IMAGE_SUFFIXES + RAW_SUFFIXES
 

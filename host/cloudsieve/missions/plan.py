@@ -6,6 +6,7 @@ from dataclasses import asdict
 from functools import cache
 from pathlib import Path
 
+from cloudsieve.anomalies.findings import finding_of, health_warning
 from cloudsieve.files import replacing
 from cloudsieve.ground.downlink import cut, file_id, link_bytes, write_packets
 from cloudsieve.mission import Mission
@@ -32,6 +33,7 @@ def plan(
     progress("Planning", 0)
     queue = load_queue(Path(screened))
     ours = strategies.planned(queue, link)
+    strange = strategies.anomalous(queue)
     baselines = {
         "threshold_rule": strategies.threshold_rule(queue),
         "compress_everything": strategies.compress_everything(queue),
@@ -47,6 +49,7 @@ def plan(
         before = {name: strategy.clear for name, strategy in compared.items()}
         for baseline in baselines.values():
             baseline.fill(capacity, taken, link)
+        ours.put_first([scene for scene in strange if scene in taken], link.anomalies_per_pass)
         sent = ours.fill(capacity, taken, link)
         spent = Counter(dict.fromkeys((tier.name for tier in ours.tiers), 0))
         for tier, job in sent:
@@ -67,6 +70,7 @@ def plan(
     totals = {
         name: sum(each.clear_pixels[name] for each in passes) for name in passes[0].clear_pixels
     }
+    scenes = [_scene_figures(scene, ours) for scene in queue]
     figures = Plan(
         clear_pixels=totals,
         gain={
@@ -74,8 +78,9 @@ def plan(
             for name in baselines
         },
         labelled_scenes=sum(scene.ledger.labelled for scene in queue),
+        health_warning=health_warning(scenes),
         passes=passes,
-        scenes=[_scene_figures(scene, ours) for scene in queue],
+        scenes=scenes,
     )
     with replacing(out / "plan.json") as data, replacing(out / "report.html") as page:
         data.write_text(json.dumps(asdict(figures), indent=2) + "\n", encoding="utf-8")
@@ -93,4 +98,5 @@ def _scene_figures(scene: Queued, ours: strategies.Strategy) -> SceneFigures:
         sent_bytes=sum(stop - start for start, stop in ours.held.get(scene, ())),
         clear_pixels=round(float(scene.ledger.clear.sum(dtype=float))),
         delivered_pixels=round(ours.delivered.get(scene, 0)),
+        **finding_of(verdict),
     )

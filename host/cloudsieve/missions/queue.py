@@ -61,7 +61,11 @@ def load_queue(screened: Path) -> list[Queued]:
             if ledger.clear.shape != (len(file.coding.strips), file.coding.height):
                 raise BadInput(f"{path} is not the scene that was screened; run `batch` again")
             queue.append(Queued(folder.name, path, file.size, file.header, file.extents, ledger))
-    return sorted(queue, key=lambda scene: (scene.header.capture.time or 0, scene.name))
+    return sorted(queue, key=lambda scene: capture_order(scene.header, scene.name))
+
+
+def capture_order(header: Header, name: str) -> tuple[float, str]:
+    return header.capture.time or 0, name
 
 
 def complete_clear(

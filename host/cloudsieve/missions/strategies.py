@@ -7,14 +7,16 @@ from functools import cache
 from typing import NamedTuple
 
 from cloudsieve.ground.downlink import link_bytes, most_that_fits
-from cloudsieve.ground.requests import Range
+from cloudsieve.ground.requests import Range, merged
 from cloudsieve.ground.rhb import Extents
 from cloudsieve.mission import Link
 from cloudsieve.missions.queue import Queued, complete_clear
 from cloudsieve.missions.ranking import ranges_of, rank_packets
+from cloudsieve_golden.header import Anomaly
 from cloudsieve_golden.records import Kind
 
 HEADS, PREVIEWS, PACKETS = "headers and masks", "previews", "packets"
+ANOMALOUS = "anomalous scenes"
 
 
 class Job(NamedTuple):
@@ -39,6 +41,23 @@ class Strategy:
     clear_in: Callable[[Queued, list[Range]], float]
     held: dict[Queued, list[Range]] = field(default_factory=dict)
     delivered: dict[Queued, float] = field(default_factory=dict)
+
+    def put_first(self, scenes: Sequence[Queued], most: int) -> None:
+        """Send the rest of the first ``most`` unfinished ``scenes`` ahead of all else."""
+        if not scenes or not most:
+            return
+        if self.tiers[0].name != ANOMALOUS:
+            self.tiers.insert(0, Tier(ANOMALOUS, deque()))
+        first, *others = (tier.jobs for tier in self.tiers)
+        begun = {job.scene for job in first}
+        waiting = {job.scene for jobs in others for job in jobs}
+        for scene in [scene for scene in scenes if scene in waiting][: most - len(begun)]:
+            spans = [job[1:] for jobs in others for job in jobs if job.scene is scene]
+            first.extend(Job(scene, *span) for span in merged(spans))
+            for jobs in others:
+                rest = [job for job in jobs if job.scene is not scene]
+                jobs.clear()
+                jobs.extend(rest)
 
     def fill(self, capacity: int, taken: Container[Queued], link: Link) -> list[tuple[str, Job]]:
         """Spend a pass of ``capacity`` bytes on the scenes ``taken`` so far; give what it sent."""
@@ -102,6 +121,20 @@ def planned(queue: Sequence[Queued], link: Link) -> Strategy:
         Tier(PREVIEWS, previews),  # Only what the packets leave unused.
     ]
     return Strategy(tiers, _clear_in_screened)
+
+
+def anomalous(queue: Sequence[Queued]) -> list[Queued]:
+    """Strangest first. Of a run that became a health warning, one scene is enough to show why."""
+    runs: list[list[Queued]] = []
+    for scene in queue:
+        if run := scene.header.verdict.anomaly_run:
+            runs += [[]] if run == 1 or not runs else []
+            runs[-1].append(scene)
+    found = []
+    for scenes in runs:
+        spared = [each for each in scenes if each.header.verdict.anomaly is Anomaly.ANOMALOUS]
+        found += spared if spared == scenes else spared[:1]
+    return sorted(found, key=lambda scene: -scene.header.verdict.anomaly_score)
 
 
 def threshold_rule(queue: Sequence[Queued]) -> Strategy:

@@ -8,12 +8,13 @@ from functools import partial
 from pathlib import Path
 from typing import Literal
 
+from cloudsieve.anomalies.findings import Finding, finding_of, health_warning, real_score
 from cloudsieve.errors import BadInput, Mismatch
-from cloudsieve.files import replacing
+from cloudsieve.files import refuse_overwrite, replacing
 from cloudsieve.ground.masks import Mask
 from cloudsieve.ground.rhb import RhbFile
 from cloudsieve.mission import Mission
-from cloudsieve.models import find_model
+from cloudsieve.models import mission_model
 from cloudsieve.pipeline import golden
 from cloudsieve.pipeline.round_trip import RoundTrip, round_trip
 from cloudsieve.pipeline.summary import Summary
@@ -23,29 +24,12 @@ from cloudsieve.scenes import Scene, capture_of, read_scene
 from cloudsieve.scenes.calibration import HOW_TO_CALIBRATE
 from cloudsieve_golden.coding import Coding
 from cloudsieve_golden.header import Reason
-from cloudsieve_golden.model import Model, ModelError, load_model
+from cloudsieve_golden.model import Model
 
 Engine = Literal["hardware", "golden"]
 RHB, MASK, SUMMARY, REPORT = OUTPUTS = "scene.rhb", "mask.tif", "summary.json", "report.html"
 FAULT = "fault"
 _CALIBRATION_REFUSED = (Reason.NO_CALIBRATION, Reason.CONTRADICTED, Reason.TOO_DARK)
-
-
-def mission_model(mission: Mission) -> Model:
-    """The mission's model, which must be made for its wavelet and level."""
-    wavelet, levels = mission.coding.wavelet, mission.coding.levels
-    path = find_model(mission.screening.model, wavelet, levels)
-    try:
-        model = load_model(path)
-    except ModelError as error:
-        raise BadInput(f"{path} cannot be used as a model: {error}") from None
-    made_for = model.declaration
-    if (made_for.wavelet, made_for.levels) != (wavelet, levels):
-        raise BadInput(
-            f"{path} was made for --wavelet {made_for.wavelet} --levels {made_for.levels}, "
-            f"not --wavelet {wavelet} --levels {levels}"
-        )
-    return model
 
 
 def run(
@@ -59,11 +43,13 @@ def run(
     sun_elevation: float | None = None,
     arm: str | None = None,
     fpga: str | None = None,
+    anomaly_run: int = 0,
     progress: Progress = silent,
 ) -> Summary:
     """Screen and code a scene into the folder ``out``.
 
     Coding and screening options are the mission's: ``Mission().override(step=4, blank=False)``.
+    ``anomaly_run`` is that of the last summary that had one, as the spacecraft would remember it.
     If a stage differs from its golden model the outputs still show where, and `Mismatch` is raised.
     """
     out, mission = Path(out), mission or Mission()
@@ -74,14 +60,13 @@ def run(
     if out.exists() and not out.is_dir():
         raise BadInput(f"--out names a folder, but {out} is a file")
     if not isinstance(scene, Scene):
-        if Path(scene).resolve() in [(out / name).resolve() for name in OUTPUTS]:
-            raise BadInput(f"the outputs would overwrite {scene}; choose another --out")
+        refuse_overwrite(Path(scene), *(out / name for name in OUTPUTS))
         progress("Reading", 0)
         scene = read_scene(
             scene, bands=bands, sensor=sensor, sun_elevation=sun_elevation, mission=mission
         )
         progress("Reading", 1)
-    capture, model = capture_of(scene, mission), mission_model(mission)
+    capture, model = capture_of(scene, mission, anomaly_run), mission_model(mission)
     if engine == "hardware":
         from cloudsieve.pipeline import hardware  # The simulators are slow to import.
 
@@ -115,7 +100,7 @@ def run(
         trip = round_trip(
             scene, capture.coding, flight.screening, file, step, drafts[MASK], progress
         )
-        summary = _summarise(scene, capture.coding, mission, engine, flight, trip, file.size)
+        summary = _summarise(scene, capture.coding, mission, model, engine, flight, trip, file.size)
         progress("Report", 0)
         page = scene_report(scene, summary, flight.survey, trip, file, mission.link)
         drafts[REPORT].write_text(page, encoding="utf-8")
@@ -131,6 +116,7 @@ def _summarise(
     scene: Scene,
     coding: Coding,
     mission: Mission,
+    model: Model,
     engine: Engine,
     flight: golden.Flight,
     trip: RoundTrip,
@@ -160,11 +146,14 @@ def _summarise(
         step=mission.coding.step,
         colour_transform=coding.colour_transform,
         model=Path(mission.screening.model).name,
-        raw_bytes=-(-pixels * coding.bands * coding.depth // 8),
+        raw_bytes=coding.raw_bytes,
         rhb_bytes=rhb_bytes,
         rms_error=trip.rms_error,
+        anomaly_threshold=real_score(model.detector.threshold) if model.detector else None,
+        health_warning=health_warning([Finding(**finding_of(verdict))]),
         notes=[*scene.notes, *advice],
         checks=checks,
         bit_exact=None if exact and engine == "golden" else exact,
+        **finding_of(verdict),
         **flight.measured,
     )

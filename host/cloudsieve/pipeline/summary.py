@@ -2,12 +2,13 @@
 
 from dataclasses import dataclass
 
+from cloudsieve.anomalies.findings import ANOMALOUS, Finding
 from cloudsieve.pipeline.checks import Check
 from cloudsieve.pipeline.timeline import Timeline
 
 
 @dataclass(frozen=True, kw_only=True)
-class Summary:
+class Summary(Finding):
     """``bit_exact`` and the figures after it are None where nothing measured them.
 
     ``fpga_cycles`` is simulated, for pass 2. ``arm_cycles`` is modelled, from calibration to the
@@ -35,6 +36,8 @@ class Summary:
     raw_bytes: int
     rhb_bytes: int
     rms_error: float | None
+    anomaly_threshold: float | None
+    health_warning: str | None
     notes: list[str]
     checks: list[Check]
     bit_exact: bool | None = None
@@ -54,5 +57,7 @@ class Summary:
             return f"{self.not_screened} It is coded whole, with nothing dropped or blanked."
         if self.no_data_pixels == self.width * self.height:
             return "No pixel of the scene has data."
+        if self.anomaly == ANOMALOUS:
+            return f"It is anomalous, so its {self.cloud_fraction:.1%} of cloud is not blanked."
         side = "within" if self.decision == "keep" else "above"
         return f"{self.cloud_fraction:.1%} cloud is {side} the limit of {100 * self.max_cloud:g}%."

@@ -16,7 +16,9 @@ from cloudsieve_golden.coding import Coding
 _GEOREFERENCE_KEYS = ("crs", "transform", "gcps", "rpcs", "point")
 
 
-def capture_of(scene: Scene, mission: Mission | None = None) -> golden.Capture:
+def capture_of(
+    scene: Scene, mission: Mission | None = None, anomaly_run: int = 0
+) -> golden.Capture:
     """All that the ARM is told at the start of this scene."""
     mission = mission or Mission()
     options, calibration = mission.coding, scene.calibration
@@ -54,6 +56,7 @@ def capture_of(scene: Scene, mission: Mission | None = None) -> golden.Capture:
             max_cloud=mission.screening.max_cloud,
             blank=mission.screening.blank,
             preview_budget=options.preview_bytes,
+            anomaly_run=anomaly_run,
         )
     except ValueError as error:
         raise BadInput(f"{scene.name}: {error}") from None

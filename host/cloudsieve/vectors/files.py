@@ -15,8 +15,8 @@ from numpy.typing import NDArray
 from cloudsieve.errors import BadInput, Mismatch
 from cloudsieve.files import replacing
 from cloudsieve.mission import Mission
+from cloudsieve.models import mission_model
 from cloudsieve.pipeline.checks import first_difference
-from cloudsieve.pipeline.run import mission_model
 from cloudsieve.progress import Progress, silent
 from cloudsieve.scenes import capture_of, generate_scene, read_scene
 from cloudsieve.vectors import stages

@@ -15,7 +15,7 @@ import pytest
 
 from cloudsieve import Mission, decode, info, read_scene, run
 from cloudsieve.learning.datasets import open_dataset
-from cloudsieve.pipeline.run import mission_model
+from cloudsieve.models import mission_model
 from cloudsieve.scenes import capture_of
 from cloudsieve_golden.coding import STRIP_WIDTHS
 from cloudsieve_golden.screening import screen, stand_in

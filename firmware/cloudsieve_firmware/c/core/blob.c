@@ -87,8 +87,11 @@ static bool nodes_are_valid(const struct blob_header *blob)
     if (nodes[0].channels != blob->planes || nodes[0].halvings || nodes[0].lag ||
         nodes[0].op != OP_CONCAT || nodes[0].sources || last->halvings)
         return false;
+    const struct blob_node *rebuilt = &nodes[blob->rebuilt];
+    if (rebuilt->halvings || rebuilt->channels > blob->planes)
+        return false;
     bool is_read[MAX_NODES] = {false};
-    is_read[blob->nodes - 1] = true;
+    is_read[blob->rebuilt] = is_read[blob->nodes - 1] = true;
     for (unsigned index = blob->nodes; index--;) {
         const struct blob_node *node = &nodes[index];
         if (!is_read[index] || !tensor_is_valid(blob, node))
@@ -117,7 +120,7 @@ enum refusal blob_check(const struct blob_header *blob, size_t room)
     if (blob->magic != BLOB_MAGIC || blob->bytes % 4 || tables > blob->bytes - sizeof *blob ||
         !within(blob->bands, 1, MAX_BANDS) || !within(blob->planes, 1, MAX_PLANES) ||
         !within(blob->nodes, 2, MAX_NODES) || blob->halvings > MAX_HALVINGS ||
-        blob->cloud_threshold > blob->sure_threshold)
+        blob->rebuilt >= blob->nodes || blob->cloud_threshold > blob->sure_threshold)
         return REFUSAL_BAD_MODEL;
     for (unsigned plane = 0; plane < blob->planes; plane++)
         if (!plane_is_valid(blob, &blob_planes(blob)[plane]))

@@ -16,6 +16,12 @@ static inline const struct blob_node *blob_nodes(const struct blob_header *blob)
     return (const struct blob_node *)(blob_planes(blob) + blob->planes);
 }
 
+/* Only where the header names a `rebuilt` node. */
+static inline const struct blob_detector *blob_detector(const struct blob_header *blob)
+{
+    return (const struct blob_detector *)((const uint8_t *)blob + blob->bytes) - 1;
+}
+
 static inline unsigned blocks_of(const struct blob_node *node)
 {
     return (node->channels + LANES - 1u) / LANES;

@@ -4,8 +4,6 @@
 
 _Static_assert(PRODUCT_BITS - (VALUE_BITS - LOG_BITS) == 16, "what add_wide_product drops");
 #define LOG_OF_ONE (VALUE_BITS << LOG_BITS)
-/* A loop that is faster with all the registers to itself. */
-#define LOOP __attribute__((noinline))
 
 static inline int log2_fixed(uint32_t value)
 {
@@ -24,49 +22,6 @@ static inline uint8_t scaled(const struct blob_plane *plane, int32_t value)
 static inline uint8_t scaled_log(const struct blob_plane *plane, int log)
 {
     return saturated(add_wide_product(plane->multiplier, log, plane->addend));
-}
-
-enum reason inputs_match(struct calibration *calibration, const struct blob_header *model,
-                         const struct scene_fields *scene, struct cell_format *format)
-{
-    if (!model)
-        return REASON_NO_MODEL;
-    if (model->wavelet != scene->wavelet || model->levels != scene->levels)
-        return REASON_WRONG_MODEL;
-    bool is_calibrated = true;
-    for (unsigned wanted = 0; wanted < model->bands; wanted++) {
-        unsigned band = 0;
-        while (scene->tag[band] != model->tag[wanted])
-            if (++band == scene->bands)
-                return REASON_MISSING_BAND;
-        calibration->band[wanted] = band;
-        calibration->gain[wanted] = capture_gain(scene, band);
-        is_calibrated &= calibration->gain[wanted] != 0;
-    }
-    if (!capture_is_sunlit(scene))
-        return REASON_LOW_SUN;
-    if (!is_calibrated)
-        return REASON_NO_CALIBRATION;
-    for (unsigned index = 0; index < model->planes; index++) {
-        const struct blob_plane *plane = &blob_planes(model)[index];
-        if (plane->kind == PLANE_TEXTURE) {
-            format->level[format->textures] = plane->level;
-            format->band[format->textures++] = calibration->band[plane->band];
-        }
-    }
-    return REASON_SCREENED;
-}
-
-bool inputs_reserve(struct calibration *calibration, const struct blob_header *model,
-                    struct arena *arena)
-{
-    calibration->table_bytes = 0;
-    for (unsigned index = 0; index < model->planes; index++)
-        if (blob_planes(model)[index].kind == PLANE_TEXTURE)
-            calibration->table_bytes += sizeof *calibration->tables;
-    calibration->tables = arena_take(arena, calibration->table_bytes);
-    calibration->logs = arena_take(arena, model->bands * sizeof *calibration->logs);
-    return calibration->tables && calibration->logs;
 }
 
 void inputs_prepare(const struct calibration *calibration, const struct blob_header *model,
@@ -93,7 +48,7 @@ static inline bool has_data(const struct run *run, int cell)
 
 /* Turns low-pass values into reflectance, in place, and gives its log. Returns whether every value
  * was well above 0 and plausible, as nearly all are. */
-LOOP static bool measure(int32_t *values, int16_t *logs, unsigned count, int32_t zero, int32_t gain)
+OUT_OF_LINE static bool measure(int32_t *values, int16_t *logs, unsigned count, int32_t zero, int32_t gain)
 {
     const int shift = ZERO_BITS + GAIN_BITS - VALUE_BITS;
     bool all_ordinary = true;
@@ -125,7 +80,7 @@ static void weigh(struct doubts *doubts, unsigned band, const int32_t *reflectan
             tally_add(&doubts->implausible[band], has_data(run, cell));
 }
 
-LOOP static void colour_plane(const struct calibration *calibration, const struct blob_plane *plane,
+OUT_OF_LINE static void colour_plane(const struct calibration *calibration, const struct blob_plane *plane,
                               const struct run *run, uint8_t *out)
 {
     unsigned count = run->count;
@@ -144,7 +99,7 @@ LOOP static void colour_plane(const struct calibration *calibration, const struc
             *out = scaled_log(&held, most(*log++, floor) - most(*other++, floor));
 }
 
-LOOP static void look_up_textures(uint8_t *out, const uint8_t *codes, unsigned step,
+OUT_OF_LINE static void look_up_textures(uint8_t *out, const uint8_t *codes, unsigned step,
                                   const uint8_t *table, unsigned count)
 {
     for (; count >= 4; count -= 4, out += 4 * LANES, codes += 4 * step) {
@@ -157,8 +112,8 @@ LOOP static void look_up_textures(uint8_t *out, const uint8_t *codes, unsigned s
 }
 
 /* Brings the textures of cells `first` to `end` to what a cell of the usual area would have. */
-static void resize_textures(const struct scene_fields *scene, struct run *run, unsigned first,
-                            unsigned end, unsigned area)
+OUT_OF_LINE static void resize_textures(const struct scene_fields *scene, struct run *run,
+                                        unsigned first, unsigned end, unsigned area)
 {
     int shortfall = (2 * scene->levels << LOG_BITS) - log2_fixed(area);
     int steps = (shortfall + TEXTURE_STEP / 2) >> __builtin_ctz(TEXTURE_STEP);
@@ -206,20 +161,4 @@ void inputs_compute(const struct calibration *calibration, const struct blob_hea
                          calibration->tables[texture], run->count);
         texture++;
     }
-}
-
-enum reason inputs_judge(const struct doubts *doubts)
-{
-    bool is_sound = tally_is_sound(doubts->cells) && tally_is_sound(doubts->sunlit);
-    bool is_contradicted = false;
-    for (unsigned band = 0; band < MAX_BANDS; band++) {
-        is_sound &= tally_is_sound(doubts->implausible[band]);
-        is_contradicted |=
-            doubts->implausible[band].count * IMPLAUSIBLE_SHARE > doubts->cells.count;
-    }
-    if (!is_sound)
-        return REASON_UPSET;
-    if (is_contradicted)
-        return REASON_CONTRADICTED;
-    return doubts->cells.count && !doubts->sunlit.count ? REASON_TOO_DARK : REASON_SCREENED;
 }

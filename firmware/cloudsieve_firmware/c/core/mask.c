@@ -9,7 +9,7 @@ static unsigned ring_rows(const struct blob_header *model)
     return 2u << (31 - __builtin_clz(walk_lag(model) | 1));
 }
 
-static uint16_t *valid_row(const struct walk *walk, uint8_t *memory, int row)
+uint16_t *mask_valid_row(const struct walk *walk, uint8_t *memory, int row)
 {
     unsigned blocks = strip_blocks(walk), slot = row & (ring_rows(walk->plan.model) - 1);
     return (uint16_t *)(memory + blocks * WORDS_BYTES) + slot * blocks * BLOCK_COLUMNS;
@@ -25,7 +25,7 @@ void mask_take_cells(const struct walk *walk, uint8_t *memory, const struct run 
 {
     if (!run->valid || first >= end)
         return;
-    uint16_t *held = valid_row(walk, memory, run->row) + (run->column + first - walk->first);
+    uint16_t *held = mask_valid_row(walk, memory, run->row) + (run->column + first - walk->first);
     memcpy(held, run->valid + first, (end - first) * sizeof *held);
 }
 
@@ -67,7 +67,7 @@ void mask_classify(struct mask *mask, const struct walk *walk, uint8_t *memory,
 {
     const struct blob_header *model = walk->plan.model;
     const uint8_t *logits = newest_cell(&walk->network.tensors[model->nodes - 1], walk->first);
-    const uint16_t *valid = scene->has_fill ? valid_row(walk, memory, row) : NULL;
+    const uint16_t *valid = scene->has_fill ? mask_valid_row(walk, memory, row) : NULL;
     uint16_t *words = (uint16_t *)memory + row % (unsigned)MASK_BLOCK_ROWS;
     uint32_t cloudy = 0;
     for (int column = walk->first; column < walk->end; column += BLOCK_COLUMNS) {

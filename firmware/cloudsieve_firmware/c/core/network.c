@@ -99,7 +99,7 @@ bool network_plan(struct network *network, int first, int end, struct arena *are
 {
     unsigned nodes = network->blob->nodes;
     for (unsigned index = 0; index < nodes; index++) {
-        bool is_an_end = !index || index == nodes - 1;
+        bool is_an_end = !index || index == nodes - 1 || index == network->blob->rebuilt;
         network->tensors[index].first = is_an_end ? first : INT16_MAX;
         network->tensors[index].end = is_an_end ? end : INT16_MIN;
     }

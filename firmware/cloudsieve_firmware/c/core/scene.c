@@ -1,5 +1,6 @@
 #include "scene.h"
 
+#include "anomaly.h"
 #include "inputs.h"
 #include "kernels.h"
 #include "mask.h"
@@ -16,7 +17,7 @@ static struct {
     struct cell_format format;
     struct calibration calibration;
     struct run *run;
-    uint32_t obstacle, preview_step, preview_bytes, tables_checksum;
+    uint32_t obstacle, preview_step, preview_bytes, tables_checksum, anomaly_run;
 } setup;
 
 static struct {
@@ -24,6 +25,7 @@ static struct {
     uint32_t setup_checksum, verdict_checksum;
     struct doubts doubts;
     struct tally valid_pixels;
+    struct error_sum error;
     struct mask mask;
     struct preview preview;
     struct verdict_fields verdict;
@@ -64,7 +66,12 @@ static void take_cells(const struct walk *at, uint8_t *cells, unsigned count)
 static void end_step(const struct walk *at, int row)
 {
     preview_end_row(&state.preview, at, setup.preview_step);
-    if (at->plan.model && row >= 0)
+    if (!at->plan.model)
+        return;
+    if (at->plan.model->rebuilt && at->step < at->plan.rows)
+        anomaly_add_row(&state.error, at,
+                        setup.fields.has_fill ? mask_valid_row(at, mask_memory(), at->step) : NULL);
+    if (row >= 0)
         mask_classify(&state.mask, at, mask_memory(), &setup.fields, row);
 }
 
@@ -97,6 +104,7 @@ enum refusal scene_begin(const struct begin *begin, struct cell_format *format,
     store_repair();
     const struct scene_fields *fields = &setup.fields;
     setup.fields = begin->scene;
+    setup.anomaly_run = begin->anomaly_run;
     if (!capture_is_valid(fields))
         return REFUSAL_BAD_SCENE;
     setup.obstacle = inputs_match(&setup.calibration, store_model(), fields, &setup.format);
@@ -144,7 +152,7 @@ static enum reason final_reason(void)
         return setup.obstacle;
     if (was_repaired || tables_checksum() != setup.tables_checksum || state.mask.balance ||
         walk.network.balance || !tally_is_sound(state.mask.cloud_pixels) ||
-        !tally_is_sound(state.valid_pixels) ||
+        !tally_is_sound(state.valid_pixels) || state.error.total + state.error.negated ||
         state.mask.cloud_pixels.count > state.valid_pixels.count)
         return REASON_UPSET;
     return inputs_judge(&state.doubts);
@@ -156,12 +164,18 @@ static void decide(void)
     verdict->reason = final_reason();
     verdict->cloud_pixels = verdict->reason ? 0 : state.mask.cloud_pixels.count;
     verdict->valid_pixels = state.valid_pixels.count;
-    verdict->keep = wide_product(verdict->cloud_pixels, PARTS) <=
-                    wide_product(verdict->valid_pixels, setup.fields.max_cloud);
-    verdict->blanking = verdict->keep && setup.fields.may_blank && !verdict->reason;
+    const struct blob_header *model = store_model();
+    uint32_t cells = state.doubts.cells.count;
+    bool is_spared =
+        verdict->reason || (model->rebuilt && cells &&
+                            anomaly_judge(&state.error, model, cells, setup.anomaly_run, verdict) ==
+                                ANOMALY_ANOMALOUS);
+    verdict->keep = is_spared || wide_product(verdict->cloud_pixels, PARTS) <=
+                                     wide_product(verdict->valid_pixels, setup.fields.max_cloud);
+    verdict->blanking = verdict->keep && setup.fields.may_blank && !is_spared;
     verdict->preview_step = setup.preview_step;
-    if (store_model())
-        memcpy(verdict->model_digest, store_model()->digest, sizeof verdict->model_digest);
+    if (model)
+        memcpy(verdict->model_digest, model->digest, sizeof verdict->model_digest);
     state.verdict_checksum = checksum_of(verdict, sizeof *verdict);
 }
 

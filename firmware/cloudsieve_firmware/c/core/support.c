@@ -1,6 +1,6 @@
 #include "support.h"
 
-uint32_t crc32_of(uint32_t crc, const void *bytes, size_t size)
+OUT_OF_LINE uint32_t crc32_of(uint32_t crc, const void *bytes, size_t size)
 {
     const uint8_t *next = bytes;
     crc = ~crc;
@@ -46,7 +46,8 @@ void output_put(struct output *output, const void *bytes, size_t size)
     output->room -= size;
 }
 
-void output_record_head(struct output *output, enum record kind, uint32_t address, size_t size)
+OUT_OF_LINE void output_record_head(struct output *output, enum record kind, uint32_t address,
+                                    size_t size)
 {
     uint8_t head[RECORD_HEAD_BYTES];
     write_little(head, 2, RECORD_SYNC);

@@ -11,6 +11,9 @@
 void *memcpy(void *restrict to, const void *restrict from, size_t size);
 void *memset(void *to, int byte, size_t size);
 
+/* For a loop that is faster with all the registers to itself, or code too large to repeat. */
+#define OUT_OF_LINE __attribute__((noinline))
+
 static inline int least(int a, int b) { return a < b ? a : b; }
 static inline int most(int a, int b) { return a > b ? a : b; }
 static inline int clamp(int value, int low, int high) { return least(most(value, low), high); }

@@ -7,6 +7,8 @@
 #define RECORD_FRAMING (RECORD_HEAD_BYTES + RECORD_CRC_BYTES)
 #define LARGEST_CELL (3 * MAX_BANDS + MAX_PLANES + 2)
 
+uint16_t sequencer_anomaly_run;
+
 struct grid {
     size_t rows, columns;
 };
@@ -118,7 +120,8 @@ enum outcome sequencer_run(const struct scene_fields *scene, const uint8_t *note
 {
     struct cell_format format;
     struct settings settings;
-    enum refusal refusal = scene_begin(&(struct begin){*scene, MAX_STRIP}, &format, &settings);
+    struct begin begin = {*scene, MAX_STRIP, sequencer_anomaly_run};
+    enum refusal refusal = scene_begin(&begin, &format, &settings);
     if (refusal)
         return refusal == REFUSAL_NO_MEMORY ? OUTCOME_NO_MEMORY : OUTCOME_BAD_SCENE;
     struct grid grid = grid_of(scene);
@@ -143,5 +146,7 @@ enum outcome sequencer_run(const struct scene_fields *scene, const uint8_t *note
     unpack_mask(records, grid, classes);
     if (verdict->keep && !driver_encode(scene, &settings, verdict->blanking ? classes : NULL))
         return OUTCOME_CORE_FAILED;
+    if (verdict->anomaly_state)
+        sequencer_anomaly_run = verdict->anomaly_state >> ANOMALY_BITS;
     return OUTCOME_DONE;
 }

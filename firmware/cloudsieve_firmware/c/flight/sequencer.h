@@ -11,6 +11,10 @@ enum outcome {
     OUTCOME_UPSET,       /* the scene's own fields were corrupted; nothing is written: try again */
 };
 
+/* Strange scenes in a row so far; each scene that is scored updates it. Save it, and restore it
+ * after a reset, or a failed sensor will seem a new anomaly each time. */
+extern uint16_t sequencer_anomaly_run;
+
 /* The workspace holds the grid and its records, and may lie in the frame store's memory. */
 size_t sequencer_workspace_bytes(const struct scene_fields *scene);
 

@@ -7,20 +7,20 @@ from functools import partial
 from itertools import product
 from pathlib import Path
 
-from cloudsieve.errors import BadInput
 from cloudsieve.extras import require
-from cloudsieve.learning.datasets import fingerprint, open_dataset
+from cloudsieve.learning.datasets import fingerprint
 from cloudsieve.learning.entries import Reading
 from cloudsieve.learning.recipe import PAPER_NETWORKS, Recipe
 from cloudsieve.learning.runner import Job, run_jobs, write_outputs
 from cloudsieve.learning.studies import wavelets_report
-from cloudsieve.learning.studies.wavelets_job import Data, train_and_score
+from cloudsieve.learning.studies.study import QUICK_STEPS, Data
+from cloudsieve.learning.studies.wavelets_job import train_and_score
 from cloudsieve.learning.studies.wavelets_paper import LEVELS, WAVELET_TABLES
 from cloudsieve.learning.studies.wavelets_report import WaveletStudy
 from cloudsieve.progress import Progress, silent
 
 STEPS, BATCH, PROFILED_SIDE = 800, 8, 1000
-QUICK_STEPS, QUICK_IMAGES, QUICK_PROFILED_SIDE = 2, 2, 128
+QUICK_PROFILED_SIDE = 128
 
 
 def study_wavelets(
@@ -44,14 +44,9 @@ def study_wavelets(
     if not scheduler:
         require("torch", extra="train")
     out, reading = Path(out), reading or Reading()
-    train, test = (tuple(open_dataset(data, split, groups)) for split in ("train", "test"))
-    if train == test:
-        raise BadInput(f"{data} needs a split column, to keep the test scenes out of training")
-    if quick:
-        train, test = train[:QUICK_IMAGES], test[:QUICK_IMAGES]
+    scenes, jobs = Data.open(data, groups, quick=quick), []
     if steps is None:
         steps = QUICK_STEPS if quick else STEPS
-    scenes, jobs = Data(train, test, fingerprint(train + test)), []
     for level, wavelet, network in product(
         LEVELS[-1:] if quick else LEVELS[::-1], WAVELET_TABLES, PAPER_NETWORKS
     ):
@@ -62,8 +57,7 @@ def study_wavelets(
         key = f"{network}-{wavelet}-{level}-{fingerprint((), scenes.stamp, coded, recipe, side)}"
         jobs.append(Job(key, partial(train_and_score, scenes, coded, recipe, side)))
     runs = run_jobs(jobs, out, scheduler=scheduler, workers=workers, progress=progress)
-    counts = (len({each.scene_id for each in entries}) for entries in (train, test))
-    study = WaveletStudy(next(counts), next(counts), steps, BATCH, seed, runs)
+    study = WaveletStudy(*scenes.counts, steps, BATCH, seed, runs)
     files: dict[str, str | bytes] = {
         "tables.md": wavelets_report.tables(study),
         "results.json": json.dumps(asdict(study), indent=1),

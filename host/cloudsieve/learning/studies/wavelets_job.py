@@ -1,16 +1,17 @@
 """The wavelet study's unit of work: one network, trained and scored for one wavelet and level."""
 
 import time
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from functools import lru_cache
 
 import numpy as np
 
 from cloudsieve.arm import profile_model
-from cloudsieve.learning.entries import Entry, Reading
+from cloudsieve.learning.entries import Reading
 from cloudsieve.learning.recipe import Recipe
-from cloudsieve.learning.runner import Result
+from cloudsieve.learning.runner import Result, Workplace
 from cloudsieve.learning.scoring import report, tally
+from cloudsieve.learning.studies.study import Data
 from cloudsieve.learning.studies.wavelets_paper import TILE_SIDES
 from cloudsieve.learning.views import Prepared, prepare
 from cloudsieve_golden.features import Inputs
@@ -21,23 +22,17 @@ TIMED_BATCH = 16
 _RAM_KIB = 2048  # The dense U-Net does not fit the flight build's 128 KiB.
 
 
-@dataclass(frozen=True)
-class Data:
-    """``stamp`` changes with the files, so that a long-lived worker never reuses stale surveys."""
-
-    train: tuple[Entry, ...]
-    test: tuple[Entry, ...]
-    stamp: str
-
-
-def train_and_score(data: Data, reading: Reading, recipe: Recipe, profiled_side: int) -> Result:
+def train_and_score(
+    data: Data, reading: Reading, recipe: Recipe, profiled_side: int, workplace: Workplace
+) -> Result:
     """The int8 network's scores and costs. ``profiled_side`` is 0 to leave out the ARM's."""
     from cloudsieve.learning.fitting import fit_cloud_network, step_seconds
 
     coding = reading.mission.coding
     inputs = recipe.inputs(coding.levels)
     training, testing = _prepared(data, reading, inputs)
-    fitted = fit_cloud_network(training, recipe, Declaration(inputs, coding.wavelet, coding.levels))
+    declared = Declaration(inputs, coding.wavelet, coding.levels)
+    fitted = fit_cloud_network(training, recipe, declared, workplace.checkpoint, workplace.progress)
     model, started = fitted.model, time.process_time()
     tallies = [tally(scene.entry, scene.whole, (), model) for scene in testing]
     seconds = time.process_time() - started

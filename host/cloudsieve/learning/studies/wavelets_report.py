@@ -2,17 +2,16 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from io import BytesIO
 
 import numpy as np
 from matplotlib.figure import Figure
 
 from cloudsieve.learning.runner import Result
 from cloudsieve.learning.studies import wavelets_paper as paper
+from cloudsieve.learning.studies.study import ARM_HERTZ, png
 from cloudsieve.learning.tables import percent, table
 
 PAPERS_CHOICE = "haar", 4
-ARM_HERTZ = 400e6
 
 
 @dataclass(frozen=True)
@@ -104,7 +103,7 @@ def loss_plot(study: WaveletStudy) -> bytes:
     grid[0, 0].legend(fontsize="small")
     figure.supxlabel("Step")
     figure.supylabel("Training loss")
-    return _png(figure)
+    return png(figure)
 
 
 def accuracy_plot(study: WaveletStudy) -> bytes:
@@ -117,10 +116,4 @@ def accuracy_plot(study: WaveletStudy) -> bytes:
         axes.errorbar(place, scenes.mean(), scenes.std(), fmt="o", capsize=4)
     axes.set_xticks(range(len(paper.TITLES)), paper.TITLES.values())
     axes.set(ylabel="Accuracy, %", title="Haar, level 4: mean and deviation over test scenes")
-    return _png(figure)
-
-
-def _png(figure: Figure) -> bytes:
-    file = BytesIO()
-    figure.savefig(file, format="png", dpi=90)
-    return file.getvalue()
+    return png(figure)

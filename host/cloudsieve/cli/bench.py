@@ -1,0 +1,78 @@
+"""Commands that measure speed."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import cloudsieve
+from cloudsieve.cli.app import AsJson, bench, print_json
+from cloudsieve.cli.fpga import BuiltWavelet, Scenes, WaveletName
+from cloudsieve.cli.shared import print_figures, say, shown_progress
+
+
+@bench.callback(invoke_without_command=True)
+def everything(
+    context: typer.Context,
+    only: Annotated[
+        list[str] | None,
+        typer.Option(help="Such as decode, peers or driver; may be repeated.", metavar="NAME"),
+    ] = None,
+    size: Annotated[
+        list[str] | None, typer.Option(help="May be repeated.", metavar="small|usual|large")
+    ] = None,
+    seed: Annotated[int | None, typer.Option(help="Of the scenes; new if left out.", min=0)] = None,
+    as_json: AsJson = False,
+) -> None:
+    if context.invoked_subcommand:
+        return
+    with shown_progress() as progress:
+        figures = cloudsieve.bench(only=only or (), sizes=size or (), seed=seed, progress=progress)
+    print_figures(figures) if as_json else typer.echo(figures.tables)
+
+
+@bench.command("fpga")
+def bench_fpga(
+    scenes: Scenes = None,
+    wavelet: BuiltWavelet = WaveletName.legall,
+    cocotb: Annotated[bool, typer.Option(help="Time cocotb on the same design too.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Simulate pass 2, and count its samples a clock."""
+    from cloudsieve.benches.runner import cocotb_rate
+    from cloudsieve.fpga.throughput import simulate_rate
+
+    with shown_progress() as progress:
+        rate = simulate_rate(scenes or (), wavelet.value, progress)
+    peer = round(cocotb_rate()) if cocotb else None
+    if as_json:
+        return print_json(asdict(rate) | {"cocotb_clocks_per_second": peer})
+    say(f"{rate.samples_per_clock} samples a clock, simulated, over {rate.scenes} scene(s).")
+    say(f"The slowest scene: {rate.slowest_samples_per_clock}.")
+    say(f"The scene driver ran {rate.simulated_clocks_per_second} clocks a second, measured.")
+    if peer:
+        say(f"cocotb ran {peer}: {rate.simulated_clocks_per_second / peer:.0f} times slower.")
+
+
+@bench.command()
+def lossy(
+    scenes: Annotated[list[Path], typer.Argument(help="Scenes to code.")],
+    plot: Annotated[Path | None, typer.Option(help="A picture of the curves to write.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Compare lossy sizes with OpenJPEG's at equal PSNR."""
+    from cloudsieve.benchmarks.lossy import compare_lossy
+
+    with shown_progress() as progress:
+        comparisons = compare_lossy(scenes, plot=plot, progress=progress)
+    if as_json:
+        return print_json([asdict(comparison) for comparison in comparisons])
+    for comparison in comparisons:
+        say(comparison.scene)
+        for rate, extra in comparison.extra.items():
+            framed = comparison.framed_extra[rate]
+            if extra is None or framed is None:
+                say(f"  near {rate:g} bits a sample: no point to compare")
+            else:
+                say(f"  near {rate:g} bits a sample: {extra:+.1%} as .j2c, {framed:+.1%} as .rhb")
