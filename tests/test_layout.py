@@ -12,8 +12,27 @@ MAY_IMPORT = {
 }
 
 
+# Each part of the host imports only from the lines above its own.
+HOST_LAYERS = [
+    {"errors", "progress", "checks", "parallel"},
+    {"files", "extras", "cluster", "link"},
+    {"mission"},
+    {"scenes", "models"},
+    {"ground", "fpga"},
+    {"reports", "benches", "vectors"},
+    {"learning"},
+    {"arm", "anomalies", "autoencoding"},
+    {"harness"},
+    {"pipeline"},
+    {"missions", "studies"},
+    {"benchmarks"},
+    {"cli"},
+]
+
+
 def imported_names(folder):
-    for path in (ROOT / folder).rglob("*.py"):
+    root = ROOT / folder
+    for path in [root] if root.is_file() else root.rglob("*.py"):
         for node in ast.walk(ast.parse(path.read_text())):
             if isinstance(node, ast.Import | ast.ImportFrom):
                 parent = [node.module] if isinstance(node, ast.ImportFrom) else []
@@ -24,6 +43,16 @@ def imported_names(folder):
 def test_imports_run_one_way(folder):
     packages = {name.split(".")[0] for name in imported_names(folder)}
     assert {name for name in packages if name.startswith("cloudsieve")} == MAY_IMPORT[folder]
+
+
+def test_imports_run_one_way_within_the_host():
+    parts = [p for p in (ROOT / "host" / "cloudsieve").glob("[!_]*") if p.suffix in ("", ".py")]
+    assert {part.stem for part in parts} == set().union(*HOST_LAYERS)
+    for part in parts:
+        depth = next(at for at, layer in enumerate(HOST_LAYERS) if part.stem in layer)
+        names = (name.split(".") for name in imported_names(part))
+        used = {name[1] for name in names if name[0] == "cloudsieve" and name[1:]}
+        assert used <= {part.stem}.union(*HOST_LAYERS[:depth]), part.stem
 
 
 def test_the_gateware_takes_none_of_its_judges_arithmetic():

@@ -1,18 +1,15 @@
 """Write the firmware's sources, and build the bare-metal image with zig."""
 
-import hashlib
-import importlib.metadata
 import re
 import subprocess
 import sys
-import tempfile
 from collections.abc import Iterable
 from pathlib import Path
 
 from cloudsieve_firmware.generated import generated_files
 
 SOURCES = Path(__file__).with_name("c")
-LINKER_SCRIPT = "ports/versatile/link.ld"
+LINKER_SCRIPT, IMAGE = "ports/versatile/link.ld", "image.elf"
 LEAST_RAM_KIB, DEFAULT_RAM_KIB, MOST_RAM_KIB = 48, 128, 2048
 KERNELS = {"armv5te": "kernels/armv5te.S", "portable": "kernels/portable.c"}
 
@@ -25,6 +22,8 @@ _FAST = ["-target", "arm-freestanding-eabi", "-O2", "-fno-unroll-loops"]
 _SMALL = ["-target", "thumb-freestanding-eabi", "-Os", "-Xclang", "-Oz"]
 _BARE_METAL = ["-mcpu=arm926ej_s", "-ffreestanding", "-nostdlib", "-fno-sanitize=all"]
 _BARE_METAL += ["-fomit-frame-pointer"]
+
+Command = list[str]  # zig's arguments
 
 
 class BuildError(ValueError):
@@ -55,36 +54,27 @@ def units_in(files: Iterable[str], *prefixes: str) -> list[str]:
     return [name for name in files if name.startswith(prefixes) and name.endswith((".c", ".S"))]
 
 
-def build_image(
-    cache: Path,
-    ram_kib: int = DEFAULT_RAM_KIB,
-    kernels: str = "armv5te",
-    files: dict[str, bytes] | None = None,
-) -> Path:
-    """The ELF file for the Versatile port; ``files`` are an edited copy of `source_files`."""
-    files = files or source_files(ram_kib)
+def image_commands(files: Iterable[str], kernels: str = "armv5te") -> list[Command]:
+    """What builds the Versatile port from these `source_files`."""
     units = units_in(files, "core/", "service/", "ports/versatile/", KERNELS[kernels])
     fast = units_in(units, *FAST_UNITS, "kernels/", "ports/")
     if kernels == "portable":
         fast.append("core/convolve_plain.c")
-    return link_image(cache, files, fast, [unit for unit in units if unit not in fast])
+    return link_commands(fast, [unit for unit in units if unit not in fast])
 
 
-def link_image(cache: Path, files: dict[str, bytes], fast: list[str], small: list[str]) -> Path:
-    """Build the given units, unless ``cache`` has them under a hash of all that goes in."""
+def link_commands(fast: list[str], small: list[str]) -> list[Command]:
     objects = ["small.o"] if small else []
     commands = [[*_SMALL, "-c", *small, "-o", name] for name in objects]
-    commands.append([*_FAST, *fast, *objects, "-T", LINKER_SCRIPT, "-o", "image.elf"])
-    commands = [["cc", *_BARE_METAL, *FLAGS, *command] for command in commands]
-    recipe = repr((files, commands, importlib.metadata.version("ziglang")))
-    image = cache / f"firmware-{hashlib.sha256(recipe.encode()).hexdigest()[:16]}.elf"
-    if not image.exists():
-        with tempfile.TemporaryDirectory(dir=cache) as scratch:
-            write_files(Path(scratch), files)
-            for command in commands:
-                zig = [sys.executable, "-m", "ziglang", *command]
-                done = subprocess.run(zig, cwd=scratch, capture_output=True, text=True)
-                if done.returncode:
-                    raise BuildError(f"the firmware did not build:\n{done.stderr}")
-            (Path(scratch) / "image.elf").replace(image)
-    return image
+    commands.append([*_FAST, *fast, *objects, "-T", LINKER_SCRIPT, "-o", IMAGE])
+    return [["cc", *_BARE_METAL, *FLAGS, *command] for command in commands]
+
+
+def build(files: dict[str, bytes], commands: list[Command], folder: Path) -> None:
+    """Leave `IMAGE` in ``folder``."""
+    write_files(folder, files)
+    for command in commands:
+        zig = [sys.executable, "-m", "ziglang", *command]
+        done = subprocess.run(zig, cwd=folder, capture_output=True, text=True)
+        if done.returncode:
+            raise BuildError(f"the firmware did not build:\n{done.stderr}")

@@ -152,10 +152,18 @@ def _taps(window: Window, values: Floats) -> list[Floats]:
     """What each position of the window sees, in raster order."""
     _, rows, columns = values.shape
     sides = [(near, max(far, 0)) for near, far in zip(window.pad, window.far_pad, strict=True)]
-    padded = np.pad(values, [(0, 0), *sides], window.border) if np.any(sides) else values
+    (top, bottom), (left, right) = sides
+    if not top + bottom + left + right:
+        padded = values
+    elif window.border == "constant":  # np.pad takes longer than a small layer does.
+        padded = np.zeros((len(values), top + rows + bottom, left + columns + right), np.float32)
+        padded[:, top : top + rows, left : left + columns] = values
+    else:
+        padded = np.pad(values, [(0, 0), *sides], window.border)
     return [
         padded[:, y : y + rows : window.stride, x : x + columns : window.stride]
-        for y, x in np.ndindex(window.size)
+        for y in range(window.size[0])
+        for x in range(window.size[1])
     ]
 
 
@@ -165,8 +173,10 @@ def _gather(layer: Layer, values: Floats) -> Floats:
     if layer.op is Op.DEPTHWISE:
         products = (tap * weights[:, index, None, None] for index, tap in enumerate(taps))
         return functools.reduce(np.add, products)
-    patches = np.stack(taps, axis=1).reshape(weights.shape[1], -1)
-    return (weights @ patches).reshape(layer.channels, *taps[0].shape[1:])
+    patches = np.stack(taps, axis=1) if len(taps) > 1 else taps[0]
+    return (weights @ patches.reshape(weights.shape[1], -1)).reshape(
+        layer.channels, *taps[0].shape[1:]
+    )
 
 
 def _spread(layer: Layer, values: Floats) -> Floats:

@@ -3,7 +3,7 @@
 import hashlib
 import json
 import math
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -97,21 +97,35 @@ class Detector:
 
 @dataclass(frozen=True, eq=False)
 class Model:
-    """``detector`` comes from a file of its own, and ``digest`` does not cover it."""
+    """``detector`` and ``fallback`` have files of their own, which ``digest`` does not cover.
+
+    Stuck pixels swamp the texture that a model reads, so a ``fallback`` made for them takes over
+    once a run of strange scenes has reached the detector's limit.
+    """
 
     declaration: Declaration
     network: Network
     digest: bytes
     detector: Detector | None = None
+    fallback: "Model | None" = None
 
     def __post_init__(self) -> None:
         own = self.declaration
         _require_declared_input(own, self.network)
-        other = self.detector.declaration if self.detector else own
-        if (other.wavelet, other.levels) != (own.wavelet, own.levels):
-            raise ModelError(f"it was made for --wavelet {other.wavelet} --levels {other.levels}")
-        if extra := [band for band in other.inputs.bands if band not in own.inputs.bands]:
-            raise ModelError(f"it reads the {extra[0]} band, and the cloud model does not")
+        for other in (part.declaration for part in (self.detector, self.fallback) if part):
+            if (other.wavelet, other.levels) != (own.wavelet, own.levels):
+                raise ModelError(
+                    f"it was made for --wavelet {other.wavelet} --levels {other.levels}"
+                )
+            if extra := [band for band in other.inputs.bands if band not in own.inputs.bands]:
+                raise ModelError(f"it reads the {extra[0]} band, and the cloud model does not")
+        self.after_run(LONGEST_RUN)  # The fallback must suit the detector too.
+
+    def after_run(self, run: int) -> "Model":
+        """The model that screens the next scene, after so many strange ones in a row."""
+        if self.detector and self.fallback and run >= self.detector.run_limit:
+            return replace(self.fallback, detector=self.detector, fallback=None)
+        return self
 
     @property
     def thresholds(self) -> tuple[int, int]:

@@ -28,10 +28,10 @@ MAX_ADD_SPREAD = 14  # Between the finest and the coarsest exponent around an ad
 TILE = 512
 
 
-def rounding_shift(sums: NDArray[Any], shifts: NDArray[Any] | int) -> NDArray[np.int32]:
-    """Divide by ``2**shifts``, which is at least 2, with ties to even."""
-    whole = sums.astype(np.int32)
-    return (whole + ((1 << (shifts - 1)) - 1) + ((whole >> shifts) & 1)) >> shifts
+def requantised(sums: Floats, shifts: NDArray[Any] | int, result: Format) -> Floats:
+    """Divide by ``2**shifts`` with ties to even, and saturate, in place. Each step is exact."""
+    sums *= np.ldexp(np.float32(1), -shifts)
+    return np.rint(sums, out=sums).clip(*result.limits, out=sums)
 
 
 def largest_sums(layer: Layer, source: Format) -> NDArray[np.int64]:
@@ -80,7 +80,7 @@ class Network:
     def halvings(self) -> list[int]:
         return halvings(self.layers)
 
-    @property
+    @cached_property
     def stride(self) -> int:
         return 1 << max(self.halvings)
 
@@ -98,7 +98,7 @@ class Network:
             raise ValueError(f"the network takes {self.planes} planes, not shape {planes.shape}")
         padded = pad_to_stride(self.layers, planes)
         output = np.empty((self.channels[-1], *padded.shape[1:]), np.int16)
-        tile, margin = (-(-size // self.stride) * self.stride for size in (tile, self._reach()))
+        tile, margin = (-(-size // self.stride) * self.stride for size in (tile, self._reach))
         for y in range(0, output.shape[1], tile):
             for x in range(0, output.shape[2], tile):
                 top, left = max(y - margin, 0), max(x - margin, 0)
@@ -107,6 +107,7 @@ class Network:
                 output[:, y : y + tile, x : x + tile] = inner[:, :tile, :tile]
         return output[:, : planes.shape[1], : planes.shape[2]]
 
+    @cached_property
     def _reach(self) -> int:
         """At least as many cells as an output sees to any side."""
         reach = [0]
@@ -135,10 +136,8 @@ def step(layer: Layer, inputs: Sequence[Floats], formats: Sequence[Format]) -> F
         return lookup(layer, formats[0], inputs[0])
     if layer.op is Op.ADD:
         first, second, down = addition_shifts(formats, layer.format)
-        rounded = rounding_shift(inputs[0] * (1 << first) + inputs[1] * (1 << second), down)
-    else:
-        rounded = rounding_shift(apply(layer, inputs), layer.shifts[:, None, None])
-    return np.clip(rounded, *layer.format.limits).astype(np.float32)
+        return requantised(inputs[0] * (1 << first) + inputs[1] * (1 << second), down, layer.format)
+    return requantised(apply(layer, inputs), layer.shifts[:, None, None], layer.format)
 
 
 def _check(layer: Layer, formats: Sequence[Format]) -> None:

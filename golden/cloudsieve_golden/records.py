@@ -16,6 +16,7 @@ _HEAD = struct.Struct("<2sIH")
 
 # Widths of the fields of a packet's address, least significant first.
 PLACE_BITS = {"band": 2, "row": 10, "strip": 8, "resolution": 4}
+_BAND_BITS, _ROW_BITS, _STRIP_BITS, _ = PLACE_BITS.values()
 
 
 class Kind(IntEnum):
@@ -38,17 +39,14 @@ class Place(NamedTuple):
 
     @property
     def address(self) -> int:
-        address = 0
-        for name, bits in reversed(PLACE_BITS.items()):
-            address = address << bits | getattr(self, name)
-        return address
+        resolution, strip, row, band = self
+        return ((resolution << _STRIP_BITS | strip) << _ROW_BITS | row) << _BAND_BITS | band
 
     @classmethod
     def at(cls, address: int) -> "Place":
-        fields = {}
-        for name, bits in PLACE_BITS.items():
-            address, fields[name] = divmod(address, 1 << bits)
-        return cls(**fields)
+        address, band = divmod(address, 1 << _BAND_BITS)
+        address, row = divmod(address, 1 << _ROW_BITS)
+        return cls(*divmod(address, 1 << _STRIP_BITS), row, band)
 
 
 class Record(NamedTuple):

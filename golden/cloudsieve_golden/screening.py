@@ -90,6 +90,7 @@ def judge_anomaly(detector: Detector, score: int, run_before: int) -> tuple[Anom
 
 def screen(capture: Capture, survey: Survey, model: Model | None) -> Screening:
     coding, has_data = capture.coding, survey.valid > 0
+    model = model and model.after_run(capture.anomaly_run)
     reason = doubt(capture, survey, model.declaration) if model else Reason.NO_MODEL
     classes = np.full(has_data.shape, CellClass.CLEAR, np.uint8)
     mask = []

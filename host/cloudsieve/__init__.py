@@ -28,11 +28,9 @@ if TYPE_CHECKING:
     from cloudsieve.harness.faults import faults as faults
     from cloudsieve.harness.planted import planted_faults as planted_faults
     from cloudsieve.harness.replay import replay as replay
+    from cloudsieve.learning.entries import Reading as Reading
     from cloudsieve.learning.evaluate import evaluate as evaluate
-    from cloudsieve.learning.studies.autoencoder import study_autoencoder as study_autoencoder
-    from cloudsieve.learning.studies.backbones import study_backbones as study_backbones
-    from cloudsieve.learning.studies.bit_depth import study_bit_depth as study_bit_depth
-    from cloudsieve.learning.studies.wavelets import study_wavelets as study_wavelets
+    from cloudsieve.learning.recipe import Recipe as Recipe
     from cloudsieve.learning.train import train as train
     from cloudsieve.mission import Mission as Mission
     from cloudsieve.mission import load_mission as load_mission
@@ -43,10 +41,16 @@ if TYPE_CHECKING:
     from cloudsieve.pipeline.run import run as run
     from cloudsieve.scenes import generate_scene as generate_scene
     from cloudsieve.scenes import read_scene as read_scene
+    from cloudsieve.studies.autoencoder import study_autoencoder as study_autoencoder
+    from cloudsieve.studies.backbones import study_backbones as study_backbones
+    from cloudsieve.studies.bit_depth import study_bit_depth as study_bit_depth
+    from cloudsieve.studies.wavelets import study_wavelets as study_wavelets
     from cloudsieve.vectors.files import write_vectors as write_vectors
 
 _HOMES = {
     "Mission": "mission",
+    "Reading": "learning.entries",
+    "Recipe": "learning.recipe",
     "autodecode": "autoencoding.scenes",
     "autoencode": "autoencoding.scenes",
     "batch": "missions.batch",
@@ -73,10 +77,10 @@ _HOMES = {
     "receive": "ground.receive",
     "replay": "harness.replay",
     "run": "pipeline.run",
-    "study_autoencoder": "learning.studies.autoencoder",
-    "study_backbones": "learning.studies.backbones",
-    "study_bit_depth": "learning.studies.bit_depth",
-    "study_wavelets": "learning.studies.wavelets",
+    "study_autoencoder": "studies.autoencoder",
+    "study_backbones": "studies.backbones",
+    "study_bit_depth": "studies.bit_depth",
+    "study_wavelets": "studies.wavelets",
     "synthesise_core": "fpga.synthesis",
     "train": "learning.train",
     "train_detector": "anomalies.train",

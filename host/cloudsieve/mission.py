@@ -107,6 +107,8 @@ class ScreeningOptions(_Table):
     min_sun_elevation: float = Field(default=10, ge=0, le=90)
     anomaly: bool = False
     detector: str = "autoencoder"
+    anomaly_threshold: float | None = Field(default=None, ge=0, le=255)
+    fallback: str = "mobunet-stuck"
     anomalies_in_a_row: int = Field(default=USUAL_RUN_LIMIT, ge=1, lt=LONGEST_RUN)
 
 
@@ -172,7 +174,7 @@ class Mission(_Table):
 
     def with_models_from(self, folder: Path) -> "Mission":
         """A copy whose model files are found from ``folder``."""
-        named = {"model": self.screening.model, "detector": self.screening.detector}
+        named = self.screening.model_dump(include={"model", "detector", "fallback"})
         files = {key: name for key, name in named.items() if name.lower().endswith(".onnx")}
         return self.override(**{key: str(folder / name) for key, name in files.items()})
 

@@ -4,9 +4,13 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
 from typing import TypeVar
 
-from cloudsieve_golden.coding import Coding
+import numpy as np
+from numpy.typing import NDArray
+
+from cloudsieve_golden.coding import Coding, Frame
 
 T = TypeVar("T")
 
@@ -26,3 +30,12 @@ def each_strip(coding: Coding, work: Callable[[int], T]) -> Iterator[T]:
                 yield running.popleft().result()
         while running:
             yield running.popleft().result()
+
+
+def coded_strips(
+    coding: Coding, pixels: Frame, blank_cells: NDArray[np.bool_] | None
+) -> Iterator[list[bytes]]:
+    """The golden records of pass 2, a strip at a time."""
+    from cloudsieve_golden.encoder import encode_strip  # numba is slow to load
+
+    return each_strip(coding, partial(encode_strip, coding, pixels, blank_cells))

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from cloudsieve.arm import open_arm, profile_model
 from cloudsieve.mission import Mission
-from cloudsieve.models import mission_detector, mission_model
+from cloudsieve.models import find_model, mission_detector, mission_model
 from cloudsieve_firmware.compiler import quantise
 from cloudsieve_firmware.compiler.joining import joined
 from cloudsieve_golden.features import Inputs, Plane, features
@@ -24,6 +24,11 @@ def with_detector(model, **changes):
     declared = model.declaration
     mission = Mission().override(wavelet=declared.wavelet, levels=declared.levels)
     return replace(model, detector=replace(mission_detector(mission), **changes))
+
+
+def with_fallback(model):
+    wavelet, levels = model.declaration.wavelet, model.declaration.levels
+    return replace(model, fallback=load_model(find_model("mobunet-stuck", wavelet, levels)))
 
 
 @given(
@@ -41,10 +46,11 @@ def test_the_score_is_the_golden_one_at_any_strip_width(
     wavelet, levels = grid
     mission = Mission().override(wavelet=wavelet, levels=levels)
     model = with_detector(mission_model(mission) if shipped else small_model(*grid))
+    model = with_fallback(model) if run % 2 else model
     capture = capture_for(width, height, wavelet=wavelet, levels=levels, fill=fill, anomaly_run=run)
     survey = survey_for(capture, np.random.default_rng(width))
     actual = screened(arm, capture, survey, model, widest_strip=strip).screening
-    alone = screen(capture, survey, replace(model, detector=None))
+    alone = screen(capture, survey, replace(model.after_run(run), detector=None))
     np.testing.assert_array_equal(actual.classes, alone.classes)
     assert bool(actual.verdict.anomaly) == (alone.verdict.screened and survey.valid.any())
 
@@ -70,6 +76,16 @@ def test_only_a_short_run_is_spared(arm, rng, max_cloud, above, before, anomaly,
     assert (verdict.anomaly, verdict.anomaly_run) == (anomaly, run)
     spared = anomaly is Anomaly.ANOMALOUS
     assert (verdict.keep, verdict.blanking) == ((True, False) if spared else (max_cloud,) * 2)
+
+
+@pytest.mark.parametrize(("before", "falls_back"), [(0, False), (2, False), (3, True), (63, True)])
+def test_the_fallback_screens_once_the_run_has_reached_its_limit(arm, rng, before, falls_back):
+    model, capture = (
+        with_fallback(with_detector(small_model())),
+        capture_for(90, 90, anomaly_run=before),
+    )
+    first = screened(arm, capture, survey_for(capture, rng), model).screening.records[0]
+    assert (model.fallback if falls_back else model).digest in first
 
 
 def test_a_scene_that_is_not_screened_is_not_scored(arm, rng):

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from cloudsieve.mission import Mission
-from cloudsieve.models import mission_detector
+from cloudsieve.models import mission_model
 from cloudsieve_firmware import messages
 from cloudsieve_firmware.compiler.blob import build_blob
 from cloudsieve_golden import header
@@ -21,10 +21,11 @@ def session(seed):
     inputs = Inputs((PLANES * 2)[: model.network.planes])
     model = replace(model, declaration=replace(model.declaration, inputs=inputs))
     if seed % 3 == 0 and len(inputs.bands) == 3:
-        model = replace(model, detector=mission_detector(Mission()))
+        shipped = mission_model(Mission().override(anomaly=True))
+        model = replace(model, detector=shipped.detector, fallback=shipped.fallback)
     blob = build_blob(model)
     capture = capture_for(100, 100, sun_elevation=40, sun_corrected=False)
-    return blob + bytes(messages.Begin(header.scene_fields(capture)))
+    return blob + bytes(messages.Begin(header.scene_fields(capture), 0, seed % 2 * 9))
 
 
 @pytest.mark.parametrize("rounds", [600, pytest.param(40_000, marks=pytest.mark.campaign)])

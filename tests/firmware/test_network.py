@@ -29,11 +29,11 @@ def agree(arm, data, model, planes, widest_strip):
 
 
 def test_200_random_graphs(arm, monkeypatch):
-    seen, plain_shift = Counter(), network.rounding_shift
+    seen, plain_shift = Counter(), network.requantised
 
-    def counting_ties(sums, shifts):
+    def counting_ties(sums, shifts, result):
         seen["ties"] += int((sums.astype(np.int32) % (1 << shifts) == 1 << (shifts - 1)).sum())
-        return plain_shift(sums, shifts)
+        return plain_shift(sums, shifts, result)
 
     for seed in range(200):
         rng, file = np.random.default_rng(seed), random_graph(seed)
@@ -42,7 +42,7 @@ def test_200_random_graphs(arm, monkeypatch):
         least = 4 * model.network.stride + 1
         planes = harsh_inputs(rng, planes_of(file), *rng.integers(least, least + 9, 2))
         with monkeypatch.context() as patch:
-            patch.setattr(network, "rounding_shift", counting_ties)
+            patch.setattr(network, "requantised", counting_ties)
             output = agree(arm, data, model, planes, widest_strip=(16, 512)[seed % 2])
         seen["saturated"] += int((output == model.network.formats[-1].limits[1]).sum())
         seen["varied"] += len(np.unique(output)) > 20

@@ -6,7 +6,7 @@ from collections import Counter
 import pytest
 
 from cloudsieve.fpga import probes
-from cloudsieve.fpga.upsets import fpga_upsets
+from cloudsieve.harness.fpga_upsets import fpga_upsets
 from cloudsieve.harness.outcomes import Outcome
 from cloudsieve_golden import registers
 from cloudsieve_golden.coding import Coding

@@ -42,7 +42,7 @@ def test_a_shipped_model_finds_cloud_without_nir(without_nir, shipped):
     mission = Mission().override(model=name, wavelet=wavelet, levels=int(levels))
     model, (scene, truth) = mission_model(mission), without_nir
     kinds = {plane.kind for plane in model.declaration.inputs.planes}
-    assert ("texture" in kinds) == (name == "mobunet-slim")
+    assert ("texture" in kinds) == (name != "mobunet")
     whole = sample_of(scene, truth, mission)
     cloud = is_cloud(screen(whole.capture, whole.survey, model).classes)
     assert np.mean(cloud == (whole.cloud > whole.clear)) > 0.8

@@ -57,7 +57,9 @@ class BlobHeader(LittleEndianStructure):
 
 
 class BlobDetector(LittleEndianStructure):
-    _fields_ = (("threshold", c_uint16), ("run_limit", c_uint16))
+    """``fallback`` is the offset of a whole blob within this one, or 0."""
+
+    _fields_ = (("threshold", c_uint16), ("run_limit", c_uint16), ("fallback", c_uint32))
 
 
 class BlobPlane(LittleEndianStructure):
@@ -112,7 +114,11 @@ def build_blob(model: Model) -> bytes:
         table += bytes(_node_fields(node, data_at + len(data)))
         data += node_data(node.layer, [nodes[source].layer for source in node.layer.sources])
     if model.detector:
-        data += bytes(BlobDetector(model.detector.threshold, model.detector.run_limit))
+        ending = BlobDetector(model.detector.threshold, model.detector.run_limit)
+        if model.fallback:
+            ending.fallback = data_at + len(data)
+            data += build_blob(model.after_run(ending.run_limit))
+        data += bytes(ending)
     header = BlobHeader(
         magic=MAGIC,
         bytes=data_at + len(data),

@@ -10,9 +10,9 @@ from cloudsieve.anomalies.frames import ORDINARY, Cutter, Frame, frames_of, sub_
 from cloudsieve.learning.datasets import open_dataset
 from cloudsieve.learning.defects import DEFECTS, REAL_DUST
 from cloudsieve.learning.entries import Entry, Reading
+from cloudsieve.learning.finding import find_scenes
 from cloudsieve.learning.metrics import Roc, roc
 from cloudsieve.learning.tables import table
-from cloudsieve.missions.finding import find_scenes
 from cloudsieve.models import mission_detector
 from cloudsieve.progress import Progress, silent
 from cloudsieve_golden.model import Detector

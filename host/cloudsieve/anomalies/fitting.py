@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from cloudsieve.anomalies.frames import ORDINARY, Frame
+from cloudsieve.anomalies.frames import ORDINARY, VEILS, Frame
 from cloudsieve.learning.loop import Batch, fit
 from cloudsieve.learning.networks import pointwise, seeded, to_onnx
 from cloudsieve_firmware.compiler import rewrites
@@ -21,6 +21,9 @@ _WIDE, _NARROW = 20, 8
 _FRAMES, _CELLS, _RATE = 96, 48, 0.01
 # Other cameras: spreads of the planes' offsets, for each kind of plane.
 _SPREADS = {"log": 0.12, "ratio": 0.08, "texture": 0.15}
+# Smooth desert looks like dust. So the network may undo only so many steps of a veil, which keeps
+# any desert's score below that of a sensor defect.
+_MOST_FOR_DUST = 12
 _CALIBRATION_FRAMES = 64
 
 
@@ -61,6 +64,7 @@ def _batches(
     spreads = np.array([_SPREADS.get(plane.kind, 0) for plane in inputs.planes], np.float32)
     places = [np.flatnonzero(frame.has_data) for frame in frames]
     defects = [name for name in frames[0].planes if name != ORDINARY]
+    limits = np.array([_MOST_FOR_DUST if name in VEILS else np.inf for name in defects], np.float32)
     for _ in range(count):
         cells = np.empty((2, _FRAMES, len(spreads), _CELLS), np.float32)
         draws = rng.integers(len(frames), size=_FRAMES), rng.integers(len(defects), size=_FRAMES)
@@ -69,7 +73,11 @@ def _batches(
             chosen = places[index][(picks[at] * places[index].size).astype(int)]
             for half, name in enumerate((ORDINARY, defects[defect])):
                 cells[half, at] = frames[index].planes[name].reshape(len(spreads), -1)[:, chosen]
-        cells *= 2.0**inputs.exponent
-        cells += (rng.standard_normal((_FRAMES, len(spreads)), np.float32) * spreads)[..., None]
-        given = torch.from_numpy(cells).flatten(0, 1)[:, :, None]
-        yield given, given[:_FRAMES, : _rebuilt(inputs)].repeat(2, 1, 1, 1)
+        limit = limits[draws[1], None, None]
+        targets = cells + (cells[0] - cells).clip(-limit, limit)
+        offsets = (rng.standard_normal((_FRAMES, len(spreads)), np.float32) * spreads)[..., None]
+        given, wanted = (
+            torch.from_numpy(each * 2.0**inputs.exponent + offsets).flatten(0, 1)[:, :, None]
+            for each in (cells, targets)
+        )
+        yield given, wanted[:, : _rebuilt(inputs)]

@@ -3,11 +3,13 @@
 import zlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
 
 from cloudsieve.errors import BadInput
+from cloudsieve.learning import defects
 from cloudsieve.learning.defects import Spoiler
 from cloudsieve.learning.entries import Entry, Reading
 from cloudsieve.learning.patches import gains_of
@@ -24,6 +26,19 @@ from cloudsieve_golden.survey import survey
 ORDINARY = "ordinary"
 _MOST_FRAMES = 16  # Of one image, so that a large one does not swamp the rest.
 _HAZIEST = 0.12
+_SHARES, _OPACITIES = (0.02, 0.1), (0.25, 0.85)
+VEILS: dict[str, Spoiler] = {
+    "simulated dust": defects.with_dust,
+    "more dust": partial(defects.with_dust, opacity=_OPACITIES),
+}
+TAUGHT: dict[str, Spoiler] = (
+    defects.DEFECTS
+    | VEILS
+    | {
+        "dead bands": partial(defects.in_some_bands, defects.with_dead_pixels, _SHARES),
+        "hot bands": partial(defects.in_some_bands, defects.with_hot_pixels, _SHARES),
+    }
+)
 
 Cutter = Callable[[Scene, np.random.Generator], Iterator[Scene]]
 
@@ -45,7 +60,7 @@ def frames_of(
     entries: Sequence[Entry],
     reading: Reading,
     declared: Declaration,
-    defects: Mapping[str, Spoiler],
+    spoilers: Mapping[str, Spoiler],
     cut: Cutter,
     *,
     seed: int = 0,
@@ -64,7 +79,7 @@ def frames_of(
                 why = f"{entry.name}: {reason.explanation}"
             elif plain.valid.any():
                 planes = {ORDINARY: features(capture, plain, declared.inputs)}
-                for name, spoil in defects.items():
+                for name, spoil in spoilers.items():
                     spoiled = survey(capture.coding, spoil(part, rng).pixels, stand_in(capture))
                     planes[name] = features(capture, spoiled, declared.inputs)
                 frames.append(Frame(entry.scene_id, plain.valid > 0, planes))
@@ -92,7 +107,7 @@ def varied_views(scene: Scene, rng: np.random.Generator) -> Iterator[Scene]:
     parts = list(sub_scenes(scene, rng))
     yield from parts
     # Coarser pixels differ more from their neighbours, a little as dead ones do.
-    for stride in (2, 3, 5):
+    for stride in (2, 3):
         coarse = replace(scene, pixels=thin(scene.pixels, stride))
         parts.append(next(sub_scenes(coarse, rng)))
         yield parts[-1]

@@ -8,11 +8,11 @@ from pathlib import Path
 import numpy as np
 
 from cloudsieve.anomalies.evaluate import Separation, scores_of, separation
-from cloudsieve.anomalies.findings import real_score
-from cloudsieve.anomalies.frames import ORDINARY, Frame, frames_of, varied_views
+from cloudsieve.anomalies.frames import ORDINARY, TAUGHT, Frame, frames_of, varied_views
 from cloudsieve.errors import BadInput
 from cloudsieve.extras import require
 from cloudsieve.files import replacing
+from cloudsieve.ground.findings import real_score
 from cloudsieve.learning import defects
 from cloudsieve.learning.datasets import open_dataset
 from cloudsieve.learning.entries import Reading
@@ -23,7 +23,6 @@ from cloudsieve_golden.model import Declaration, Detector
 
 STEPS, FOLDS = 2000, 4
 _DEVIATIONS = 2.33  # One scene in a hundred lies further above the mean.
-_SHARES, _OPACITIES = (0.02, 0.1), (0.25, 0.85)
 
 
 @dataclass(frozen=True)
@@ -60,7 +59,7 @@ def train_detector(
     declared = Declaration(inputs, coding.wavelet, coding.levels, name=out.stem)
     entries = open_dataset(data, "train", groups, labelled=False)
     frames = frames_of(
-        entries, reading, declared, _TAUGHT, varied_views, seed=seed, progress=progress
+        entries, reading, declared, TAUGHT, varied_views, seed=seed, progress=progress
     )
 
     def fitted(stage: str, chosen: Sequence[Frame]) -> Detector:
@@ -92,10 +91,3 @@ def threshold_above(scores: Sequence[int]) -> int:
     """A few dozen scenes cannot show a rare score, so the tail is taken from a log-normal fit."""
     logs = np.log(scores)
     return int(min(max(np.exp(logs.mean() + _DEVIATIONS * logs.std()), *scores), 0xFFFF))
-
-
-_TAUGHT: dict[str, defects.Spoiler] = defects.DEFECTS | {
-    "dead bands": partial(defects.in_some_bands, defects.with_dead_pixels, _SHARES),
-    "hot bands": partial(defects.in_some_bands, defects.with_hot_pixels, _SHARES),
-    "more dust": partial(defects.with_dust, opacity=_OPACITIES),
-}

@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 
 from cloudsieve.errors import BadInput
 from cloudsieve.learning.entries import Entry, Label, Reading
+from cloudsieve.learning.finding import find_scenes
 from cloudsieve.learning.samples import Sample, sample_of
-from cloudsieve.missions.finding import find_scenes
 from cloudsieve.progress import Progress
 from cloudsieve.scenes.products import metadata_file
 from cloudsieve_firmware.compiler.quantiser import CALIBRATION_CELLS, SMALLEST_CROP
@@ -68,7 +68,7 @@ def read_patches(
 
 def _entries(path: Path) -> list[Entry]:
     if path.suffix.lower() == ".csv" or (path.is_dir() and not metadata_file(path)):
-        return find_scenes(path, out=path / "unused")
+        return find_scenes(path)
     return [Entry(str(path), path, None)]
 
 

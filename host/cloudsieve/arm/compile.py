@@ -16,7 +16,7 @@ from cloudsieve.arm.client import NoRoom
 from cloudsieve.arm.connect import open_arm
 from cloudsieve.arm.profile import Profile, profile_model
 from cloudsieve.errors import BadInput, Mismatch
-from cloudsieve.files import replacing
+from cloudsieve.files import refuse_overwrite, replacing
 from cloudsieve.learning.entries import Reading
 from cloudsieve.progress import Progress, silent
 from cloudsieve_firmware.build import DEFAULT_RAM_KIB, MOST_RAM_KIB
@@ -135,8 +135,7 @@ def compile_model(
     loss = _loss(model, patches, floats, [model.logits(planes) for planes in calibration])
 
     paths = [out / f"{network.stem}{suffix}" for suffix in (".int8.onnx", ".blob")]
-    if network.resolve() in [path.resolve() for path in paths]:
-        raise BadInput(f"{network} would be overwritten; choose another --out")
+    refuse_overwrite(network, *paths)
     with replacing(paths[0]) as onnx_draft, replacing(paths[1]) as blob_draft:
         onnx_draft.write_bytes(data)
         blob_draft.write_bytes(blob)

@@ -2,19 +2,16 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
+from importlib.metadata import version
 from pathlib import Path
 
 from cloudsieve.arm.client import Arm
 from cloudsieve.errors import BadInput, ToolError
-from cloudsieve.files import cache_dir
+from cloudsieve.files import cached
 from cloudsieve.link import open_link, serve
-from cloudsieve_firmware.build import (
-    DEFAULT_RAM_KIB,
-    LEAST_RAM_KIB,
-    MOST_RAM_KIB,
-    BuildError,
-    build_image,
-)
+from cloudsieve_firmware import build
+from cloudsieve_firmware.build import DEFAULT_RAM_KIB, LEAST_RAM_KIB, MOST_RAM_KIB
 from cloudsieve_golden.protocol import Device
 
 # The emulator's line is perfect, and one row of a large model can take it many seconds.
@@ -30,9 +27,15 @@ def check_ram(ram_kib: int) -> None:
 def firmware_image(ram_kib: int = DEFAULT_RAM_KIB, kernels: str = "armv5te") -> Path:
     """The bare-metal ELF file, built on first use."""
     check_ram(ram_kib)
+    files = build.source_files(ram_kib)
+    return built_image(files, build.image_commands(files, kernels))
+
+
+def built_image(files: dict[str, bytes], commands: list[build.Command]) -> Path:
+    recipe = files, commands, version("ziglang")
     try:
-        return build_image(cache_dir(), ram_kib, kernels)
-    except BuildError as error:
+        return cached("firmware", recipe, partial(build.build, files, commands)) / build.IMAGE
+    except build.BuildError as error:
         raise ToolError(str(error)) from error
 
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
 import imagecodecs
 import numpy as np
@@ -15,7 +16,7 @@ import rasterio
 
 from cloudsieve.ground.decode import decode
 from cloudsieve.models import find_model
-from cloudsieve.pipeline.golden import coded_strips
+from cloudsieve.parallel import coded_strips
 from cloudsieve.scenes import Scene, capture_of, read_scene
 from cloudsieve.scenes.source import gdal
 from cloudsieve_golden import screening, wavelet
@@ -73,7 +74,7 @@ def _coding(scene: Scene) -> Iterator[Contest]:
     def code() -> object:
         return list(coded_strips(coding, pixels, None))
 
-    lossless = {"planar": True, "reversible": True}
+    lossless: dict[str, Any] = {"planar": True, "reversible": True}
     part_1 = partial(imagecodecs.jpeg2k_encode, pixels, resolutions=levels + 1, **lossless)
     yield "golden coding", code, "OpenJPEG", partial(part_1, numthreads=os.cpu_count())
     yield "golden coding", code, "OpenJPH", partial(imagecodecs.htj2k_encode, pixels, **lossless)

@@ -94,7 +94,7 @@ def bench(
                     result.races.extend(peers.races(folder, size))
                 elif name == DRIVER:
                     result.races.extend([] if index else [peers.driver_race()])
-                elif TASKS[name].sized or not index:
+                elif size in TASKS[name].sizes:
                     result.timings.append(_timing(name, size, folder, warm_up))
                 progress(stage, done / len(chosen))
     return result

@@ -12,27 +12,24 @@ import sys
 import time
 from collections.abc import Callable
 from contextlib import chdir
-from importlib import import_module
+from importlib.metadata import entry_points
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import cloudsieve as cs
 
 OUT = "out"
 _STEPS = 20
+_ONCE = ("small",)  # For a command that reads no input.
 
 
 class Task(NamedTuple):
-    """``needs`` is a module from an extra. Unless ``sized``, its input does not change."""
+    """``needs`` is a module from an extra."""
 
     command: str
     call: Callable[[], object] | None
-    sized: bool = True
+    sizes: tuple[str, ...] = ("small", "usual", "large")
     needs: str = "cloudsieve"
-
-
-def _own(module: str) -> Any:
-    return import_module(f"cloudsieve.{module}")
 
 
 TASKS = {
@@ -46,20 +43,20 @@ TASKS = {
     "batch": Task("batch frames --out out --workers 1", lambda: cs.batch("frames", OUT, workers=1)),
     "plan": Task("plan screened --out out", lambda: cs.plan("screened", OUT)),
     "eval": Task("eval frames --split all", lambda: cs.evaluate("frames", split="all")),
-    "train": Task(f"train frames --out out/a.onnx --steps {_STEPS}", lambda: cs.train("frames", "out/a.onnx", _own("learning.recipe").Recipe(steps=_STEPS)), needs="torch"),
+    "train": Task(f"train frames --out out/a.onnx --steps {_STEPS}", lambda: cs.train("frames", "out/a.onnx", cs.Recipe(steps=_STEPS)), needs="torch"),
     "model compile": Task("model compile net.onnx frames --out out", lambda: cs.compile_model(Path("net.onnx"), [Path("frames")], Path(OUT))),
     "anomaly eval": Task("anomaly eval frames --split all", lambda: cs.evaluate_detector("frames", split="all")),
     "anomaly train": Task(f"anomaly train frames --out out/a.onnx --steps {_STEPS}", lambda: cs.train_detector("frames", "out/a.onnx", steps=_STEPS), needs="torch"),
     "autoencoder encode": Task("autoencoder encode scene.tif --model cae.onnx --out out/a.cae", lambda: cs.autoencode("scene.tif", "out/a.cae", model="cae.onnx"), needs="pytorch_msssim"),
     "autoencoder decode": Task("autoencoder decode scene.cae --model cae.onnx --out out/a.tif", lambda: cs.autodecode("scene.cae", "out/a.tif", model="cae.onnx"), needs="pytorch_msssim"),
-    "vectors": Task("vectors --scene scene.tif --out out", lambda: cs.write_vectors(Path(OUT), scene=Path("scene.tif"))),
+    "vectors": Task("vectors --scene scene.tif --out out", lambda: cs.write_vectors(Path(OUT), scene=Path("scene.tif")), sizes=("small", "usual")),
     "export firmware": Task("export firmware --scene scene.tif --out out", lambda: cs.export_firmware(OUT, scene="scene.tif")),
-    "export rtl": Task("export rtl --out out", lambda: cs.export_rtl(Path(OUT)), sized=False),
-    "demo": Task("demo --out out --engine golden", lambda: cs.demo(OUT, engine="golden"), sized=False),
-    "check": Task("check --out out", lambda: cs.check(OUT), sized=False, needs="pytest"),
-    "init": Task("init out/mission.toml", lambda: cs.write_mission_template("out/mission.toml"), sized=False),
-    "doctor": Task("doctor", lambda: cs.doctor(), sized=False),
-    "--help": Task("--help", None, sized=False),
+    "export rtl": Task("export rtl --out out", lambda: cs.export_rtl(Path(OUT)), sizes=_ONCE),
+    "demo": Task("demo --out out --engine golden", lambda: cs.demo(OUT, engine="golden"), sizes=_ONCE),
+    "check": Task("check --out out", lambda: cs.check(OUT), sizes=_ONCE, needs="pytest"),
+    "init": Task("init out/mission.toml", lambda: cs.write_mission_template("out/mission.toml"), sizes=_ONCE),
+    "doctor": Task("doctor", lambda: cs.doctor(), sizes=_ONCE),
+    "--help": Task("--help", None, sizes=_ONCE),
 }  # fmt: skip
 
 
@@ -84,8 +81,7 @@ if __name__ == "__main__":
     if warm_up and task.call:
         _time_call(task.call, *warm_up)
     else:
-        from cloudsieve.cli import main
-
         atexit.register(_report_peak)
         sys.argv = ["cloudsieve", *task.command.split()]
-        main()
+        (script,) = entry_points(group="console_scripts", name="cloudsieve")
+        script.load()()

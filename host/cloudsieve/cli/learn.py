@@ -44,6 +44,9 @@ def train(
     batch: Annotated[int, typer.Option(help="Crops of 32x32 cells in a step.")] = 16,
     folds: Annotated[int, typer.Option(help="Of the cross-validation that sets thresholds.")] = 4,
     seed: Seed = 0,
+    stuck_pixels: Annotated[
+        bool, typer.Option("--stuck-pixels", help="Train a fallback, on simulated sensor faults.")
+    ] = False,
     group: Groups = None,
     work: Annotated[
         Path | None, typer.Option(help="Keep checkpoints here, not in the cache.", metavar="DIR")
@@ -56,7 +59,9 @@ def train(
     from cloudsieve.learning.thresholds import WRONG_DROPS
     from cloudsieve.learning.train import train
 
-    recipe = Recipe(network, band_names(use_bands), steps, folds, seed, batch)
+    recipe = Recipe(
+        network, band_names(use_bands), steps, folds, seed, batch, stuck_pixels=stuck_pixels
+    )
     with shared.shown_progress() as progress:
         result = train(
             data, out, recipe, reading=reading, groups=group or (), work=work, progress=progress

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from cloudsieve.anomalies.findings import Finding, finding_of
+from cloudsieve.ground.findings import Finding, finding_of
 from cloudsieve.ground.reach import missing_resolutions
 from cloudsieve.ground.rhb import RhbFile, no_data_places, open_rhb
 from cloudsieve.scenes.capture import describe

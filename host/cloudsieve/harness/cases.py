@@ -11,7 +11,7 @@ import numpy as np
 from cloudsieve.harness.every_layer import every_layer_model
 from cloudsieve.harness.evidence import Case
 from cloudsieve.mission import Mission
-from cloudsieve.models import mission_detector
+from cloudsieve.models import mission_model
 from cloudsieve.scenes import generate_scene
 from cloudsieve_golden import gains, grids
 from cloudsieve_golden.capture import Band, Capture
@@ -78,8 +78,9 @@ def _checkerboard(wavelet: Wavelet) -> Case:
 def _strange(anomaly_run: int, wavelet: Wavelet) -> Case:
     """Patches are like nothing on Earth, so this is anomalous until the run is too long."""
     case = _patches(_coding(wavelet, 90, 50, fill=0), anomaly_run=anomaly_run)
-    detector = mission_detector(Mission().override(wavelet=wavelet, levels=MIN_LEVELS))
-    return replace(case, model=replace(case.model, detector=detector))
+    shipped = mission_model(Mission().override(wavelet=wavelet, levels=MIN_LEVELS, anomaly=True))
+    model = replace(case.model, detector=shipped.detector, fallback=shipped.fallback)
+    return replace(case, model=model)
 
 
 CASES: dict[str, Callable[[Wavelet], Case]] = {

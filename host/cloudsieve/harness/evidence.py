@@ -23,7 +23,8 @@ from cloudsieve_golden.coding import Frame
 from cloudsieve_golden.model import Model, load_detector, load_model
 from cloudsieve_golden.records import Place
 
-INDEX, PIXELS, MODEL, DETECTOR = "fault.json", "pixels.npy", "model.onnx", "detector.onnx"
+INDEX, PIXELS = "fault.json", "pixels.npy"
+MODEL, DETECTOR, FALLBACK = "model.onnx", "detector.onnx", "fallback.onnx"
 PICTURE, WAVEFORM, TRAFFIC = "difference.png", "waveform.vcd", "{}-traffic.txt"
 
 
@@ -60,6 +61,7 @@ class _Index(BaseModel):
     model_digest: bytes
     widest_strip: int
     run_limit: int | None = None  # of the detector, if there was one
+    fallback_digest: bytes | None = None
 
 
 def traffic_of(link: Link) -> str:
@@ -73,7 +75,14 @@ def save(
     from cloudsieve_firmware.compiler.writer import declare, write_detector, write_network
 
     # The index goes first and comes back last, so that two faults' files are never mixed.
-    for name in (INDEX, DETECTOR, PICTURE, WAVEFORM, *map(TRAFFIC.format, ("arm", "fpga"))):
+    for name in (
+        INDEX,
+        DETECTOR,
+        FALLBACK,
+        PICTURE,
+        WAVEFORM,
+        *map(TRAFFIC.format, ("arm", "fpga")),
+    ):
         (folder / name).unlink(missing_ok=True)
     coding, model = case.capture.coding, case.model
     with replacing(folder / PIXELS) as draft:
@@ -89,7 +98,10 @@ def save(
         fault=fault, capture=case.capture, model_digest=model.digest, widest_strip=case.widest_strip
     )
     files = {TRAFFIC.format(name): text.encode() for name, text in traffic.items()}
-    files[MODEL] = declare(write_network(model.network), model.declaration).SerializeToString()
+    for name, each in ((MODEL, model), (FALLBACK, model.fallback)):
+        if each:
+            files[name] = declare(write_network(each.network), each.declaration).SerializeToString()
+    index.fallback_digest = model.fallback.digest if model.fallback else None
     if model.detector:
         index.run_limit = model.detector.run_limit
         files[DETECTOR] = write_detector(model.detector).SerializeToString()
@@ -104,6 +116,9 @@ def load(folder: Path) -> tuple[Case, Fault]:
         index = _Index.model_validate_json((folder / INDEX).read_bytes())
         detector = load_detector(folder / DETECTOR, index.run_limit) if index.run_limit else None
         model = replace(load_model(folder / MODEL), digest=index.model_digest, detector=detector)
+        if index.fallback_digest:
+            fallback = replace(load_model(folder / FALLBACK), digest=index.fallback_digest)
+            model = replace(model, fallback=fallback)
         pixels, coding = np.load(folder / PIXELS, mmap_mode="r"), index.capture.coding
         if pixels.shape != (coding.bands, coding.height, coding.width):
             raise ValueError(f"{PIXELS} is of another scene")

@@ -7,8 +7,8 @@ from functools import partial
 from typing import get_args
 
 from cloudsieve.errors import BadInput
-from cloudsieve.fpga.upsets import fpga_upsets
 from cloudsieve.harness import arm_upsets
+from cloudsieve.harness.fpga_upsets import fpga_upsets
 from cloudsieve.harness.outcomes import Outcome, Upset
 from cloudsieve.progress import Progress, silent
 

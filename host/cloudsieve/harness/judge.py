@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cloudsieve.arm import Arm, ArmRun
+from cloudsieve.checks import Check, compare_fields, compare_grids, compare_records
 from cloudsieve.errors import CloudsieveError, LinkError, Mismatch
 from cloudsieve.fpga import Encoded, Fpga
 from cloudsieve.fpga.board import BoardCore
@@ -18,11 +19,11 @@ from cloudsieve.harness import evidence, locate
 from cloudsieve.harness.evidence import Case, Fault
 from cloudsieve.harness.locate import Difference
 from cloudsieve.link import Link
-from cloudsieve.pipeline.checks import Check, compare_fields, compare_grids, compare_records
-from cloudsieve.pipeline.golden import PASS_1, PASS_2, SCREENING, coded_strips
-from cloudsieve.progress import Progress, silent
+from cloudsieve.parallel import coded_strips
+from cloudsieve.progress import PASS_1, PASS_2, SCREENING, Progress, silent
 from cloudsieve_golden import registers, screening
 from cloudsieve_golden.features import features
+from cloudsieve_golden.model import Model
 from cloudsieve_golden.records import file_order
 from cloudsieve_golden.registers import Settings
 from cloudsieve_golden.survey import Survey, survey
@@ -36,6 +37,7 @@ class Judge:
 
     def __init__(self, case: Case, progress: Progress = silent) -> None:
         self.case, self._progress = case, progress
+        self._in_use = case.model.after_run(case.capture.anomaly_run)
         self.checks: list[Check] = []
         self.links: dict[str, Link] = {}
         self.fault: Fault | None = None
@@ -103,7 +105,9 @@ class Judge:
         def behind_the_mask() -> Difference | None:
             in_mask = locate.in_grids(expected.classes, actual.classes)
             return (
-                self._in_network(arm, surveyed, in_mask) if expected.verdict.screened else in_mask
+                self._in_network(arm, self._in_use, surveyed, in_mask)
+                if expected.verdict.screened
+                else in_mask
             )
 
         self._note(
@@ -120,12 +124,15 @@ class Judge:
     def probe(self, arm: Arm, surveyed: Survey) -> None:
         """Compare the network's whole output, of which the mask shows only a little."""
         self._use_arm(arm)
-        planes = self._planes(surveyed)
+        planes = self._planes(surveyed, self.case.model)
         expected = self.case.model.network.run(planes)
         actual = arm.probe(planes, widest_strip=self.case.widest_strip)
         check = compare_grids("ARM", "network", expected, actual, channel=0)
         self._note(
-            check, partial(self._in_network, arm, surveyed, locate.in_grids(expected, actual))
+            check,
+            partial(
+                self._in_network, arm, self.case.model, surveyed, locate.in_grids(expected, actual)
+            ),
         )
 
     def encode(self, fpga: Fpga, settings: Settings, blank_cells: NDArray[np.bool_]) -> Encoded:
@@ -139,14 +146,17 @@ class Judge:
         self._note(check, partial(locate.in_packets, coding, golden, encoded.records))
         return encoded
 
-    def _planes(self, surveyed: Survey) -> NDArray[np.int8]:
-        return features(self.case.capture, surveyed, self.case.model.declaration.inputs)
+    def _planes(self, surveyed: Survey, model: Model) -> NDArray[np.int8]:
+        return features(self.case.capture, surveyed, model.declaration.inputs)
 
-    def _in_network(self, arm: Arm, surveyed: Survey, seen: Difference | None) -> Difference | None:
+    def _in_network(
+        self, arm: Arm, model: Model, surveyed: Survey, seen: Difference | None
+    ) -> Difference | None:
         """The layer behind the difference that was ``seen``, or else that difference."""
-        model, planes = self.case.model, self._planes(surveyed)
+        planes = self._planes(surveyed, model)
         try:
             found = locate.in_network(arm, model, planes, self.case.widest_strip)
+            arm.load(self.case.model)
         except CloudsieveError:  # A wrong firmware may also fail to run the parts of a network.
             return seen
         return found or (seen and seen._replace(text="every layer is right when probed"))

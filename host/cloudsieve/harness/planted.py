@@ -11,9 +11,9 @@ from typing import NamedTuple, NoReturn
 import numpy as np
 
 from cloudsieve.arm import firmware_image
+from cloudsieve.arm.connect import built_image
 from cloudsieve.benches import planted as rtl
 from cloudsieve.errors import BadInput, LinkError, Mismatch, ToolError
-from cloudsieve.files import cache_dir
 from cloudsieve.harness.arm_upsets import arm_upsets
 from cloudsieve.harness.cases import CASES
 from cloudsieve.harness.flatsat import Flatsat
@@ -21,7 +21,7 @@ from cloudsieve.harness.outcomes import Outcome
 from cloudsieve.harness.uploads import check_spoiled_uploads
 from cloudsieve.harness.wire import WiredBoard
 from cloudsieve.progress import Progress, silent
-from cloudsieve_firmware.build import KERNELS, build_image, source_files
+from cloudsieve_firmware.build import KERNELS, image_commands, source_files
 
 _UPSETS = 12
 
@@ -71,6 +71,7 @@ FIRMWARE_EDITS = (
     Edit("scene: an anomaly is blanked", "core/scene.c", "may_blank && !is_spared", "may_blank && !verdict->reason"),
     Edit("anomaly: no-data cells are scored", "core/anomaly.c", "!valid || valid[cell]", "!valid || valid"),
     Edit("anomaly: a run is cut short", "core/anomaly.c", "run > detector", "run >= detector"),
+    Edit("blob: the fallback is a scene late", "core/blob.c", "run < blob_detector", "run <= blob_detector"),
     Edit("support: the CRC skips an odd byte", "core/support.c", "    if (size)\n", "    if (0)\n"),
     Edit("blob: the CRC is not checked", "core/blob.c", "sizeof blob->crc) != blob->crc)", "sizeof blob->crc) == 1)"),
     Edit("store: a repair is not counted", "core/store.c", "repaired |= had_model || has_model", "(void)had_model"),
@@ -110,7 +111,7 @@ def planted_image(edit: Edit) -> Path:
     if files[edit.file].count(edit.right.encode()) != 1:
         raise ToolError(f"{edit.file} has changed, so '{edit.name}' cannot be planted")
     files[edit.file] = files[edit.file].replace(edit.right.encode(), edit.wrong.encode())
-    return build_image(cache_dir(), kernels=edit.kernels, files=files)
+    return built_image(files, image_commands(files, edit.kernels))
 
 
 def catch(edit: Edit) -> str | None:

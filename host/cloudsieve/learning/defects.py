@@ -13,6 +13,7 @@ from cloudsieve.scenes import Scene
 
 REAL_DUST = "real dust"
 PAPER_SHARE = 0.05
+_STUCK_SHARES, _IN_EVERY_BAND = (0.01, 0.1), 0.7
 DUST_OPACITY = 0.3, 0.7
 # The veil's reflectance in the red, and each other band's as a share of that: tan to ochre.
 _DUST_RED = 0.25, 0.5
@@ -70,6 +71,15 @@ def in_some_bands(
     for band in rng.permutation(visible)[: rng.integers(visible) + 1]:
         pixels[band] = spoil(scene, rng, rng.uniform(*shares)).pixels[:, :, :][band]
     return replace(scene, pixels=pixels)
+
+
+def with_any_stuck_pixels(scene: Scene, rng: np.random.Generator) -> Scene:
+    """Dead or hot, few or many, in every band or in some."""
+    spoil = (with_dead_pixels, with_hot_pixels)[rng.integers(2)]
+    share = float(np.exp(rng.uniform(*np.log(_STUCK_SHARES))))
+    if rng.random() < _IN_EVERY_BAND:
+        return spoil(scene, rng, share)
+    return in_some_bands(spoil, (share, share), scene, rng)
 
 
 DEFECTS: dict[str, Spoiler] = {

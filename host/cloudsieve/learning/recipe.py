@@ -15,7 +15,10 @@ _DARKEST = 1 / 64  # The 5/3 wavelet rings down to zero beside bright cloud.
 
 @dataclass(frozen=True)
 class Recipe:
-    """``bands`` are those that the model reads, by role or name; put the bluest first."""
+    """``bands`` are those that the model reads, by role or name; put the bluest first.
+
+    ``stuck_pixels`` trains on scenes with simulated dead and hot pixels, for a fallback model.
+    """
 
     network: str = SLIM
     bands: tuple[str, ...] = ("blue", "green", "red")
@@ -24,6 +27,7 @@ class Recipe:
     seed: int = 0
     batch: int = 16
     rate: float = 0.01
+    stuck_pixels: bool = False
 
     def __post_init__(self) -> None:
         if self.network not in NETWORKS:

@@ -1,8 +1,9 @@
 """The runner that studies share: independent jobs on Dask, with finished ones kept on disk."""
 
 import json
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +23,12 @@ class Job:
     """``key`` names the result, and must change when that would. ``work`` must pickle."""
 
     key: str
-    work: Callable[["Workplace"], Result]
+    work: Callable[[], Result]
+
+    @classmethod
+    def resumable(cls, key: str, work: Callable[..., Result], *arguments: object) -> "Job":
+        """``work`` gets a `Workplace` after its own arguments."""
+        return cls(key, partial(_in_workplace, key, partial(work, *arguments)))
 
 
 @dataclass
@@ -44,11 +50,11 @@ class Workplace:
             get_worker().log_event(_TOPIC, (self.key, done))
 
 
-def _run(job: Job) -> Result:
-    workplace = Workplace(job.key)
+def _in_workplace(key: str, work: Callable[[Workplace], Result]) -> Result:
+    workplace = Workplace(key)
     workplace.checkpoint.parent.mkdir(exist_ok=True)
     with FileLock(workplace.checkpoint.with_suffix(".lock")):
-        result = job.work(workplace)
+        result = work(workplace)
         workplace.checkpoint.unlink(missing_ok=True)
     return result
 
@@ -84,26 +90,21 @@ def run_jobs(
             # A job has its scoring still to do when its training ends.
             client.subscribe_topic(_TOPIC, lambda event: advance(event[1][0], 0.9 * event[1][1]))
             futures = {
-                client.submit(_run, job, pure=False, priority=-order): job
+                client.submit(job.work, pure=False, priority=-order): job
                 for order, job in enumerate(waiting)
             }
             for future in as_completed(futures):
                 if error := future.exception():
                     failure = failure or error
                 else:
-                    _write(paths[futures[future].key], json.dumps(future.result()))
+                    write(paths[futures[future].key], json.dumps(future.result()))
                 advance(futures[future].key, 1)
         if failure:
             raise failure
     return [_read(paths[job.key]) for job in jobs]
 
 
-def write_outputs(out: Path, files: Mapping[str, str | bytes]) -> None:
-    for name, content in files.items():
-        _write(out / name, content)
-
-
-def _write(path: Path, content: str | bytes) -> None:
+def write(path: Path, content: str | bytes) -> None:
     with replacing(path) as draft:
         draft.write_bytes(content.encode() if isinstance(content, str) else content)
 

@@ -63,7 +63,7 @@ def train(
     out.parent.mkdir(parents=True, exist_ok=True)
     inputs = recipe.inputs(coding.levels)
     declaration = Declaration(inputs, coding.wavelet, coding.levels, name=out.stem)
-    scenes = prepare(entries, reading, inputs, progress=progress)
+    scenes = prepare(entries, reading, inputs, stuck_pixels=recipe.stuck_pixels, progress=progress)
 
     folder = (work or cache_dir() / "training") / fingerprint(entries, recipe, reading, inputs)
     folder.parent.mkdir(parents=True, exist_ok=True)

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cloudsieve.errors import BadInput
+from cloudsieve.learning.defects import with_any_stuck_pixels
 from cloudsieve.learning.entries import Entry, Labels, Reading
 from cloudsieve.learning.samples import Sample, sample_of, sub_samples
 from cloudsieve.progress import Progress, silent
@@ -46,9 +47,13 @@ def prepare(
     inputs: Inputs,
     *,
     turns: int = len(_TURNS),
+    stuck_pixels: bool = False,
     progress: Progress = silent,
 ) -> list[Prepared]:
-    """Survey each entry, its sub-scenes and its turned copies. Empty images are left out."""
+    """Survey each entry, its sub-scenes and its turned copies. Empty images are left out.
+
+    With ``stuck_pixels`` all have them, each in its own way, except for two of the copies.
+    """
     prepared, images = [], Counter(entry.scene_id for entry in entries)
     for done, entry in enumerate(entries):
         progress("survey", done / len(entries))
@@ -59,6 +64,10 @@ def prepare(
         _require_bands(entry, scene, whole, inputs)
         wanted = -(-_CELLS_PER_SCENE // (whole.cloud.size * images[entry.scene_id]))
         others = _turned(scene, labels, _TURNS[1 : min(turns, wanted)], whole.capture.coding.levels)
+        if stuck_pixels:
+            rng = np.random.default_rng(done)
+            others, scene = _mostly_stuck(others, rng), with_any_stuck_pixels(scene, rng)
+            whole = sample_of(scene, labels, reading.mission)
         views = [view_of(whole, inputs)]
         views += [view_of(sample_of(*turned, reading.mission), inputs) for turned in others]
         parts = list(sub_samples(scene, labels, reading.mission))
@@ -109,6 +118,13 @@ def _turned(
         top, left = (rng.integers(min(1 << levels, side)) for side in turned.shape)
         copy = replace(scene, pixels=pixels[:, top:, left:]), turned[top:, left:]
         yield bordered(*copy, _WIDEST_BORDER << levels, rng) if turn in _BORDERED else copy
+
+
+def _mostly_stuck(
+    copies: Iterator[tuple[Scene, Labels]], rng: np.random.Generator
+) -> Iterator[tuple[Scene, Labels]]:
+    for index, (scene, labels) in enumerate(copies):
+        yield with_any_stuck_pixels(scene, rng) if index % 4 else scene, labels
 
 
 def bordered(

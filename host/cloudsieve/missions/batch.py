@@ -10,16 +10,16 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from cloudsieve.anomalies.findings import Finding, health_warning
 from cloudsieve.cluster import open_cluster
 from cloudsieve.errors import BadInput, CloudsieveError
 from cloudsieve.files import replacing
+from cloudsieve.ground.findings import Finding, health_warning
 from cloudsieve.ground.rhb import open_rhb
 from cloudsieve.learning.datasets import fingerprint
 from cloudsieve.learning.entries import Entry, Label, Reading
+from cloudsieve.learning.finding import RESULTS, find_scenes
 from cloudsieve.mission import Mission
-from cloudsieve.missions.finding import find_scenes
-from cloudsieve.missions.ledger import LEDGER, RESULTS, Ledger, make_ledger
+from cloudsieve.missions.ledger import LEDGER, Ledger, make_ledger
 from cloudsieve.missions.queue import capture_order
 from cloudsieve.models import models_digest
 from cloudsieve.pipeline.run import OUTPUTS, RHB, SUMMARY, Engine, run
@@ -37,6 +37,7 @@ class Outcome(Finding):
     cloud_fraction: float | None = None
     not_screened: str | None = None
     rhb_bytes: int | None = None
+    anomaly_run_before: int = 0
     reused: bool = False
     error: str | None = None
     exit_status: int = 0
@@ -128,8 +129,8 @@ def _on_cluster(jobs: list[_Job], scheduler: str | None, workers: int | None) ->
 
 
 def _miscounted(jobs: list[_Job], done: dict[str, Outcome]) -> Iterator[_Job]:
-    """The strange scenes that were not told of the run before them, in order of capture."""
-    if not any(outcome.anomaly_run for outcome in done.values()):
+    """The scenes that would have fared otherwise, had they known of the run before them."""
+    if not any(outcome.anomaly_run or outcome.anomaly_run_before for outcome in done.values()):
         return
 
     def order(job: _Job) -> tuple[float, str]:
@@ -138,11 +139,11 @@ def _miscounted(jobs: list[_Job], done: dict[str, Outcome]) -> Iterator[_Job]:
 
     before = 0
     for job in sorted((job for job in jobs if done[job.entry.name].anomaly), key=order):
-        counted = done[job.entry.name].anomaly_run
-        run = min(before + 1, LONGEST_RUN) if counted else 0
-        if counted != run:
+        outcome, limit = done[job.entry.name], job.reading.mission.screening.anomalies_in_a_row
+        told = outcome.anomaly_run_before
+        if told != before and (outcome.anomaly_run or max(told, before) >= limit):
             yield replace(job, anomaly_run=before)
-        before = run
+        before = min(before + 1, LONGEST_RUN) if outcome.anomaly_run else 0
 
 
 def batch(

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from cloudsieve.anomalies.findings import Finding
+from cloudsieve.ground.findings import Finding
 
 STRATEGY_TITLES = {
     "cloudsieve": "cloudsieve's plan",

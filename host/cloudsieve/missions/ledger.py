@@ -12,10 +12,11 @@ from cloudsieve.errors import BadInput
 from cloudsieve.files import replacing
 from cloudsieve.ground.masks import Mask, pixel_mask
 from cloudsieve.ground.rhb import RhbFile
+from cloudsieve.parallel import coded_strips
 from cloudsieve.scenes.scene import Scene
 from cloudsieve_golden.records import Kind, file_order
 
-LEDGER, RESULTS = "ledger.npz", "batch.json"
+LEDGER = "ledger.npz"
 VERSION = 1
 # About two thirds of the Earth is under cloud, which is the best guess where there is no mask.
 CLEAR_SHARE_UNSCREENED = 0.34
@@ -73,8 +74,6 @@ def make_ledger(
         kinds: tuple[int, ...] = Kind.NO_DATA, Kind.PACKET
         plain = [(k, at, extent.size) for k in kinds for at, extent in file.extents[k].items()]
     else:
-        from cloudsieve.pipeline.golden import coded_strips  # `plan` needs no coder.
-
         strips = coded_strips(coding, scene.pixels, None)
         plain = [(*file_order(record), len(record)) for strip in strips for record in strip]
     expected, by_label, unblanked = counts

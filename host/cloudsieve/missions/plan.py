@@ -6,15 +6,15 @@ from dataclasses import asdict
 from functools import cache
 from pathlib import Path
 
-from cloudsieve.anomalies.findings import finding_of, health_warning
 from cloudsieve.files import replacing
 from cloudsieve.ground.downlink import cut, file_id, link_bytes, write_packets
+from cloudsieve.ground.findings import finding_of, health_warning
 from cloudsieve.mission import Mission
 from cloudsieve.missions import strategies
 from cloudsieve.missions.figures import PassFigures, Plan, SceneFigures
 from cloudsieve.missions.queue import Queued, load_queue
+from cloudsieve.missions.report import mission_report
 from cloudsieve.progress import Progress, silent
-from cloudsieve.reports.mission import mission_report
 
 
 def plan(

@@ -12,7 +12,8 @@ from cloudsieve.errors import BadInput
 from cloudsieve.ground.reach import missing_resolutions
 from cloudsieve.ground.requests import Range, merged
 from cloudsieve.ground.rhb import Extent, Extents, open_rhb
-from cloudsieve.missions.ledger import LEDGER, RESULTS, Ledger
+from cloudsieve.learning.finding import RESULTS
+from cloudsieve.missions.ledger import LEDGER, Ledger
 from cloudsieve_golden.coding import Coding
 from cloudsieve_golden.header import Header
 from cloudsieve_golden.records import Kind

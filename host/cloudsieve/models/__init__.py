@@ -8,6 +8,7 @@ from pathlib import Path
 
 from cloudsieve.errors import BadInput
 from cloudsieve.mission import Mission
+from cloudsieve_golden.header import SCORE_BITS
 from cloudsieve_golden.model import (
     Declaration,
     Detector,
@@ -17,7 +18,7 @@ from cloudsieve_golden.model import (
     load_model,
 )
 
-NAMES, DETECTOR = ("mobunet-slim", "mobunet"), "autoencoder"
+NAMES, DETECTOR, NO_FALLBACK = ("mobunet-slim", "mobunet", "mobunet-stuck"), "autoencoder", "none"
 
 
 def find_model(
@@ -33,16 +34,17 @@ def find_model(
 
 
 def mission_model(mission: Mission) -> Model:
-    """The mission's cloud model, with its detector if that is on."""
-    options, coding = mission.screening, mission.coding
-    path = find_model(options.model, coding.wavelet, coding.levels)
-    with _blaming(path, "a model"):
-        model = load_model(path)
-    _require_made_for(mission, path, model.declaration)
+    """The mission's cloud model, with its detector and its fallback if anomalies are on."""
+    options = mission.screening
+    model = _cloud_model(mission, options.model)
     if not options.anomaly:
         return model
     with _blaming(options.detector, "this model's detector"):
-        return replace(model, detector=mission_detector(mission))
+        model = replace(model, detector=mission_detector(mission))
+    if options.fallback.lower() == NO_FALLBACK:
+        return model
+    with _blaming(options.fallback, "this model's fallback"):
+        return replace(model, fallback=_cloud_model(mission, options.fallback))
 
 
 def mission_detector(mission: Mission) -> Detector:
@@ -50,17 +52,29 @@ def mission_detector(mission: Mission) -> Detector:
     path = find_model(options.detector, coding.wavelet, coding.levels, (DETECTOR,))
     with _blaming(path, "a detector"):
         detector = load_detector(path, options.anomalies_in_a_row)
+    if options.anomaly_threshold is not None:
+        threshold = round(options.anomaly_threshold * (1 << SCORE_BITS))
+        detector = replace(detector, threshold=threshold)
     _require_made_for(mission, path, detector.declaration)
     return detector
 
 
 def models_digest(mission: Mission) -> bytes:
-    """Changes with the file of the cloud model, and of the detector if that is on."""
-    digest, options, coding = mission_model(mission).digest, mission.screening, mission.coding
-    if options.anomaly:
-        detector = find_model(options.detector, coding.wavelet, coding.levels, (DETECTOR,))
-        digest += hashlib.sha256(detector.read_bytes()).digest()
+    """Changes with the file of any network that flies."""
+    model, coding = mission_model(mission), mission.coding
+    digest = model.digest + (model.fallback.digest if model.fallback else b"")
+    if model.detector:
+        path = find_model(mission.screening.detector, coding.wavelet, coding.levels, (DETECTOR,))
+        digest += hashlib.sha256(path.read_bytes()).digest()
     return digest
+
+
+def _cloud_model(mission: Mission, name: str) -> Model:
+    path = find_model(name, mission.coding.wavelet, mission.coding.levels)
+    with _blaming(path, "a model"):
+        model = load_model(path)
+    _require_made_for(mission, path, model.declaration)
+    return model
 
 
 @contextmanager

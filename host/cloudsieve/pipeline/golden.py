@@ -2,27 +2,23 @@
 
 import shutil
 from collections import defaultdict
-from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass, field
-from functools import partial
 from tempfile import SpooledTemporaryFile
 from typing import IO, Any
 
-import numpy as np
 from numpy.typing import NDArray
 
+from cloudsieve.checks import Check
 from cloudsieve.files import cache_dir
-from cloudsieve.parallel import each_strip
-from cloudsieve.pipeline.checks import Check
-from cloudsieve.progress import Progress
-from cloudsieve_golden import encoder, screening, survey
+from cloudsieve.parallel import coded_strips
+from cloudsieve.progress import PASS_1, PASS_2, SCREENING, Progress
+from cloudsieve_golden import screening, survey
 from cloudsieve_golden.capture import Capture
-from cloudsieve_golden.coding import Coding, Frame
+from cloudsieve_golden.coding import Frame
 from cloudsieve_golden.model import Model
 from cloudsieve_golden.records import Place, file_order
 
-PASS_1, SCREENING, PASS_2 = "Pass 1: low-pass band and texture", "Screening", "Pass 2: coding"
 _QUEUE_BYTES_IN_MEMORY = 16 << 20
 
 
@@ -48,13 +44,6 @@ class _Watched:
     def __getitem__(self, key: tuple[slice, slice, slice]) -> NDArray[Any]:
         self.progress(PASS_1, key[2].start / self.width)
         return self.pixels[key]
-
-
-def coded_strips(
-    coding: Coding, pixels: Frame, blank_cells: NDArray[np.bool_] | None
-) -> Iterator[list[bytes]]:
-    """The records of pass 2, a strip at a time."""
-    return each_strip(coding, partial(encoder.encode_strip, coding, pixels, blank_cells))
 
 
 def fly(

@@ -8,9 +8,9 @@ from cloudsieve.fpga import open_fpga
 from cloudsieve.harness.evidence import Case
 from cloudsieve.harness.judge import Judge
 from cloudsieve.mission import Payload
-from cloudsieve.pipeline.golden import PASS_1, PASS_2, SCREENING, Flight
+from cloudsieve.pipeline.golden import Flight
 from cloudsieve.pipeline.timeline import timeline
-from cloudsieve.progress import Progress
+from cloudsieve.progress import PASS_1, PASS_2, SCREENING, Progress
 from cloudsieve_golden.capture import Capture
 from cloudsieve_golden.coding import Frame
 from cloudsieve_golden.model import Model

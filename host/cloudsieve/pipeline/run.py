@@ -8,21 +8,21 @@ from functools import partial
 from pathlib import Path
 from typing import Literal
 
-from cloudsieve.anomalies.findings import Finding, finding_of, health_warning, real_score
 from cloudsieve.errors import BadInput, Mismatch
 from cloudsieve.files import refuse_overwrite, replacing
+from cloudsieve.ground.findings import Finding, finding_of, health_warning, real_score
 from cloudsieve.ground.masks import Mask
 from cloudsieve.ground.rhb import RhbFile
 from cloudsieve.mission import Mission
 from cloudsieve.models import mission_model
 from cloudsieve.pipeline import golden
+from cloudsieve.pipeline.report import scene_report
 from cloudsieve.pipeline.round_trip import RoundTrip, round_trip
 from cloudsieve.pipeline.summary import Summary
 from cloudsieve.progress import Progress, silent
-from cloudsieve.reports.scene import scene_report
 from cloudsieve.scenes import Scene, capture_of, read_scene
 from cloudsieve.scenes.calibration import HOW_TO_CALIBRATE
-from cloudsieve_golden.coding import Coding
+from cloudsieve_golden.capture import Capture
 from cloudsieve_golden.header import Reason
 from cloudsieve_golden.model import Model
 
@@ -100,7 +100,7 @@ def run(
         trip = round_trip(
             scene, capture.coding, flight.screening, file, step, drafts[MASK], progress
         )
-        summary = _summarise(scene, capture.coding, mission, model, engine, flight, trip, file.size)
+        summary = _summarise(scene, capture, mission, model, engine, flight, trip, file.size)
         progress("Report", 0)
         page = scene_report(scene, summary, flight.survey, trip, file, mission.link)
         drafts[REPORT].write_text(page, encoding="utf-8")
@@ -114,7 +114,7 @@ def run(
 
 def _summarise(
     scene: Scene,
-    coding: Coding,
+    capture: Capture,
     mission: Mission,
     model: Model,
     engine: Engine,
@@ -122,6 +122,8 @@ def _summarise(
     trip: RoundTrip,
     rhb_bytes: int,
 ) -> Summary:
+    coding, options = capture.coding, mission.screening
+    in_use = options.model if model.after_run(capture.anomaly_run) is model else options.fallback
     verdict, checks = flight.screening.verdict, flight.checks + trip.checks
     exact = not any(check.failure for check in checks)
     refused = scene.calibration and verdict.reason in _CALIBRATION_REFUSED
@@ -134,7 +136,7 @@ def _summarise(
         decision="keep" if verdict.keep else "drop",
         cloud_fraction=verdict.cloud_fraction,
         not_screened=None if verdict.screened else verdict.reason.explanation,
-        max_cloud=mission.screening.max_cloud,
+        max_cloud=options.max_cloud,
         blanked_fraction=int(trip.counts[Mask.BLANKED]) / max(pixels - no_data, 1),
         no_data_pixels=no_data,
         width=coding.width,
@@ -145,11 +147,12 @@ def _summarise(
         levels=coding.levels,
         step=mission.coding.step,
         colour_transform=coding.colour_transform,
-        model=Path(mission.screening.model).name,
+        model=Path(in_use).name,
         raw_bytes=coding.raw_bytes,
         rhb_bytes=rhb_bytes,
         rms_error=trip.rms_error,
         anomaly_threshold=real_score(model.detector.threshold) if model.detector else None,
+        anomaly_run_before=capture.anomaly_run,
         health_warning=health_warning([Finding(**finding_of(verdict))]),
         notes=[*scene.notes, *advice],
         checks=checks,

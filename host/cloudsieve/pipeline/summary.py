@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from cloudsieve.anomalies.findings import ANOMALOUS, Finding
-from cloudsieve.pipeline.checks import Check
+from cloudsieve.checks import Check
+from cloudsieve.ground.findings import ANOMALOUS, Finding
 from cloudsieve.pipeline.timeline import Timeline
 
 
@@ -37,6 +37,7 @@ class Summary(Finding):
     rhb_bytes: int
     rms_error: float | None
     anomaly_threshold: float | None
+    anomaly_run_before: int
     health_warning: str | None
     notes: list[str]
     checks: list[Check]

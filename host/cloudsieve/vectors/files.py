@@ -12,11 +12,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from cloudsieve.checks import first_difference
 from cloudsieve.errors import BadInput, Mismatch
 from cloudsieve.files import replacing
 from cloudsieve.mission import Mission
 from cloudsieve.models import mission_model
-from cloudsieve.pipeline.checks import first_difference
 from cloudsieve.progress import Progress, silent
 from cloudsieve.scenes import capture_of, generate_scene, read_scene
 from cloudsieve.vectors import stages

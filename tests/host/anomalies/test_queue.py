@@ -33,7 +33,9 @@ def screened(folder, scenes, mission=WATCHING):
 
 def test_an_anomalous_scene_is_kept_whole_and_says_why(tmp_path):
     scene = scene_at(0, 0.95, with_dead_pixels)
-    summary = run(scene, tmp_path, mission=WATCHING, engine="golden")
+    summary = run(
+        scene, tmp_path, mission=WATCHING.override(model="mobunet-stuck"), engine="golden"
+    )
     assert (summary.decision, summary.anomaly, summary.blanked_fraction) == ("keep", "anomalous", 0)
     assert summary.cloud_fraction > summary.max_cloud
     decode(tmp_path / "scene.rhb", tmp_path / "picture.tif")
@@ -58,7 +60,10 @@ def test_a_fixed_defect_becomes_a_warning_and_cloud_is_dropped_again(tmp_path, s
     scenes = [scene_at(hour, 0.95, spoil if hour else None) for hour in range(8)]
     done, outcomes = screened(tmp_path, [*scenes, scene_at(8, 0.05, spoil)])
     assert [x.anomaly for x in outcomes] == ["ordinary", *["anomalous"] * 3, *["sensor fault"] * 5]
-    assert [x.decision for x in outcomes] == ["drop", *["keep"] * 3, *["drop"] * 4, "keep"]
+    *first, clear = (each.decision for each in outcomes)
+    assert first[:4] == ["drop", "keep", "keep", "keep"] and clear == "keep"
+    # Without texture, the fallback drops about two overcast scenes in three; see the model card.
+    assert first[4:].count("drop") >= 3 and min(x.cloud_fraction for x in outcomes[4:8]) > 0.5
     assert "8 scenes in a row" in done.health_warning
     again = batch(tmp_path / "in", tmp_path / "screened", mission=WATCHING, workers=1)
     assert again.scenes == [replace(each, reused=True) for each in done.scenes]
@@ -67,6 +72,14 @@ def test_a_fixed_defect_becomes_a_warning_and_cloud_is_dropped_again(tmp_path, s
     assert made.health_warning == done.health_warning
     assert made.health_warning in (tmp_path / "plan" / "report.html").read_text()
     assert [bool(each.spent_bytes["anomalous scenes"]) for each in made.passes] == [1, 0, 0]
+
+
+def test_the_first_ordinary_scene_after_a_run_ends_it(tmp_path):
+    scenes = [scene_at(hour, 0.3, with_hot_pixels if hour < 2 else None) for hour in range(4)]
+    screened(tmp_path, scenes, WATCHING.override(anomalies_in_a_row=1))
+    summaries = [tmp_path / "screened" / str(99 - hour) / "summary.json" for hour in range(4)]
+    models = [json.loads(each.read_text())["model"] for each in summaries]
+    assert models == ["mobunet-slim", "mobunet-stuck", "mobunet-stuck", "mobunet-slim"]
 
 
 def test_a_resumed_batch_counts_the_run_again_when_an_earlier_scene_changes(tmp_path):

@@ -3,9 +3,9 @@
 import pytest
 from elftools.elf.elffile import ELFFile
 
+from cloudsieve.arm.connect import built_image
 from cloudsieve.arm.emulator import Core
-from cloudsieve.files import cache_dir
-from cloudsieve_firmware.build import LINKER_SCRIPT, link_image
+from cloudsieve_firmware.build import LINKER_SCRIPT, link_commands
 
 DATA, STACK, RETURN = 0x8000, 0x9000, 3  # r0 points at zeros; every sequence ends in a branch.
 
@@ -62,7 +62,7 @@ def assembled():
         source += f".balign 256\n{state}\n{text}\nbx lr\n"
     script = b"SECTIONS { .text 0x1000 : { KEEP(*(.text)) } }"
     files = {"cases.S": f"{source}.balign 256\n".encode(), LINKER_SCRIPT: script}
-    with link_image(cache_dir(), files, ["cases.S"], []).open("rb") as stream:
+    with built_image(files, link_commands(["cases.S"], [])).open("rb") as stream:
         return ELFFile(stream).get_section_by_name(".text").data()
 
 

@@ -152,3 +152,13 @@ def test_an_interrupted_run_resumes_to_the_same_bytes(torch, dataset, tmp_path, 
 def test_a_bad_request_is_explained(torch, dataset, tmp_path, options, out, message):
     with pytest.raises(BadInput, match=message):
         train(dataset, tmp_path / out, Recipe(**options))
+
+
+def test_a_fallback_is_trained_on_stuck_pixels_and_on_some_sound_scenes(dataset):
+    entries, inputs = open_dataset(dataset, "train")[:1], Recipe().inputs(4)
+    (sound,), (stuck,) = (
+        prepare(entries, Reading(), inputs, stuck_pixels=x) for x in (False, True)
+    )
+    same = [np.array_equal(*pair) for pair in zip(sound.views, stuck.views, strict=True)]
+    assert same == [False, True, False, False, False, True, False, False]
+    assert stuck.whole.survey.texture.mean() > sound.whole.survey.texture.mean()

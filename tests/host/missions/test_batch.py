@@ -8,7 +8,7 @@ import pytest
 
 from cloudsieve import Mission, batch
 from cloudsieve.errors import BadInput
-from cloudsieve.missions.finding import find_scenes
+from cloudsieve.learning.finding import find_scenes
 from cloudsieve.scenes import write_scene
 from tests.host.making import COLOURS, cloudy, command, model_file, write
 

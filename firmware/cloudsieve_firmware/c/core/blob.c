@@ -110,7 +110,7 @@ static bool nodes_are_valid(const struct blob_header *blob)
     return true;
 }
 
-enum refusal blob_check(const struct blob_header *blob, size_t room)
+OUT_OF_LINE static enum refusal check_one(const struct blob_header *blob, size_t room)
 {
     if (room < sizeof *blob || blob->bytes < sizeof *blob || blob->bytes > room ||
         crc32_of(0, &blob->magic, blob->bytes - sizeof blob->crc) != blob->crc)
@@ -126,4 +126,21 @@ enum refusal blob_check(const struct blob_header *blob, size_t room)
         if (!plane_is_valid(blob, &blob_planes(blob)[plane]))
             return REFUSAL_BAD_MODEL;
     return nodes_are_valid(blob) ? REFUSAL_NONE : REFUSAL_BAD_MODEL;
+}
+
+enum refusal blob_check(const struct blob_header *blob, size_t room)
+{
+    enum refusal refusal = check_one(blob, room);
+    uint32_t at = refusal || !blob->rebuilt ? 0 : blob_detector(blob)->fallback;
+    if (at && (at % 4 || at > blob->bytes ||
+               check_one((const void *)((const uint8_t *)blob + at), blob->bytes - at)))
+        return REFUSAL_BAD_MODEL;
+    return refusal;
+}
+
+const struct blob_header *blob_after_run(const struct blob_header *blob, unsigned run)
+{
+    if (!blob || !blob->rebuilt || run < blob_detector(blob)->run_limit)
+        return blob;
+    return (const void *)((const uint8_t *)blob + blob_detector(blob)->fallback);
 }

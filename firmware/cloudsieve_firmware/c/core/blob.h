@@ -22,6 +22,9 @@ static inline const struct blob_detector *blob_detector(const struct blob_header
     return (const struct blob_detector *)((const uint8_t *)blob + blob->bytes) - 1;
 }
 
+/* The model that screens a scene after so many strange ones in a row. */
+const struct blob_header *blob_after_run(const struct blob_header *blob, unsigned run);
+
 static inline unsigned blocks_of(const struct blob_node *node)
 {
     return (node->channels + LANES - 1u) / LANES;
@@ -33,8 +36,9 @@ static inline unsigned tap_bytes(const struct blob_node *node, const struct blob
     return node->op == OP_DEPTHWISE ? LANES * 2 : blocks_of(source) * LANES * LANES;
 }
 
-/* Reads no more than `room` bytes. If it returns REFUSAL_NONE, nothing in the blob can lead the
- * firmware outside the blob or its own buffers; whether the model is any good is another matter. */
+/* Checks the fallback too. Reads no more than `room` bytes.
+ * If it returns REFUSAL_NONE, nothing in the blob can lead the firmware outside the blob or its own
+ * buffers; whether the model is any good is another matter. */
 enum refusal blob_check(const struct blob_header *blob, size_t room);
 
 #endif

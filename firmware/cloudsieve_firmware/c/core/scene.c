@@ -37,6 +37,11 @@ static struct walk walk;
 /* Any one flipped bit changes it. */
 static uint32_t checksum_of(const void *words, size_t size) { return sum_words(words, size / 4); }
 
+OUT_OF_LINE static const struct blob_header *model_in_use(void)
+{
+    return blob_after_run(store_model(), setup.anomaly_run);
+}
+
 static uint8_t *mask_memory(void)
 {
     return walk.blocks + strip_blocks(&walk) * setup.preview_bytes;
@@ -107,7 +112,7 @@ enum refusal scene_begin(const struct begin *begin, struct cell_format *format,
     setup.anomaly_run = begin->anomaly_run;
     if (!capture_is_valid(fields))
         return REFUSAL_BAD_SCENE;
-    setup.obstacle = inputs_match(&setup.calibration, store_model(), fields, &setup.format);
+    setup.obstacle = inputs_match(&setup.calibration, model_in_use(), fields, &setup.format);
     setup.format.mll_bytes = fields->depth <= SHORT_MLL_DEPTH ? 2 : 3;
     setup.format.valid_bytes = fields->has_fill * sizeof(uint16_t);
     setup.format.cell_bytes =
@@ -116,7 +121,7 @@ enum refusal scene_begin(const struct begin *begin, struct cell_format *format,
     setup.preview_bytes =
         setup.preview_step ? preview_block_bytes(fields->bands, fields->depth) : 0;
 
-    const struct blob_header *model = setup.obstacle ? NULL : store_model();
+    const struct blob_header *model = setup.obstacle ? NULL : model_in_use();
     struct walk_plan plan = {
         .client = &client,
         .model = model,
@@ -164,7 +169,7 @@ static void decide(void)
     verdict->reason = final_reason();
     verdict->cloud_pixels = verdict->reason ? 0 : state.mask.cloud_pixels.count;
     verdict->valid_pixels = state.valid_pixels.count;
-    const struct blob_header *model = store_model();
+    const struct blob_header *model = model_in_use();
     uint32_t cells = state.doubts.cells.count;
     bool is_spared =
         verdict->reason || (model->rebuilt && cells &&

@@ -15,9 +15,9 @@ from cloudsieve.learning.patches import Tiling, band_indexes, cut_patches, gains
 from cloudsieve.learning.runner import Result, Workplace
 from cloudsieve.learning.samples import sample_of
 from cloudsieve.learning.scoring import is_cloud, tally
-from cloudsieve.learning.studies.study import Data
 from cloudsieve.models import find_model, mission_model
 from cloudsieve.scenes import Scene
+from cloudsieve.studies.study import Data
 from cloudsieve_golden import cells
 from cloudsieve_golden.model import load_model
 
@@ -105,12 +105,7 @@ def train_and_score(
 
 
 def score_flight_model(
-    data: Data,
-    reading: Reading,
-    shown: Sequence[Entry],
-    side: int,
-    profiled_side: int,
-    _: Workplace,
+    data: Data, reading: Reading, shown: Sequence[Entry], side: int, profiled_side: int
 ) -> Result:
     """Also what a multiply-add costs the ARM, from the paper's MobU-Net in the emulator."""
     model = mission_model(reading.mission)

@@ -1,26 +1,33 @@
 """`cloudsieve study bit-depth`: what a camera's depth costs in accuracy, and saves in bytes."""
 
-import json
-from collections.abc import Collection, Iterator
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import product
 from pathlib import Path
+from typing import Unpack
 
 import numpy as np
 from numpy.typing import NDArray
 
 from cloudsieve.errors import BadInput
-from cloudsieve.extras import require
 from cloudsieve.learning.datasets import fingerprint
 from cloudsieve.learning.entries import Reading
 from cloudsieve.learning.metrics import measures
-from cloudsieve.learning.runner import Job, Result, run_jobs, write_outputs
-from cloudsieve.learning.studies import bit_depth_job as job
-from cloudsieve.learning.studies.bit_depth_job import BIOMES, DEPTHS, PAPER_TILING, Plan, biome_of
-from cloudsieve.learning.studies.study import QUICK_IMAGES, QUICK_STEPS, Data, check_size, png
+from cloudsieve.learning.runner import Job, Result
 from cloudsieve.learning.tables import table
-from cloudsieve.progress import Progress, silent
+from cloudsieve.progress import Progress
+from cloudsieve.studies import bit_depth_job as job
+from cloudsieve.studies.bit_depth_job import BIOMES, DEPTHS, PAPER_TILING, Plan, biome_of
+from cloudsieve.studies.study import (
+    QUICK_IMAGES,
+    QUICK_STEPS,
+    Data,
+    Keywords,
+    Options,
+    png,
+    publish,
+)
 
 ALL = "All"
 VARIANTS = tuple(product(DEPTHS, (True, False)))  # A depth, and whether it is min-max scaled.
@@ -85,15 +92,8 @@ def study_bit_depth(
     data: Path | str,
     out: Path | str,
     *,
-    reading: Reading | None = None,
-    groups: Collection[str] = (),
-    quick: bool = False,
     full: bool = False,
-    steps: int | None = None,
-    seed: int = 0,
-    scheduler: str | None = None,
-    workers: int | None = None,
-    progress: Progress = silent,
+    **keywords: Unpack[Keywords],
 ) -> BitDepthStudy:
     """Images of fewer than 16 bits are left out.
 
@@ -101,17 +101,15 @@ def study_bit_depth(
     narrow network learns all biomes, with three seeds. ``out`` gets ``tables.md``,
     ``results.json`` and ``depth.png``.
     """
-    check_size(quick=quick, full=full, steps=steps, seed=seed)
-    if not scheduler:
-        require("torch", extra="train")
-    out, reading = Path(out), reading or Reading()
-    given = Data.open(data, groups, quick=False)
-    scenes = _deep_scenes(given, reading, progress)
+    options = Options(**keywords).check("torch", "train", full=full)
+    reading, quick, seed = options.reading, options.quick, options.seed
+    given = replace(options, quick=False).scenes(data)
+    scenes = _deep_scenes(given, reading, options.progress)
     left_out = sum(given.counts) - sum(scenes.counts)
     if quick:
         scenes = Data.of(scenes.train[:QUICK_IMAGES], scenes.test[:QUICK_IMAGES])
     plan = _QUICK if quick else _FULL if full else _USUAL
-    plan = replace(plan, steps=steps or plan.steps)
+    plan = replace(plan, steps=options.steps or plan.steps)
     parts = list(_by_biome(scenes)) if full else [scenes]
     jobs = []
     for repeat, part, (depth, scaled) in product(
@@ -119,17 +117,13 @@ def study_bit_depth(
     ):
         variant = replace(plan, depth=depth, scaled=scaled, seed=seed + repeat)
         key = f"{_title(depth, scaled)}-{fingerprint((), part.stamp, reading, variant)}"
-        jobs.append(Job(key, partial(job.train_and_score, part, reading, variant)))
+        jobs.append(Job.resumable(key, job.train_and_score, part, reading, variant))
     key = f"sizes-{fingerprint((), scenes.stamp, reading)}"
     jobs.append(Job(key, partial(job.coded_sizes, scenes, reading)))
-    *runs, sizes = run_jobs(jobs, out, scheduler=scheduler, workers=workers, progress=progress)
+    *runs, sizes = options.run(jobs, out)
     study = BitDepthStudy(*scenes.counts, left_out, full, runs, sizes)
-    files: dict[str, str | bytes] = {
-        "tables.md": tables(study),
-        "results.json": json.dumps(asdict(study), indent=1),
-        "depth.png": _plot(study),
-    }
-    write_outputs(out, files)
+    files = {"depth.png": _plot(study)}
+    publish(out, study, tables(study), files)
     return study
 
 

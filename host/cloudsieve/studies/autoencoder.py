@@ -1,28 +1,27 @@
 """`cloudsieve study autoencoder`: a convolutional autoencoder as a coder and as a detector."""
 
 import base64
-import json
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
+from typing import Unpack
 
 import numpy as np
 
 from cloudsieve.anomalies.evaluate import DetectorScores, score_detector
 from cloudsieve.anomalies.frames import Unscreened
 from cloudsieve.autoencoding.codec import LATENT_VALUES, PATCH
-from cloudsieve.extras import require
 from cloudsieve.learning.datasets import fingerprint
 from cloudsieve.learning.defects import REAL_DUST
 from cloudsieve.learning.entries import Entry, Reading
-from cloudsieve.learning.runner import Job, Result, run_jobs, write_outputs
-from cloudsieve.learning.studies import autoencoder_job as job
-from cloudsieve.learning.studies.autoencoder_job import Plan
-from cloudsieve.learning.studies.study import QUICK_STEPS, Data, check_size, png
+from cloudsieve.learning.finding import find_scenes
+from cloudsieve.learning.runner import Job, Result
 from cloudsieve.learning.tables import table
-from cloudsieve.missions.finding import find_scenes
-from cloudsieve.progress import Progress, silent
+from cloudsieve.progress import Progress
+from cloudsieve.studies import autoencoder_job as job
+from cloudsieve.studies.autoencoder_job import Plan
+from cloudsieve.studies.study import QUICK_STEPS, Keywords, Options, png, publish
 
 PAPER_SSIM = 0.75
 PAPER_AUCS = {"dead pixels": 0.81, "hot pixels": 0.99, REAL_DUST: 0.76}
@@ -52,55 +51,39 @@ def study_autoencoder(
     data: Path | str,
     out: Path | str,
     *,
-    reading: Reading | None = None,
-    groups: Collection[str] = (),
     dust: Path | str | None = None,
-    quick: bool = False,
     full: bool = False,
-    steps: int | None = None,
-    seed: int = 0,
-    scheduler: str | None = None,
-    workers: int | None = None,
-    progress: Progress = silent,
+    **keywords: Unpack[Keywords],
 ) -> AutoencoderStudy:
     """The scenes need no labels. ``dust`` is a folder or a manifest of real dust storms.
 
     ``out`` gets ``tables.md``, ``results.json``, ``curves.png``, ``examples.png`` and the trained
     ``autoencoder.onnx``.
     """
-    check_size(quick=quick, full=full, steps=steps, seed=seed)
-    if not scheduler:
-        require("pytorch_msssim", extra="studies")
-    out, reading = Path(out), reading or Reading()
-    scenes = Data.open(data, groups, quick=quick, labelled=False)
+    options = Options(**keywords).check("pytorch_msssim", "studies", full=full)
+    reading, quick, seed = options.reading, options.quick, options.seed
+    scenes = options.scenes(data, labelled=False)
     dusty = find_scenes(Path(dust).absolute()) if dust else []
     plan = _QUICK if quick else _FULL if full else _USUAL
-    plan = replace(plan, steps=steps or plan.steps, seed=seed)
+    plan = replace(plan, steps=options.steps or plan.steps, seed=seed)
 
-    def finished(stage: str, key: str, work: partial[Result]) -> Result:
-        def shown(_: str, done: float) -> None:
-            progress(stage, done)
-
-        return run_jobs(
-            [Job(key, work)], out, scheduler=scheduler, workers=workers or 1, progress=shown
-        )[0]
+    def finished(stage: str, step: Job) -> Result:
+        # One job runs at a time, so one worker should have all the cores.
+        alone = replace(options, workers=1, progress=lambda _, done: options.progress(stage, done))
+        return alone.run([step], out)[0]
 
     stamp = fingerprint(scenes.train, reading, plan)
-    training = finished("Training", f"train-{stamp}", partial(job.train, scenes, reading, plan))
+    training = finished(
+        "Training", Job.resumable(f"train-{stamp}", job.train, scenes, reading, plan)
+    )
     model = base64.b64decode(training.pop("model"))
     scoring = partial(job.score, scenes, reading, model, dusty, seed)
-    scores = finished("Scoring", f"score-{fingerprint(dusty, scenes.stamp, stamp)}", scoring)
+    scores = finished("Scoring", Job(f"score-{fingerprint(dusty, scenes.stamp, stamp)}", scoring))
     examples = base64.b64decode(scores.pop("examples"))
-    on_board = _on_board(scenes.test, dusty, reading, seed, progress)
+    on_board = _on_board(scenes.test, dusty, reading, seed, options.progress)
     study = AutoencoderStudy(*scenes.counts, plan, training, scores, on_board)
-    files: dict[str, str | bytes] = {
-        "tables.md": tables(study),
-        "results.json": json.dumps(asdict(study), indent=1),
-        "curves.png": _curves(study),
-        "examples.png": examples,
-        "autoencoder.onnx": model,
-    }
-    write_outputs(out, files)
+    files = {"curves.png": _curves(study), "examples.png": examples, "autoencoder.onnx": model}
+    publish(out, study, tables(study), files)
     return study
 
 

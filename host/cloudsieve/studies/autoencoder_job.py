@@ -19,8 +19,8 @@ from cloudsieve.learning.entries import Entry, Reading
 from cloudsieve.learning.metrics import roc
 from cloudsieve.learning.patches import Patch, Tiling, cut_patches, random_view
 from cloudsieve.learning.runner import Result, Workplace
-from cloudsieve.learning.studies.study import Data
 from cloudsieve.scenes import Scene
+from cloudsieve.studies.study import Data
 from cloudsieve_golden import codestream, encoder, gains
 from cloudsieve_golden.coding import Coding
 
@@ -75,9 +75,7 @@ def train(data: Data, reading: Reading, plan: Plan, workplace: Workplace) -> Res
     return {"model": model, "patches": len(patches), "losses": losses[:: -(-plan.steps // 100)]}
 
 
-def score(
-    data: Data, reading: Reading, model: bytes, dusty: Sequence[Entry], seed: int, _: Workplace
-) -> Result:
+def score(data: Data, reading: Reading, model: bytes, dusty: Sequence[Entry], seed: int) -> Result:
     """Mean SSIM and bytes over the whole test patches, and the ROC of each defect."""
     codec, rng = Codec(model), np.random.default_rng(seed)
     coders: dict[str, list[tuple[float, int]]] = defaultdict(list)
@@ -115,14 +113,14 @@ def score(
             units = (_unit(patch.read()[0]) for patch in _whole(patches, "--dust"))
             strange[REAL_DUST] = [-_ssim(unit, rebuilt(unit)) for unit in units]
     ours = np.array(coders["autoencoder"])[:, 0]
-    picture = imagecodecs.png_encode(np.rint(255 * np.hstack(examples)).astype(np.uint8))
+    sheet = imagecodecs.png_encode(np.rint(255 * np.hstack(examples)).astype(np.uint8))
     return {
         "patches": len(scenes),
         "coders": {name: np.mean(each, axis=0).tolist() for name, each in coders.items()},
         "wavelet": np.mean(curves, axis=0).tolist(),
         "beats_downsampling": int(np.sum(ours > np.array(coders["downsampled"])[:, 0])),
         "rocs": {name: asdict(roc(-ours, each)) for name, each in strange.items()},
-        "examples": base64.b64encode(picture).decode(),
+        "examples": base64.b64encode(sheet).decode(),
     }
 
 

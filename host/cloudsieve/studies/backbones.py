@@ -1,27 +1,25 @@
 """`cloudsieve study backbones`: U-Nets with three encoders, after Arakaki and others (2023)."""
 
-import json
 from collections.abc import Collection, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+from typing import Unpack
 
 import numpy as np
 
 from cloudsieve.arm.profile import USUAL_SIDE
 from cloudsieve.errors import BadInput
-from cloudsieve.extras import require
 from cloudsieve.learning.datasets import fingerprint
 from cloudsieve.learning.entries import Entry, Label, Reading
 from cloudsieve.learning.maps import error_panels, palette
 from cloudsieve.learning.metrics import Score
-from cloudsieve.learning.runner import Job, Result, run_jobs, write_outputs
-from cloudsieve.learning.studies import backbones_job as job
-from cloudsieve.learning.studies.backbones_job import FLIGHT, PAPER_SIDE, SIMPLE, Plan
-from cloudsieve.learning.studies.study import ARM_HERTZ, QUICK_STEPS, Data, check_size, png
+from cloudsieve.learning.runner import Job, Result
 from cloudsieve.learning.tables import table, with_interval
 from cloudsieve.models import mission_model
-from cloudsieve.progress import Progress, silent
+from cloudsieve.studies import backbones_job as job
+from cloudsieve.studies.backbones_job import FLIGHT, PAPER_SIDE, SIMPLE, Plan
+from cloudsieve.studies.study import ARM_HERTZ, QUICK_STEPS, Keywords, Options, png, publish
 
 TITLES = {
     SIMPLE: "Simple U-Net",
@@ -57,28 +55,19 @@ def study_backbones(
     data: Path | str,
     out: Path | str,
     *,
-    reading: Reading | None = None,
-    groups: Collection[str] = (),
     from_scratch: Collection[str] = (),
-    quick: bool = False,
     full: bool = False,
-    steps: int | None = None,
-    seed: int = 0,
-    scheduler: str | None = None,
-    workers: int | None = None,
-    progress: Progress = silent,
+    **keywords: Unpack[Keywords],
 ) -> BackboneStudy:
     """``full`` is the paper's recipe, which needs a GPU; ``quick`` downloads nothing.
 
     ``out`` gets ``tables.md``, ``results.json`` and ``errors.png``.
     """
-    check_size(quick=quick, full=full, steps=steps, seed=seed)
     if unknown := set(from_scratch) - set(PAPER):
         raise BadInput(f"--from-scratch takes vgg16 or resnet18, not {min(unknown)}")
-    if not scheduler:
-        require("pytorchcv", extra="studies")
-    out, reading = Path(out), reading or Reading()
-    scenes, side = Data.open(data, groups, quick=quick), _QUICK_SIDE if quick else PAPER_SIDE
+    options = Options(**keywords).check("pytorchcv", "studies", full=full)
+    reading, quick, seed = options.reading, options.quick, options.seed
+    scenes, side = options.scenes(data), _QUICK_SIDE if quick else PAPER_SIDE
     shown, jobs = _most_mixed(scenes.test, side), []
     for plan in _PLANS:
         pretrained = plan.pretrained and plan.network not in from_scratch and not quick
@@ -88,22 +77,18 @@ def study_backbones(
         elif full:
             rate = _PAPER_RATES[plan.network] if pretrained or plan.network == SIMPLE else plan.rate
             plan = replace(plan, steps=None, batch=_PAPER_BATCH, crop=side, rate=rate)
-        plan = replace(plan, steps=steps or plan.steps)
+        plan = replace(plan, steps=options.steps or plan.steps)
         key = f"{plan.network}-{fingerprint((), scenes.stamp, reading, plan)}"
-        jobs.append(Job(key, partial(job.train_and_score, scenes, reading, shown, plan)))
+        jobs.append(Job.resumable(key, job.train_and_score, scenes, reading, shown, plan))
     sides = side, side if quick else USUAL_SIDE
     digest = mission_model(reading.mission).digest
     key = f"{FLIGHT}-{fingerprint((), scenes.stamp, reading, sides, digest)}"
     jobs.append(Job(key, partial(job.score_flight_model, scenes, reading, shown, *sides)))
-    results = run_jobs(jobs, out, scheduler=scheduler, workers=workers, progress=progress)
+    results = options.run(jobs, out)
     masks = [result.pop("masks") for result in results]
     study = BackboneStudy(*scenes.counts, dict(zip(TITLES, results, strict=True)))
-    files: dict[str, str | bytes] = {
-        "tables.md": tables(study),
-        "results.json": json.dumps(asdict(study), indent=1),
-        "errors.png": _error_maps(shown, masks, reading, side),
-    }
-    write_outputs(out, files)
+    files = {"errors.png": _error_maps(shown, masks, reading, side)}
+    publish(out, study, tables(study), files)
     return study
 
 

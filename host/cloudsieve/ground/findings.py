@@ -41,5 +41,5 @@ def health_warning(findings: Iterable[Finding]) -> str | None:
         return None
     return (
         f"Health warning: {run}{' or more' * (run == LONGEST_RUN)} scenes in a row were strange, "
-        "so the sensor may be at fault. Such scenes are now screened like any other."
+        "so the sensor may be at fault. Their cloud is dropped and blanked again."
     )

@@ -7,9 +7,9 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from cloudsieve.learning.runner import Result
-from cloudsieve.learning.studies import wavelets_paper as paper
-from cloudsieve.learning.studies.study import ARM_HERTZ, png
 from cloudsieve.learning.tables import percent, table
+from cloudsieve.studies import wavelets_paper as paper
+from cloudsieve.studies.study import ARM_HERTZ, png
 
 PAPERS_CHOICE = "haar", 4
 

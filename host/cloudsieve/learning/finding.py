@@ -7,11 +7,11 @@ from pathlib import Path, PurePosixPath
 from cloudsieve.errors import BadInput
 from cloudsieve.learning.entries import Entry
 from cloudsieve.learning.manifest import read_manifest
-from cloudsieve.missions.ledger import RESULTS
 from cloudsieve.scenes.products import metadata_file
 from cloudsieve.scenes.rasters import IMAGE_SUFFIXES
 from cloudsieve.scenes.raw import RAW_SUFFIXES
 
+RESULTS = "batch.json"  # A folder that holds one is output, not a scene.
 _LABEL = ".label.png"
 
 

@@ -12,15 +12,15 @@ from cloudsieve.autoencoding.codec import Codec
 from cloudsieve.errors import BadInput
 from cloudsieve.learning.entries import Entry
 from cloudsieve.learning.runner import Job, run_jobs
-from cloudsieve.learning.studies import wavelets_paper as paper
-from cloudsieve.learning.studies.bit_depth_job import at_depth, biome_of
-from cloudsieve.learning.studies.wavelets import study_wavelets
 from cloudsieve.scenes import Calibration, write_scene
+from cloudsieve.studies import wavelets_paper as paper
+from cloudsieve.studies.bit_depth_job import at_depth, biome_of
+from cloudsieve.studies.wavelets import study_wavelets
 from tests.host.learning.making import write_dataset
 from tests.host.making import bare_scene
 
 
-def square(number, log, workplace):
+def square(number, log):
     with log.open("a") as file:
         file.write(f"{number} ")
     if number < 0:
@@ -85,7 +85,7 @@ def test_the_quick_bit_depth_study(torch, dataset, tmp_path):
 
 
 def test_the_full_bit_depth_study_keeps_each_biome_apart(torch, dataset, tmp_path, monkeypatch):
-    from cloudsieve.learning.studies import bit_depth
+    from cloudsieve.studies import bit_depth
 
     monkeypatch.setattr(bit_depth, "_FULL", bit_depth.Plan(2, None, width=2, crop=32, batch=2))
     study = study_bit_depth(dataset, tmp_path, full=True, workers=1)

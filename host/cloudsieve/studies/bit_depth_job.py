@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 from cloudsieve.learning.entries import Entry, Reading
 from cloudsieve.learning.patches import Tiling, band_indexes, cut_patches
 from cloudsieve.learning.runner import Result, Workplace
-from cloudsieve.learning.studies.study import Data
-from cloudsieve.pipeline.golden import coded_strips
+from cloudsieve.parallel import coded_strips
 from cloudsieve.scenes import Scene, capture_of
+from cloudsieve.studies.study import Data
 
 DEPTHS = (16, 12, 10, 8)
 BIOMES = ("Barren", "Forest", "Grass/Crops", "Shrubland", "Snow/Ice", "Urban", "Water", "Wetlands")
@@ -102,7 +102,7 @@ def train_and_score(data: Data, reading: Reading, plan: Plan, workplace: Workpla
     }
 
 
-def coded_sizes(data: Data, reading: Reading, _: Workplace) -> Result:
+def coded_sizes(data: Data, reading: Reading) -> Result:
     """For each biome, its samples, then the bytes of their lossless records at each depth."""
     totals: dict[str, Any] = defaultdict(int)
     with cut_patches(data.train + data.test, reading, replace(PAPER_TILING, overlap=0)) as patches:

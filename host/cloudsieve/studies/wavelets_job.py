@@ -11,9 +11,9 @@ from cloudsieve.learning.entries import Reading
 from cloudsieve.learning.recipe import Recipe
 from cloudsieve.learning.runner import Result, Workplace
 from cloudsieve.learning.scoring import report, tally
-from cloudsieve.learning.studies.study import Data
-from cloudsieve.learning.studies.wavelets_paper import TILE_SIDES
 from cloudsieve.learning.views import Prepared, prepare
+from cloudsieve.studies.study import Data
+from cloudsieve.studies.wavelets_paper import TILE_SIDES
 from cloudsieve_golden.features import Inputs
 from cloudsieve_golden.model import Declaration
 
