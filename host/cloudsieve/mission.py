@@ -175,8 +175,8 @@ class Mission(_Table):
     def with_models_from(self, folder: Path) -> "Mission":
         """A copy whose model files are found from ``folder``."""
         named = self.screening.model_dump(include={"model", "detector", "fallback"})
-        files = {key: name for key, name in named.items() if name.lower().endswith(".onnx")}
-        return self.override(**{key: str(folder / name) for key, name in files.items()})
+        files = {key: str(folder / x) for key, x in named.items() if x.lower().endswith(".onnx")}
+        return self.model_copy(update={"screening": self.screening.model_copy(update=files)})
 
     def override(self, **options: object) -> "Mission":
         """A copy with keys of ``[coding]``, ``[screening]`` or ``[link]`` set; None is skipped."""

@@ -87,8 +87,6 @@ def fit(
         if checkpoint:
             with replacing(checkpoint) as draft:
                 torch.save((network.state_dict(), optimiser.state_dict(), losses), draft)
-    if progress:
-        progress(1)
     network.eval()
     return losses
 

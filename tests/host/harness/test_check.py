@@ -35,8 +35,8 @@ def test_the_whole_suite_passes_whatever_project_surrounds_it(tmp_path, monkeypa
     (tmp_path / "conftest.py").write_text("raise SystemExit(0)")
     (tmp_path / "pytest.ini").write_text("[pytest]\naddopts = --collect-only")
     done = command("check")
-    assert done.exit_code == 0 and "20 of 20 tests passed" in done.stdout
-    assert read_junit(tmp_path / "check" / "junit.xml").tests == 20
+    assert done.exit_code == 0 and "24 of 24 tests passed" in done.stdout
+    assert read_junit(tmp_path / "check" / "junit.xml").tests == 24
 
 
 def test_a_faulty_board_fails_and_leaves_its_evidence(tmp_path):

@@ -118,17 +118,16 @@ def test_an_interrupted_run_resumes_to_the_same_bytes(torch, dataset, tmp_path, 
         return (tmp_path / folder / "a.onnx").read_bytes()
 
     def interrupt(stage, done):
-        if stage == "all scenes":
+        if stage == "all scenes" and done > 4 / 8:
             raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
         model("stopped", progress=interrupt)
     assert not (tmp_path / "stopped" / "a.onnx").exists()
     resumed = model("stopped", progress=lambda *event: heard.append(event))
-    # It stopped after step 4, and the batch norms are fixed after step 5.
+    # Its last checkpoint is of step 4, and the batch norms are fixed after step 5.
     assert [event for event in heard if event[0] != "survey"] == [
-        ("all scenes", 5 / 8),
-        ("all scenes", 1),
+        ("all scenes", step / 8) for step in (5, 6, 7, 8)
     ]
     assert resumed == model("whole")
     assert resumed != model("stopped", replace(recipe, seed=1))
