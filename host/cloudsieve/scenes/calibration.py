@@ -12,6 +12,7 @@ from cloudsieve.mission import Camera, Exposure
 from cloudsieve.scenes.scene import Calibration
 from cloudsieve.scenes.source import Layer, Source
 
+_MOST_STUCK = 0.2
 HOW_TO_CALIBRATE = (
     "Supply it with --sensor, with scale and offset tags in the file, "
     "or with scale and offset under [camera] in a mission file."
@@ -86,13 +87,19 @@ def find_calibration(
     return Calibration(camera_scales, camera_offsets, "the mission file", not camera.sun_corrected)
 
 
+def _without_stuck(samples: NDArray[Any]) -> NDArray[Any]:
+    """Dead and hot pixels each hold one extreme value, and say nothing of the calibration."""
+    inner = samples[(samples != samples.min()) & (samples != samples.max())]
+    return inner if inner.size >= (1 - _MOST_STUCK) * samples.size else samples
+
+
 def contradiction(calibration: Calibration, samples: NDArray[Any], bands: list[int]) -> str | None:
     """Why these (bands, n) valid samples cannot be daylight reflectance, or None if they can."""
     scales, offsets = np.array(calibration.scales), np.array(calibration.offsets)
     if not (np.isfinite([scales, offsets]).all() and (scales > 0).all()):
         return "its scales are not positive numbers"
     for band in bands if samples.size else ():
-        reflectance = samples[band] * scales[band] + offsets[band]
+        reflectance = _without_stuck(samples[band]) * scales[band] + offsets[band]
         low, upper_quartile, high = np.percentile(reflectance, [10, 75, 98])
         if high > 2 or upper_quartile > 1.4:
             return f"it gives reflectances up to {high:.3g}, far brighter than cloud or snow"

@@ -16,6 +16,7 @@ from cloudsieve.learning.entries import Reading
 from cloudsieve.learning.metrics import measures
 from cloudsieve.learning.runner import Job, Result
 from cloudsieve.learning.tables import table
+from cloudsieve.models import models_digest
 from cloudsieve.progress import Progress
 from cloudsieve.studies import bit_depth_job as job
 from cloudsieve.studies.bit_depth_job import BIOMES, DEPTHS, PAPER_TILING, Plan, biome_of
@@ -62,7 +63,10 @@ _QUICK = Plan(epochs=1, steps=QUICK_STEPS, width=4, crop=32, batch=2)
 
 @dataclass(frozen=True)
 class BitDepthStudy:
-    """``sizes`` has each biome's samples, then its coded bytes at each of `DEPTHS`."""
+    """``sizes`` has each biome's samples, then its coded bytes at each of `DEPTHS`.
+
+    ``flight`` has the flight model's pixel counts at each depth.
+    """
 
     train_scenes: int
     test_scenes: int
@@ -70,6 +74,7 @@ class BitDepthStudy:
     per_biome: bool
     runs: list[Result]
     sizes: dict[str, list[int]]
+    flight: list[list[int]]
 
     @property
     def biomes(self) -> list[str]:
@@ -120,8 +125,10 @@ def study_bit_depth(
         jobs.append(Job.resumable(key, job.train_and_score, part, reading, variant))
     key = f"sizes-{fingerprint((), scenes.stamp, reading)}"
     jobs.append(Job(key, partial(job.coded_sizes, scenes, reading)))
-    *runs, sizes = options.run(jobs, out)
-    study = BitDepthStudy(*scenes.counts, left_out, full, runs, sizes)
+    key = f"flight-{fingerprint((), scenes.stamp, reading, models_digest(reading.mission))}"
+    jobs.append(Job(key, partial(job.score_flight_model, scenes, reading)))
+    *runs, sizes, flight = options.run(jobs, out)
+    study = BitDepthStudy(*scenes.counts, left_out, full, runs, sizes, flight["counts"])
     files = {"depth.png": _plot(study)}
     publish(out, study, tables(study), files)
     return study
@@ -153,8 +160,14 @@ def tables(study: BitDepthStudy) -> str:
         [biome, *(f"{bits:.2f}" for bits in study.bits_per_sample(biome))]
         for biome in (*sorted(study.sizes), ALL)
     )
-    sections.append("### Lossless bits a sample, as `.rhb` records")
-    sections.append(table(["", *(f"{depth} bits" for depth in DEPTHS)], sizes))
+    flown = measures(np.array(study.flight))
+    flight = [
+        ["Accuracy, %", *(f"{100 * each:.1f}" for each in flown["accuracy"])],
+        ["Kappa", *(f"{each:.2f}" for each in flown["kappa"])],
+    ]
+    header = ["", *(f"{depth} bits" for depth in DEPTHS)]
+    sections += ["### Lossless bits a sample, as `.rhb` records", table(header, sizes)]
+    sections += ["### The flight model, on all test scenes", table(header, flight)]
     return "\n\n".join(sections) + "\n"
 
 

@@ -1,4 +1,4 @@
-"""The bit-depth study's units of work: one U-Net for a depth and a scaling, and the coded sizes."""
+"""The bit-depth study's units of work: each U-Net, the coded sizes, and the flight model."""
 
 from collections import defaultdict
 from dataclasses import asdict, dataclass, replace
@@ -11,6 +11,9 @@ from numpy.typing import NDArray
 from cloudsieve.learning.entries import Entry, Reading
 from cloudsieve.learning.patches import Tiling, band_indexes, cut_patches
 from cloudsieve.learning.runner import Result, Workplace
+from cloudsieve.learning.samples import sample_of
+from cloudsieve.learning.scoring import tally
+from cloudsieve.models import mission_model
 from cloudsieve.parallel import coded_strips
 from cloudsieve.scenes import Scene, capture_of
 from cloudsieve.studies.study import Data
@@ -44,13 +47,17 @@ def biome_of(entry: Entry) -> str:
     return next(known, entry.group)
 
 
-def at_depth(samples: NDArray[Any], scene: Scene, depth: int) -> NDArray[Any]:
-    """What a camera of that depth would give. It would not leave its top bits unused."""
+def dropped_bits(scene: Scene, depth: int) -> int:
+    """A camera of that depth would not leave its top bits unused."""
     used = scene.depth
     if (gains := scene.calibration) and not scene.signed:
         white = (_FULL_SCALE - min(gains.offsets)) / min(gains.scales)
         used = min(used, int(white).bit_length())
-    shifted = samples >> max(used - depth, 0)
+    return max(used - depth, 0)
+
+
+def at_depth(samples: NDArray[Any], scene: Scene, depth: int) -> NDArray[Any]:
+    shifted = samples >> dropped_bits(scene, depth)
     return shifted if scene.signed else np.minimum(shifted, (1 << depth) - 1)
 
 
@@ -116,3 +123,17 @@ def coded_sizes(data: Data, reading: Reading) -> Result:
                 sizes.append(sum(len(record) for strip in strips for record in strip))
             totals[biome_of(patch.entry)] += np.array(sizes)
     return {biome: each.tolist() for biome, each in totals.items()}
+
+
+def score_flight_model(data: Data, reading: Reading) -> Result:
+    """For each depth, the pixel counts of the mission's model, which is not trained again."""
+    model, counts = mission_model(reading.mission), np.zeros((len(DEPTHS), 4), np.int64)
+    for entry in data.test:
+        scene, labels = entry.read(reading)
+        pixels = scene.pixels[:, :, :]
+        for row, depth in zip(counts, DEPTHS, strict=True):
+            bits = dropped_bits(scene, depth)
+            coarse = (at_depth(pixels, scene, depth) << bits) + (1 << bits >> 1)
+            given = replace(scene, pixels=np.where(pixels == scene.fill, pixels, coarse))
+            row += tally(entry, sample_of(given, labels, reading.mission), (), model).pixels
+    return {"counts": counts.tolist()}

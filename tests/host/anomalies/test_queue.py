@@ -9,10 +9,10 @@ import pytest
 
 from cloudsieve import Mission, batch, decode, generate_scene, info, plan, receive, run
 from cloudsieve.errors import BadInput
-from cloudsieve.learning.defects import with_dead_pixels, with_hot_pixels
+from cloudsieve.learning.defects import stuck, with_dead_pixels, with_hot_pixels
 from cloudsieve.models import DETECTOR, find_model
 from cloudsieve.scenes import write_scene
-from tests.host.making import model_file, read
+from tests.host.making import COLOURS, model_file, read, write
 
 WATCHING = Mission().override(anomaly=True)
 
@@ -130,3 +130,10 @@ def test_the_two_kinds_of_model_are_never_mixed_up(tmp_path):
     ):
         with pytest.raises(BadInput, match=message):
             run(scene_at(0, 0.5), tmp_path, mission=WATCHING.override(**options), engine="golden")
+
+
+@pytest.mark.parametrize(("value", "share"), [(65_535, 0.05), (30_000, 0.1), (0, 0.15)])
+def test_stuck_pixels_do_not_pass_for_a_wrong_calibration(tmp_path, rng, value, share):
+    pixels = stuck(scene_at(0, 0.3).pixels + 1000, value, rng, share)
+    path = write(tmp_path / "a.tif", pixels, COLOURS, scale=1e-4, offset=-0.1)
+    assert run(path, tmp_path / "out", mission=WATCHING, engine="golden").anomaly == "anomalous"

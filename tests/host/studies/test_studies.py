@@ -79,6 +79,7 @@ def test_the_quick_bit_depth_study(torch, dataset, tmp_path):
     study = study_bit_depth(dataset, tmp_path, quick=True, workers=1)
     assert len({(run["depth"], run["scaled"]) for run in study.runs}) == 8
     assert all(np.sum([*run["counts"].values()]) == 2 * 160**2 for run in study.runs)
+    assert study.flight[0] != study.flight[-1] and np.sum(study.flight) == 4 * 2 * 160**2
     bits = study.bits_per_sample("All")
     assert bits == sorted(set(bits), reverse=True)
     assert "| odd " in (tmp_path / "tables.md").read_text()
