@@ -62,7 +62,7 @@ def test_a_fixed_defect_becomes_a_warning_and_cloud_is_dropped_again(tmp_path, s
     assert [x.anomaly for x in outcomes] == ["ordinary", *["anomalous"] * 3, *["sensor fault"] * 5]
     *first, clear = (each.decision for each in outcomes)
     assert first[:4] == ["drop", "keep", "keep", "keep"] and clear == "keep"
-    # Without texture, the fallback drops about two overcast scenes in three; see the model card.
+    # Without texture, the fallback keeps some overcast scenes; see the model card.
     assert first[4:].count("drop") >= 3 and min(x.cloud_fraction for x in outcomes[4:8]) > 0.5
     assert "8 scenes in a row" in done.health_warning
     again = batch(tmp_path / "in", tmp_path / "screened", mission=WATCHING, workers=1)
