@@ -42,6 +42,12 @@ def test_every_hex_file_holds_its_array(vectors, tmp_path):
     assert len(compare_dump(tmp_path / "dump", vectors)) > 100
 
 
+def test_writing_in_pieces_changes_no_byte(vectors, tmp_path, monkeypatch):
+    monkeypatch.setattr("cloudsieve.vectors.files._PIECE", 48)
+    write_vectors(tmp_path)
+    assert (tmp_path / "manifest.json").read_text() == (vectors / "manifest.json").read_text()
+
+
 def test_the_levels_invert_to_the_components(vectors):
     levels = [np.load(vectors / "noise" / f"level{level}.npy") for level in range(1, 5)]
     assert (wavelet.inverse(levels, "53") == np.load(vectors / "noise" / "components.npy")).all()

@@ -4,7 +4,7 @@ import hashlib
 import io
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -24,6 +24,7 @@ from cloudsieve.vectors import stages
 VERSION = 1
 MANIFEST = "manifest.json"
 MOST_PIXELS = 2048 * 2048
+_ROW, _PIECE = 16, 1 << 16
 
 
 def write_vectors(
@@ -48,13 +49,16 @@ def write_vectors(
         cases.update(stages.corner_cases(seed, capture.coding.wavelet, capture.coding.levels))
 
     described = {}
+    progress("Writing", 0)
     with replacing(out) as draft:
         for title, case in cases.items():
             (draft / title).mkdir(parents=True)
             hashes = {}
-            for name, content in _files_of(case):
-                (draft / title / name).write_bytes(content)
-                hashes[name] = hashlib.sha256(content).hexdigest()
+            for name, pieces in _files_of(case):
+                with (draft / title / name).open("w+b") as file:
+                    file.writelines(pieces)
+                    file.seek(0)
+                    hashes[name] = hashlib.file_digest(file, "sha256").hexdigest()
             vectors = {
                 name: {
                     "type": v.values.dtype.name,
@@ -77,23 +81,39 @@ def write_vectors(
     return list(cases)
 
 
-def _files_of(case: stages.Case) -> Iterator[tuple[str, bytes]]:
-    header, sizes = ["#include <stdint.h>"], []
+def _files_of(case: stages.Case) -> Iterator[tuple[str, Iterable[bytes]]]:
+    sizes = []
     for name, (values, _, _) in case.vectors.items():
         saved = io.BytesIO()
         np.save(saved, values)
-        yield f"{name}.npy", saved.getvalue()
-        big_endian = values.astype(values.dtype.newbyteorder(">")).tobytes()
-        yield f"{name}.hex", (big_endian.hex("\n", values.itemsize) + "\n").encode()
-        literals = [
-            f"{value}{'u' * (values.dtype.kind == 'u')}," for value in values.ravel().tolist()
-        ]
-        rows = ["".join(literals[at : at + 16]) for at in range(0, len(literals), 16)]
-        header += [f"#define {name.upper()}_COUNT {values.size}"]
-        header += [f"static const {values.dtype.name}_t {name}[] = {{", *(rows or ["0"]), "};"]
-        sizes.append(f"localparam {name.upper()} = {values.size};\n")
-    yield "vectors.h", ("\n".join(header) + "\n").encode()
-    yield "sizes.vh", "".join(sizes).encode()
+        yield f"{name}.npy", [saved.getvalue()]
+        yield f"{name}.hex", map(_hex_lines, _pieces(values))
+        sizes.append(f"localparam {name.upper()} = {values.size};\n".encode())
+    yield "vectors.h", _c_header(case)
+    yield "sizes.vh", sizes
+
+
+def _pieces(values: NDArray[Any]) -> list[NDArray[Any]]:
+    """At least one. A whole vector as text takes many times its own memory."""
+    return np.split(values.ravel(), range(_PIECE, values.size, _PIECE))
+
+
+def _hex_lines(values: NDArray[Any]) -> bytes:
+    big_endian = values.astype(values.dtype.newbyteorder(">")).tobytes()
+    return (big_endian.hex("\n", values.itemsize) + "\n").encode()
+
+
+def _c_header(case: stages.Case) -> Iterator[bytes]:
+    yield b"#include <stdint.h>\n"
+    for name, (values, _, _) in case.vectors.items():
+        yield f"#define {name.upper()}_COUNT {values.size}\n".encode()
+        yield f"static const {values.dtype.name}_t {name}[] = {{\n".encode()
+        literal = b"%du," if values.dtype.kind == "u" else b"%d,"
+        for piece in _pieces(values):
+            rows, rest = divmod(piece.size, _ROW)
+            layout = (literal * _ROW + b"\n") * rows + literal * rest + b"\n" * bool(rest)
+            yield layout % tuple(piece.tolist()) or b"0\n"
+        yield b"};\n"
 
 
 def compare_dump(dump: Path, vectors: Path) -> list[str]:
