@@ -46,6 +46,7 @@ def test_from_a_scene_to_the_ground_and_back(cloudsieve):
     assert "not complete" in cloudsieve(f"decode {received} --out a.tif")
     assert "packets: 3" in cloudsieve("downlink run --requests ground/missing.json --out again.bin")
     assert cloudsieve("receive again.bin --out ground --json")["files"][0]["missing"] == []
+    assert "Nothing is left" in cloudsieve("downlink run --requests ground/missing.json --out b")
     assert cloudsieve(f"info {received} --json")["whole"]
     assert cloudsieve(f"decode {received} --out a.tif --json")["incomplete_pixels"] == 0
     np.testing.assert_array_equal(read("a.tif"), cloudy().pixels)

@@ -43,6 +43,8 @@ def downlink(
     if as_json:
         return print_figures(sent)
     say(f"Wrote {sent.out}. Files: {sent.files}; packets: {sent.packets:,}; {size(sent.bytes)}.")
+    if not sent.packets:
+        return say("Nothing is left to send, so no further pass is needed.")
     say(f"That takes {duration(sent.seconds)} at {settings.link.bits_per_second:,.0f} bit/s.")
 
 
