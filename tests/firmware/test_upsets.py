@@ -78,6 +78,17 @@ def test_an_upset_in_mid_scene_keeps_the_scene_whole(rig):
     assert is_right(arm)
 
 
+def test_no_upset_in_the_scene_s_state_reaches_the_verdict(rig):
+    board, arm = rig
+    expected = screening.screen(CAPTURE, SURVEY, small_model()).verdict
+    start = board.symbols["state"]
+    for address in range(start, min(at for at in board.symbols.values() if at > start)):
+        arm.begin(CAPTURE)
+        board.flip(address, 5)
+        verdict = arm.screen(SURVEY).screening.verdict
+        assert verdict == expected or (verdict.reason is Reason.UPSET and not verdict.anomaly_score)
+
+
 def test_a_repair_in_mid_scene_starts_the_scene_again(rig):
     board, arm = rig
     arm.begin(CAPTURE)

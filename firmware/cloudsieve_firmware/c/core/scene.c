@@ -166,7 +166,9 @@ static enum reason final_reason(void)
 static void decide(void)
 {
     struct verdict_fields *verdict = &state.verdict;
-    verdict->reason = final_reason();
+    enum reason reason = final_reason();
+    memset(verdict, 0, sizeof *verdict); /* Nothing has guarded it since the scene began. */
+    verdict->reason = reason;
     verdict->cloud_pixels = verdict->reason ? 0 : state.mask.cloud_pixels.count;
     verdict->valid_pixels = state.valid_pixels.count;
     const struct blob_header *model = model_in_use();
