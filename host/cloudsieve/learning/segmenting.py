@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits
 
-from cloudsieve.learning.entries import Label, Labels
+from cloudsieve.learning.entries import Label
 from cloudsieve.learning.loop import Batch, best_device, fit
 from cloudsieve.learning.metrics import Confusion, confusion
 from cloudsieve.learning.patches import Patch, random_view
@@ -50,17 +50,22 @@ def fit_segmenter(
     return time.perf_counter() - started
 
 
-def predict(network: nn.Module, planes: Floats) -> NDArray[np.bool_]:
+def score_patch(
+    network: nn.Module, patch: Patch, planes_of: Planes
+) -> tuple[NDArray[np.bool_], Confusion]:
+    """The whole patch's mask, and the counts of its own part."""
+    scene, labels = patch.read()
+    predicted, own = _predict(network, planes_of(scene, None)), labels[patch.own]
+    cloud = own == Label.CLOUD
+    return predicted, confusion(predicted[patch.own], cloud, ~cloud & (own != Label.UNLABELLED))
+
+
+def _predict(network: nn.Module, planes: Floats) -> NDArray[np.bool_]:
     _, rows, columns = planes.shape
     padded = np.pad(planes, ((0, 0), (0, -rows % STRIDE), (0, -columns % STRIDE)), "symmetric")
     with torch.inference_mode():
         logits = network(torch.from_numpy(padded)[None].to(best_device()))
     return (logits[0, :rows, :columns] > 0).cpu().numpy()
-
-
-def pixel_confusion(predicted: NDArray[np.bool_], labels: Labels) -> Confusion:
-    cloud = labels == Label.CLOUD
-    return confusion(predicted, cloud, ~cloud & (labels != Label.UNLABELLED))
 
 
 def _loss(logits: Tensor, labels: Tensor) -> Tensor:

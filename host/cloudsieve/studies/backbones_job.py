@@ -88,10 +88,8 @@ def train_and_score(
         counts: dict[str, Confusion] = defaultdict(lambda: np.zeros(4, np.int64))
         masks: dict[str, str] = {}
         for patch in testing:
-            scene, labels = patch.read()
-            predicted = segmenting.predict(network, planes_of(scene, None))
-            own = predicted[patch.own], labels[patch.own]
-            counts[patch.entry.scene_id] += segmenting.pixel_confusion(*own)
+            predicted, counted = segmenting.score_patch(network, patch, planes_of)
+            counts[patch.entry.scene_id] += counted
             if patch.entry in shown and not any(part.start for part in patch.place):
                 masks[patch.entry.name] = _packed(predicted)
     return _scored(counts, masks) | {

@@ -99,10 +99,8 @@ def train_and_score(data: Data, reading: Reading, plan: Plan, workplace: Workpla
             weight_decay=0.0,
         )
         for patch in testing:
-            scene, labels = patch.read()
-            predicted = segmenting.predict(network, planes_of(scene, None))
-            own = predicted[patch.own], labels[patch.own]
-            counts[biome_of(patch.entry)] += segmenting.pixel_confusion(*own)
+            _, counted = segmenting.score_patch(network, patch, planes_of)
+            counts[biome_of(patch.entry)] += counted
     return asdict(replace(plan, steps=steps)) | {
         "counts": {biome: each.tolist() for biome, each in counts.items()},
         "training_seconds": seconds,
