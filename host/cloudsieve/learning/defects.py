@@ -100,7 +100,7 @@ def _deepened(scene: Scene) -> Scene:
     """The scene as a 16-bit product holds it, whose top value is far brighter than any cloud."""
     pixels, (scales, offsets), count = scene.pixels[:, :, :], gains_of(scene), len(scene.bands)
     samples = np.rint((pixels * scales + offsets) / _DEEP_STEP).clip(1, 0xFFFF).astype(np.uint16)
-    samples[:, (pixels == scene.fill).all(axis=0)] = 0
+    samples[:, scene.missing(pixels)] = 0
     calibration = Calibration((_DEEP_STEP,) * count, (0.0,) * count, "")
     return replace(scene, pixels=samples, depth=16, calibration=calibration, fill=0)
 
@@ -117,4 +117,4 @@ def _in_range(scene: Scene, samples: NDArray[Any]) -> NDArray[Any]:
 
 def _keeping_no_data(scene: Scene, spoiled: NDArray[Any]) -> Scene:
     pixels = scene.pixels[:, :, :]
-    return replace(scene, pixels=np.where((pixels == scene.fill).all(axis=0), pixels, spoiled))
+    return replace(scene, pixels=np.where(scene.missing(pixels), pixels, spoiled))

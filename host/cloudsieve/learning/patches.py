@@ -74,7 +74,7 @@ def cut_patches(
             for down, across in product(tiling.along(scene.height), tiling.along(scene.width)):
                 place, own = (down[0], across[0]), (down[1], across[1])
                 pixels = scene.pixels[:, place[0], place[1]]
-                absent = (pixels == scene.fill).all(axis=0)
+                absent = scene.missing(pixels)
                 if absent.mean() <= tiling.most_no_data:
                     patches.append(Patch(entry, about, place, own, file, file.tell()))
                     given = Label.UNLABELLED if labels is None else labels[place]

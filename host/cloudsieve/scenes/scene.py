@@ -3,6 +3,10 @@
 import math
 from dataclasses import dataclass, field, replace
 from datetime import datetime
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
 
 from cloudsieve.scenes.frame_store import Pixels
 from cloudsieve.scenes.georeference import Georeference, shifted
@@ -81,6 +85,10 @@ class Scene(Description):
     @property
     def signed(self) -> bool:
         return self.pixels.dtype.kind == "i"
+
+    def missing(self, samples: NDArray[Any]) -> NDArray[np.bool_]:
+        """Which pixels of a (bands, rows, columns) part of the scene have no data."""
+        return np.asarray((samples == self.fill).all(axis=0))
 
     def crop(self, top: int, left: int, height: int, width: int) -> "Scene":
         """A part of the scene, as a scene of its own."""
