@@ -1,5 +1,6 @@
 import ast
 import re
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 import pytest
@@ -12,22 +13,17 @@ MAY_IMPORT = {
 }
 
 
-# Each part of the host imports only from the lines above its own.
-HOST_LAYERS = [
-    {"errors", "progress", "checks", "parallel"},
-    {"files", "extras", "cluster", "link"},
-    {"mission"},
-    {"scenes", "models"},
-    {"ground", "fpga"},
-    {"reports", "benches", "vectors"},
-    {"learning"},
-    {"arm", "anomalies", "autoencoding"},
-    {"harness"},
-    {"pipeline"},
-    {"missions", "studies"},
-    {"benchmarks"},
-    {"cli"},
-]
+# Each part of the host imports only from its own line and those above it, and never in a circle.
+HOST_LAYERS = {
+    "shared": {"errors", "progress", "parallel", "files", "extras", "cluster", "jobs"},
+    "input": {"mission", "scenes", "models"},
+    "devices": {"link", "fpga", "arm"},
+    "output": {"ground", "reports"},
+    "verify": {"harness"},
+    "run": {"pipeline", "operations"},
+    "offline": {"learning", "studies", "benchmarks"},
+    "commands": {"cli"},
+}
 
 
 def imported_names(folder):
@@ -47,12 +43,14 @@ def test_imports_run_one_way(folder):
 
 def test_imports_run_one_way_within_the_host():
     parts = [p for p in (ROOT / "host" / "cloudsieve").glob("[!_]*") if p.suffix in ("", ".py")]
-    assert {part.stem for part in parts} == set().union(*HOST_LAYERS)
+    layer = {part: at for at, names in enumerate(HOST_LAYERS.values()) for part in names}
+    assert {part.stem for part in parts} == set(layer)
+    uses = {}
     for part in parts:
-        depth = next(at for at, layer in enumerate(HOST_LAYERS) if part.stem in layer)
-        names = (name.split(".") for name in imported_names(part))
-        used = {name[1] for name in names if name[0] == "cloudsieve" and name[1:]}
-        assert used <= {part.stem}.union(*HOST_LAYERS[:depth]), part.stem
+        names = (name.split(".") for name in imported_names(part) if "." in name)
+        uses[part.stem] = {name[1] for name in names if name[0] == "cloudsieve"} - {part.stem}
+        assert not {used for used in uses[part.stem] if layer[used] > layer[part.stem]}, part.stem
+    TopologicalSorter(uses).prepare()  # Raises on a circle.
 
 
 def test_the_gateware_takes_none_of_its_judges_arithmetic():

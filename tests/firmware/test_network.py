@@ -67,7 +67,7 @@ def test_grids_smaller_than_the_windows(kernels):
 @pytest.mark.parametrize("name", ["unet", "mobunet", "deconvnet", "mobdeconvnet"])
 def test_the_papers_networks_as_pytorch_exports_them(name, rng):
     torch = pytest.importorskip("torch")
-    from cloudsieve.learning.networks import build, to_onnx
+    from cloudsieve.learning.cloud.networks import build, to_onnx
 
     floats, planes = build(name, 4), harsh_inputs(rng, 4, 18, 21)
     # Until batch norm has seen some data, the output of an untrained network is nearly constant.

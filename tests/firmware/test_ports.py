@@ -13,10 +13,10 @@ import pytest
 
 import cloudsieve
 from cloudsieve.arm import Arm, firmware_image, open_arm
-from cloudsieve.arm.emulator import Board
+from cloudsieve.arm.emulator.board import Board
 from cloudsieve.arm.export import export_firmware
 from cloudsieve.errors import BadInput
-from cloudsieve.learning.defects import with_hot_pixels
+from cloudsieve.learning.anomaly.defects import with_hot_pixels
 from cloudsieve.link import open_link, serve
 from cloudsieve.models import find_model
 from cloudsieve_golden.model import load_model

@@ -8,7 +8,7 @@ import pytest
 
 from cloudsieve.arm import Arm, firmware_image
 from cloudsieve.arm.client import NoRoom
-from cloudsieve.arm.emulator import Board
+from cloudsieve.arm.emulator.board import Board
 from cloudsieve.link import Refused, open_link, serve
 from cloudsieve.models import find_model
 from cloudsieve_firmware.compiler.blob import BlobHeader, BlobNode, BlobPlane, build_blob, sealed

@@ -9,7 +9,7 @@ import rasterio
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cloudsieve.fpga.frame_store import packets_of
+from cloudsieve.fpga.streams import packets_of
 from cloudsieve_golden import bounds, cells, codestream, encoder, gains, ht, wavelet
 from cloudsieve_golden.cases import random_coding, random_pixels, worst_pattern
 from cloudsieve_golden.coding import Coding, subband_index

@@ -1,8 +1,9 @@
 import pytest
 
-from cloudsieve.benches import catalogue, planted, runner
 from cloudsieve.errors import ToolError
 from cloudsieve.fpga import designs
+from cloudsieve.harness.rtl import catalogue, runner
+from cloudsieve.harness.rtl import mutations as planted
 
 QUICK = ("a missing stuffing bit", "a lost stall in the pixel stages")
 

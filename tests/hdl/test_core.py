@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 from cloudsieve.errors import BadInput, LinkError
-from cloudsieve.fpga import Fpga, frame_store, open_fpga
+from cloudsieve.fpga import Fpga, open_fpga
+from cloudsieve.fpga import streams as frame_store
 from cloudsieve_golden import cases, cells, registers
 from cloudsieve_golden.coding import MAX_SIDE, Coding
 from cloudsieve_golden.lifting import SCHEMES

@@ -8,8 +8,8 @@ import pytest
 
 from cloudsieve.fpga.export import export_rtl, register_table
 from cloudsieve.fpga.verilator import find_verilator
+from cloudsieve.harness.vectors.files import write_vectors
 from cloudsieve.mission import Mission
-from cloudsieve.vectors.files import write_vectors
 from cloudsieve_golden import registers
 
 wavelets = pytest.mark.parametrize(

@@ -6,8 +6,8 @@ from collections import Counter
 import pytest
 
 from cloudsieve.fpga import probes
-from cloudsieve.harness.fpga_upsets import fpga_upsets
-from cloudsieve.harness.outcomes import Outcome
+from cloudsieve.harness.faults.fpga_upsets import fpga_upsets
+from cloudsieve.harness.faults.outcomes import Outcome
 from cloudsieve_golden import registers
 from cloudsieve_golden.coding import Coding
 from cloudsieve_golden.records import Place

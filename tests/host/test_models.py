@@ -8,13 +8,13 @@ import numpy as np
 import pytest
 
 from cloudsieve.errors import BadInput
-from cloudsieve.learning.entries import Reading
-from cloudsieve.learning.evaluate import evaluate
-from cloudsieve.learning.samples import sample_of
-from cloudsieve.learning.scoring import is_cloud
+from cloudsieve.learning.cloud.evaluate import evaluate
+from cloudsieve.learning.cloud.scoring import is_cloud
 from cloudsieve.mission import Mission
 from cloudsieve.models import NAMES, find_model, mission_model
 from cloudsieve.scenes import generate_scene
+from cloudsieve.scenes.datasets.entries import Reading
+from cloudsieve.scenes.datasets.samples import sample_of
 from cloudsieve_golden.lifting import SCHEMES
 from cloudsieve_golden.screening import screen
 

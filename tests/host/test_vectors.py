@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from cloudsieve.errors import BadInput, Mismatch
-from cloudsieve.vectors.files import compare_dump, write_vectors
+from cloudsieve.harness.vectors.files import compare_dump, write_vectors
 from cloudsieve_golden import wavelet
 
 
@@ -43,7 +43,7 @@ def test_every_hex_file_holds_its_array(vectors, tmp_path):
 
 
 def test_writing_in_pieces_changes_no_byte(vectors, tmp_path, monkeypatch):
-    monkeypatch.setattr("cloudsieve.vectors.files._PIECE", 48)
+    monkeypatch.setattr("cloudsieve.harness.vectors.files._PIECE", 48)
     write_vectors(tmp_path)
     assert (tmp_path / "manifest.json").read_text() == (vectors / "manifest.json").read_text()
 

@@ -4,9 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cloudsieve.arm.emulator import CLOCK_HZ
+from cloudsieve.arm.emulator.board import CLOCK_HZ
 from cloudsieve.arm.profile import Profile, profile_model, profile_tile
-from cloudsieve.arm.rival import generated_c_cycles
 from cloudsieve.models import find_model
 from cloudsieve.progress import Progress, silent
 from cloudsieve_golden.model import load_model
@@ -24,8 +23,6 @@ class ArmBench:
     mobunet_tile_cycles: int
     cmsis_nn_tile_cycles: int
     plain_c_tile_cycles: int
-    emx_onnx_cgen_tile_cycles: int | None
-    emx_onnx_cgen_note: str
     default_cycles_per_megapixel: int
     default_seconds_per_megapixel: float
     mobunet: Profile
@@ -40,15 +37,11 @@ def bench_arm(progress: Progress = silent) -> ArmBench:
     tile = np.random.default_rng(0).integers(-128, 128, (4, TILE_SIDE, TILE_SIDE), np.int8)
     tuned, plain = profile_tile(mobunet, tile), profile_tile(mobunet, tile, kernels="portable")
     default = profile_model(load_model(find_model("mobunet-slim", "53", 4)))
-    progress(stage, 0.5)
-    rival_cycles, rival_note = generated_c_cycles(file, tile)
     progress(stage, 1)
     return ArmBench(
         mobunet_tile_cycles=tuned.cycles,
         cmsis_nn_tile_cycles=CMSIS_NN_TILE_CYCLES,
         plain_c_tile_cycles=plain.cycles,
-        emx_onnx_cgen_tile_cycles=rival_cycles,
-        emx_onnx_cgen_note=rival_note,
         default_cycles_per_megapixel=default.cycles_per_megapixel,
         default_seconds_per_megapixel=default.cycles_per_megapixel / CLOCK_HZ,
         mobunet=tuned,

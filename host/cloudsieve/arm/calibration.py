@@ -9,10 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cloudsieve.errors import BadInput
-from cloudsieve.learning.entries import Entry, Label, Reading
-from cloudsieve.learning.finding import find_scenes
-from cloudsieve.learning.samples import Sample, sample_of
 from cloudsieve.progress import Progress
+from cloudsieve.scenes.datasets.entries import Entry, Label, Reading
+from cloudsieve.scenes.datasets.finding import find_scenes
+from cloudsieve.scenes.datasets.samples import Sample, sample_of
 from cloudsieve.scenes.products import metadata_file
 from cloudsieve_firmware.compiler.quantiser import CALIBRATION_CELLS, SMALLEST_CROP
 from cloudsieve_golden import screening

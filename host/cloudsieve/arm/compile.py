@@ -17,8 +17,8 @@ from cloudsieve.arm.connect import open_arm
 from cloudsieve.arm.profile import Profile, profile_model
 from cloudsieve.errors import BadInput, Mismatch
 from cloudsieve.files import refuse_overwrite, replacing
-from cloudsieve.learning.entries import Reading
 from cloudsieve.progress import Progress, silent
+from cloudsieve.scenes.datasets.entries import Reading
 from cloudsieve_firmware.build import DEFAULT_RAM_KIB, MOST_RAM_KIB
 from cloudsieve_firmware.compiler import quantiser
 from cloudsieve_firmware.compiler.blob import build_blob

@@ -56,7 +56,7 @@ def open_arm(
         with open_link(url, Device.ARM) as link:
             yield Arm(link)
         return
-    from cloudsieve.arm.emulator import Board  # A real board needs no unicorn or numba.
+    from cloudsieve.arm.emulator.board import Board  # A real board needs no unicorn or numba.
 
     board = Board(firmware_image(ram_kib, kernels))
     with (

@@ -32,7 +32,7 @@ def write_inputs(folder: Path, side: int, seed: int) -> None:
     cloudsieve.downlink([folder / "scene.rhb"], folder / "pass.bin")
     cloudsieve.batch(folder / "frames", folder / "screened", workers=1)
     if find_spec("pytorch_msssim"):
-        from cloudsieve.autoencoding.network import Autoencoder
+        from cloudsieve.studies.autoencoder.network import Autoencoder
 
         # Its weights do not change its speed.
         (folder / "cae.onnx").write_bytes(Autoencoder().to_onnx().SerializeToString())

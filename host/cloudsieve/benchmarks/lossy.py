@@ -13,7 +13,7 @@ from rasterio.errors import NotGeoreferencedWarning
 from rasterio.io import MemoryFile
 
 from cloudsieve.files import replacing
-from cloudsieve.fpga.frame_store import packets_of
+from cloudsieve.fpga.streams import packets_of
 from cloudsieve.progress import Progress, silent
 from cloudsieve.scenes import capture_of, read_scene
 from cloudsieve_golden import codestream, encoder, gains

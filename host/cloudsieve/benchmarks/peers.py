@@ -50,8 +50,8 @@ def races(folder: Path, size: str) -> Iterator[Race]:
 
 def driver_race() -> Race:
     """In seconds for a million clocks of the whole core."""
-    from cloudsieve.benches.runner import cocotb_rate
     from cloudsieve.fpga.throughput import simulate_rate
+    from cloudsieve.harness.rtl.runner import cocotb_rate
 
     ours = simulate_rate().simulated_clocks_per_second
     return Race("scene driver", "1 M clocks", 1e6 / ours, "cocotb", 1e6 / cocotb_rate())

@@ -15,8 +15,8 @@ from cloudsieve.cli.shared import print_figures, say, shown_progress
 from cloudsieve.reports.units import size
 
 if TYPE_CHECKING:
-    from cloudsieve.autoencoding.scenes import Autoencoded
-    from cloudsieve.learning.entries import Reading
+    from cloudsieve.scenes.datasets.entries import Reading
+    from cloudsieve.studies.autoencoder.scenes import Autoencoded
 
 Trained = Annotated[
     Path, typer.Option(help="autoencoder.onnx, from `study autoencoder`.", metavar="FILE.onnx")
@@ -36,7 +36,7 @@ def train(
     as_json: AsJson = False,
 ) -> None:
     """Train an int8 detector on ordinary scenes, which need no labels."""
-    from cloudsieve.anomalies.evaluate import separation_table
+    from cloudsieve.learning.anomaly.evaluate import separation_table
 
     options: Keywords = {"use_bands": band_names(use_bands), "steps": steps, "seed": seed}
     with shown_progress() as progress:

@@ -15,8 +15,8 @@ from cloudsieve.errors import BadInput
 
 if TYPE_CHECKING:
     from cloudsieve.arm import Profile
-    from cloudsieve.learning.entries import Reading
     from cloudsieve.mission import Mission
+    from cloudsieve.scenes.datasets.entries import Reading
 
 NAME_WIDTH = 28
 
@@ -106,7 +106,7 @@ def compile_command(
 
 @bench.command("arm")
 def bench_command(as_json: AsJson = False) -> None:
-    """Profile the shipped models on the emulated ARM9, beside CMSIS-NN and generated C."""
+    """Profile the shipped models on the emulated ARM9, beside CMSIS-NN."""
     from cloudsieve.arm.bench import bench_arm
 
     with shown_progress() as progress:
@@ -124,9 +124,8 @@ def bench_command(as_json: AsJson = False) -> None:
         ("ARMv5TE kernels", figures.mobunet_tile_cycles, ""),
         ("CMSIS-NN", figures.cmsis_nn_tile_cycles, "as stated; not run here"),
         ("Plain C fallback", figures.plain_c_tile_cycles, ""),
-        ("emx-onnx-cgen", figures.emx_onnx_cgen_tile_cycles, figures.emx_onnx_cgen_note),
     ):
-        figure = f"{cycles:>13,} {cycles / figures.mobunet_tile_cycles:5.1f}x" if cycles else ""
+        figure = f"{cycles:>13,} {cycles / figures.mobunet_tile_cycles:5.1f}x"
         say(f"{name:<18}{figure:>20}  {note}".rstrip())
 
 

@@ -40,8 +40,8 @@ def bench_fpga(
     as_json: AsJson = False,
 ) -> None:
     """Simulate pass 2, and count its samples a clock."""
-    from cloudsieve.benches.runner import cocotb_rate
     from cloudsieve.fpga.throughput import simulate_rate
+    from cloudsieve.harness.rtl.runner import cocotb_rate
 
     with shown_progress() as progress:
         rate = simulate_rate(scenes or (), wavelet.value, progress)

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 from cloudsieve.cli import shared
 
 if TYPE_CHECKING:
-    from cloudsieve.learning.entries import Reading
     from cloudsieve.mission import Mission
+    from cloudsieve.scenes.datasets.entries import Reading
 
 Command = Callable[..., Any]
 Keywords = dict[str, Any]
@@ -93,7 +93,7 @@ def whole_mission(
 def reading_with(mission_options: Command) -> Command:
     @taking(mission=mission_options, scene=scene_options)
     def reading(mission: "Mission", scene: Keywords) -> "Reading":
-        from cloudsieve.learning.entries import Reading
+        from cloudsieve.scenes.datasets.entries import Reading
 
         return Reading(mission, **scene)
 

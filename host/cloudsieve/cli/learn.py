@@ -11,7 +11,7 @@ from cloudsieve.cli.app import AsJson, app
 from cloudsieve.cli.groups import taking
 
 if TYPE_CHECKING:
-    from cloudsieve.learning.entries import Reading
+    from cloudsieve.scenes.datasets.entries import Reading
 
 Data = Annotated[
     Path, typer.Argument(help="A manifest (.csv), or the folder of SPARCS, L8 Biome or 38-Cloud.")
@@ -54,10 +54,10 @@ def train(
     as_json: AsJson = False,
 ) -> None:
     """Train an int8 model on labelled scenes. Run it again to resume."""
-    from cloudsieve.learning.recipe import Recipe
+    from cloudsieve.learning.cloud.recipe import Recipe
+    from cloudsieve.learning.cloud.thresholds import WRONG_DROPS
+    from cloudsieve.learning.cloud.train import train
     from cloudsieve.learning.tables import report_text
-    from cloudsieve.learning.thresholds import WRONG_DROPS
-    from cloudsieve.learning.train import train
 
     recipe = Recipe(
         network, band_names(use_bands), steps, folds, seed, batch, stuck_pixels=stuck_pixels
@@ -101,7 +101,7 @@ def evaluate(
     as_json: AsJson = False,
 ) -> None:
     """Score the integer model on labelled scenes."""
-    from cloudsieve.learning.evaluate import evaluate
+    from cloudsieve.learning.cloud.evaluate import evaluate
     from cloudsieve.learning.tables import percent, report_text
 
     reading = replace(reading, mission=reading.mission.override(model=model, max_cloud=max_cloud))

@@ -110,7 +110,7 @@ def plan(
     as_json: AsJson = False,
 ) -> None:
     """Fill the passes, and compare the clear ground delivered with three baselines."""
-    from cloudsieve.missions.figures import STRATEGY_TITLES
+    from cloudsieve.operations.figures import STRATEGY_TITLES
 
     settings = cloudsieve.load_mission(mission)
     with shown_progress() as progress:

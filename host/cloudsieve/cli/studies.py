@@ -12,7 +12,7 @@ from cloudsieve.cli.groups import Keywords, taking
 from cloudsieve.cli.learn import Data, Dust, Groups, Seed, UseBands, band_names
 
 if TYPE_CHECKING:
-    from cloudsieve.learning.entries import Reading
+    from cloudsieve.scenes.datasets.entries import Reading
 
 Full = Annotated[bool, typer.Option("--full", help="The paper's own size, which needs a GPU.")]
 Runner = Callable[..., None]

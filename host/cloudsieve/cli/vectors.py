@@ -27,7 +27,7 @@ def vectors(
     step: shared.Step = None,
 ) -> None:
     """Write each stage's inputs and expected outputs, or judge a dump against them."""
-    from cloudsieve.vectors.files import compare_dump, write_vectors
+    from cloudsieve.harness.vectors.files import compare_dump, write_vectors
 
     if compare:
         judged = compare_dump(compare, out)
@@ -48,7 +48,7 @@ def cocotb(
     seed: Annotated[int, typer.Option(help="Of the scenes, gaps and stalls.", min=0)] = 0,
 ) -> None:
     """Run a cocotb bench on Verilog that has our ports."""
-    from cloudsieve.benches.runner import run_bench
+    from cloudsieve.harness.rtl.runner import run_bench
 
     text = verilog.read_text(errors="replace") if verilog else None
     run_bench(name, verilog=text, top=top or f"cloudsieve_{name}", seed=seed)
@@ -58,6 +58,6 @@ def cocotb(
 @export.command()
 def component(name: BenchName, out: shared.OutFolder) -> None:
     """Write one component of the core as Verilog, to show the ports that its bench drives."""
-    from cloudsieve.benches.runner import export_component
+    from cloudsieve.harness.rtl.runner import export_component
 
     say(f"Wrote {export_component(name, out)}")

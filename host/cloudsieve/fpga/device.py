@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cloudsieve.errors import BadInput, LinkError
-from cloudsieve.fpga import frame_store
+from cloudsieve.fpga import streams as frame_store
 from cloudsieve.fpga.board import BoardCore, open_bridge
 from cloudsieve.fpga.designs import core_verilog
 from cloudsieve.fpga.port import CorePort

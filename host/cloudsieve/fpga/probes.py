@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from vcd import VCDWriter
 
 from cloudsieve.files import replacing
-from cloudsieve.fpga import frame_store
+from cloudsieve.fpga import streams as frame_store
 from cloudsieve.fpga.designs import core_verilog
 from cloudsieve.fpga.device import Fpga
 from cloudsieve.fpga.simulator import SimulatedCore

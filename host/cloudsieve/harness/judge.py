@@ -11,11 +11,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cloudsieve.arm import Arm, ArmRun
-from cloudsieve.checks import Check, compare_fields, compare_grids, compare_records
 from cloudsieve.errors import CloudsieveError, LinkError, Mismatch
 from cloudsieve.fpga import Encoded, Fpga
 from cloudsieve.fpga.board import BoardCore
 from cloudsieve.harness import evidence, locate
+from cloudsieve.harness.checks import Check, compare_fields, compare_grids, compare_records
 from cloudsieve.harness.evidence import Case, Fault
 from cloudsieve.harness.locate import Difference
 from cloudsieve.link import Link

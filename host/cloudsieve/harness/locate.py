@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cloudsieve.arm import Arm
-from cloudsieve.checks import first_difference
-from cloudsieve.fpga.frame_store import packets_of
+from cloudsieve.fpga.streams import packets_of
 from cloudsieve.ground.stock import stock_decode
+from cloudsieve.harness.checks import first_difference
 from cloudsieve_golden import codestream, encoder, wavelet
 from cloudsieve_golden.coding import BLOCK_ROWS, Coding, Orientation
 from cloudsieve_golden.layers import Layer, Op, Window, pad_to_stride

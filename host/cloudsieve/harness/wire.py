@@ -9,8 +9,8 @@ import serial
 from unicorn.arm_const import UC_ARM_REG_R0
 
 from cloudsieve.arm import Arm
-from cloudsieve.arm.emulator import Board
-from cloudsieve.arm.hooks import Stop
+from cloudsieve.arm.emulator.board import Board
+from cloudsieve.arm.emulator.hooks import Stop
 from cloudsieve.errors import LinkError
 from cloudsieve.link import Link
 from cloudsieve_golden.protocol import Device

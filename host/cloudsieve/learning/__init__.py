@@ -1,1 +1,1 @@
-"""Labelled data, scoring, training and studies. Only training and studies need torch."""
+"""The models that fly. Only training needs torch."""

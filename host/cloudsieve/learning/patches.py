@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 
 from cloudsieve.errors import BadInput
 from cloudsieve.files import cache_dir
-from cloudsieve.learning.entries import Entry, Label, Labels, Reading
 from cloudsieve.scenes import Scene
+from cloudsieve.scenes.datasets.entries import Entry, Label, Labels, Reading
 
 Window = tuple[slice, slice]
 

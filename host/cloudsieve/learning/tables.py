@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 
+from cloudsieve.learning.cloud.scoring import Report, Share, Summary
 from cloudsieve.learning.metrics import CONFIDENCE, Score
-from cloudsieve.learning.scoring import Report, Share, Summary
 
 _MEASURES = ("accuracy", "precision", "recall", "specificity", "f1", "jaccard", "kappa")
 

@@ -9,8 +9,8 @@ from typing import IO, Any
 
 from numpy.typing import NDArray
 
-from cloudsieve.checks import Check
 from cloudsieve.files import cache_dir
+from cloudsieve.harness.checks import Check
 from cloudsieve.parallel import coded_strips
 from cloudsieve.progress import PASS_1, PASS_2, SCREENING, Progress
 from cloudsieve_golden import screening, survey

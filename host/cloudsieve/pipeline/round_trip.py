@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from cloudsieve.checks import Check, first_difference
 from cloudsieve.errors import BadInput
 from cloudsieve.ground.masks import Mask, mask_writer, pixel_mask
 from cloudsieve.ground.rhb import RhbFile
 from cloudsieve.ground.strips import decode_strip
+from cloudsieve.harness.checks import Check, first_difference
 from cloudsieve.parallel import each_strip
 from cloudsieve.progress import Progress
 from cloudsieve.scenes.scene import Scene

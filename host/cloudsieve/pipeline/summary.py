@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from cloudsieve.checks import Check
 from cloudsieve.ground.findings import ANOMALOUS, Finding
+from cloudsieve.harness.checks import Check
 from cloudsieve.pipeline.timeline import Timeline
 
 

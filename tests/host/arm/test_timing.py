@@ -4,7 +4,7 @@ import pytest
 from elftools.elf.elffile import ELFFile
 
 from cloudsieve.arm.connect import built_image
-from cloudsieve.arm.emulator import Core
+from cloudsieve.arm.emulator.board import Core
 from cloudsieve_firmware.build import LINKER_SCRIPT, link_commands
 
 DATA, STACK, RETURN = 0x8000, 0x9000, 3  # r0 points at zeros; every sequence ends in a branch.

@@ -10,7 +10,7 @@ from typer.testing import CliRunner
 import cloudsieve_hdl
 from cloudsieve import generate_scene, run
 from cloudsieve.arm import firmware_image
-from cloudsieve.arm.emulator import Board
+from cloudsieve.arm.emulator.board import Board
 from cloudsieve.cli import app
 from cloudsieve.errors import BadInput, ToolError
 from cloudsieve.files import cached
@@ -19,7 +19,7 @@ from cloudsieve.fpga.simulated_board import simulated_board
 from cloudsieve.harness import doctor
 from cloudsieve.harness.check import check, read_junit
 from cloudsieve.harness.evidence import load
-from cloudsieve.harness.planted import planted_image
+from cloudsieve.harness.faults.mutations import planted_image
 from cloudsieve.link import serve
 from cloudsieve_firmware import build
 from tests.host.harness.test_locate import edit_named

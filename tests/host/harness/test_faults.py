@@ -8,9 +8,9 @@ from typer.testing import CliRunner
 from cloudsieve.arm import Arm, firmware_image
 from cloudsieve.cli import app
 from cloudsieve.errors import BadInput, ToolError
-from cloudsieve.harness import planted
 from cloudsieve.harness.cases import CASES
-from cloudsieve.harness.faults import GUARDED, faults
+from cloudsieve.harness.faults import mutations as planted
+from cloudsieve.harness.faults.campaign import GUARDED, faults
 from cloudsieve.harness.flatsat import Flatsat
 from cloudsieve.harness.wire import Wire, WiredBoard
 from cloudsieve.link import Link
@@ -49,7 +49,7 @@ def test_the_table_accounts_for_every_upset_and_a_seed_repeats_it():
 
 def test_a_campaign_fails_on_firmware_without_its_guard(monkeypatch):
     image = planted.planted_image(edit_named("compare"))
-    monkeypatch.setattr("cloudsieve.harness.arm_upsets.firmware_image", lambda: image)
+    monkeypatch.setattr("cloudsieve.harness.faults.arm_upsets.firmware_image", lambda: image)
     done = CliRunner().invoke(app, ["faults", "arm-thresholds", "--count", "12", "--json"])
     [row] = json.loads(done.stdout)
     assert done.exit_code == 1 and row["silently_wrong"] and row["not_recovered"]

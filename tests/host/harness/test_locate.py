@@ -9,14 +9,14 @@ import pytest
 from typer.testing import CliRunner
 
 from cloudsieve.arm import firmware_image, open_arm
-from cloudsieve.arm.emulator import Board
+from cloudsieve.arm.emulator.board import Board
 from cloudsieve.cli import app
 from cloudsieve.errors import BadInput, LinkError, Mismatch
 from cloudsieve.fpga import Fpga, open_fpga
 from cloudsieve.harness import evidence, locate
 from cloudsieve.harness.cases import CASES
+from cloudsieve.harness.faults.mutations import FIRMWARE_EDITS, planted_image
 from cloudsieve.harness.flatsat import Flatsat
-from cloudsieve.harness.planted import FIRMWARE_EDITS, planted_image
 from cloudsieve.harness.replay import replay
 from cloudsieve.harness.wire import WiredBoard
 from cloudsieve.link import serve

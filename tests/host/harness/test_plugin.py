@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from cloudsieve.arm import firmware_image
-from cloudsieve.arm.emulator import Board
+from cloudsieve.arm.emulator.board import Board
 from cloudsieve.link import serve
 
 MANUAL = (Path(__file__).parents[3] / "docs" / "harness.md").read_text()

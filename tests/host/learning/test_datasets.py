@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 
 from cloudsieve.errors import BadInput
-from cloudsieve.learning.datasets import fingerprint, open_dataset
-from cloudsieve.learning.entries import Entry, Label, Reading
-from cloudsieve.learning.evaluate import evaluate
-from cloudsieve.learning.manifest import read_manifest
+from cloudsieve.learning.cloud.evaluate import evaluate
 from cloudsieve.scenes import capture_of
+from cloudsieve.scenes.datasets.catalogue import fingerprint, open_dataset
+from cloudsieve.scenes.datasets.entries import Entry, Label, Reading
+from cloudsieve.scenes.datasets.manifest import read_manifest
 from tests.host.learning.making import write_image
 
 CLEAR, CLOUD, SNOW, UNLABELLED = Label

@@ -13,15 +13,15 @@ from hypothesis import strategies as st
 
 import cloudsieve
 from cloudsieve.errors import BadInput
-from cloudsieve.learning import maps, thresholds
-from cloudsieve.learning.datasets import open_dataset
-from cloudsieve.learning.entries import Label, Reading, opened
-from cloudsieve.learning.evaluate import evaluate
+from cloudsieve.learning.cloud import maps, thresholds
+from cloudsieve.learning.cloud.evaluate import evaluate
 from cloudsieve.learning.metrics import Score, measures, scores
-from cloudsieve.learning.samples import sample_of
 from cloudsieve.learning.tables import table
 from cloudsieve.mission import Mission
 from cloudsieve.scenes import generate_scene, write_scene
+from cloudsieve.scenes.datasets.catalogue import open_dataset
+from cloudsieve.scenes.datasets.entries import Label, Reading, opened
+from cloudsieve.scenes.datasets.samples import sample_of
 from cloudsieve_golden import cells
 from tests.host.learning.making import write_image
 

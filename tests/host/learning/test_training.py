@@ -9,14 +9,14 @@ import pytest
 
 import cloudsieve
 from cloudsieve.errors import BadInput
-from cloudsieve.learning import augment
-from cloudsieve.learning.datasets import open_dataset
-from cloudsieve.learning.entries import Reading
-from cloudsieve.learning.evaluate import evaluate
-from cloudsieve.learning.recipe import NETWORKS, Recipe
-from cloudsieve.learning.train import split_into_folds, train
-from cloudsieve.learning.views import prepare
+from cloudsieve.learning.cloud import augment
+from cloudsieve.learning.cloud.evaluate import evaluate
+from cloudsieve.learning.cloud.recipe import NETWORKS, Recipe
+from cloudsieve.learning.cloud.train import split_into_folds, train
+from cloudsieve.learning.cloud.views import prepare
 from cloudsieve.mission import Mission
+from cloudsieve.scenes.datasets.catalogue import open_dataset
+from cloudsieve.scenes.datasets.entries import Reading
 from cloudsieve_firmware.compiler.quantiser import cloud_layers, run_float
 from cloudsieve_golden.model import Declaration, load_model
 
@@ -31,7 +31,7 @@ def scenes(dataset):
 def test_mobunet_is_table_1(torch):
     from torch.utils.flop_counter import FlopCounterMode
 
-    from cloudsieve.learning.networks import build
+    from cloudsieve.learning.cloud.networks import build
 
     network = build("mobunet", len(Recipe("mobunet").inputs(4).planes))
     with FlopCounterMode(display=False) as counter:
@@ -41,7 +41,7 @@ def test_mobunet_is_table_1(torch):
 
 @pytest.mark.parametrize("name", NETWORKS)
 def test_the_compiler_reads_the_network_that_was_trained(torch, rng, name):
-    from cloudsieve.learning.networks import build, cloud_logit, to_onnx
+    from cloudsieve.learning.cloud.networks import build, cloud_logit, to_onnx
 
     inputs = Recipe(name).inputs(4)
     planes = rng.standard_normal((1, len(inputs.planes), 24, 40), np.float32)

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from cloudsieve.arm import Arm, firmware_image, open_arm
-from cloudsieve.arm.emulator import Board
+from cloudsieve.arm.emulator.board import Board
 from cloudsieve.errors import BadInput, LinkError
 from cloudsieve.link import open_link, serve
 from cloudsieve_golden import protocol

@@ -14,9 +14,9 @@ import numpy as np
 import pytest
 
 from cloudsieve import Mission, decode, info, read_scene, run
-from cloudsieve.learning.datasets import open_dataset
 from cloudsieve.models import mission_model
 from cloudsieve.scenes import capture_of
+from cloudsieve.scenes.datasets.catalogue import open_dataset
 from cloudsieve_golden.coding import STRIP_WIDTHS
 from cloudsieve_golden.screening import screen, stand_in
 from cloudsieve_golden.survey import survey

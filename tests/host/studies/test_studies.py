@@ -8,14 +8,14 @@ import numpy as np
 import pytest
 
 from cloudsieve import generate_scene, study_autoencoder, study_backbones, study_bit_depth
-from cloudsieve.autoencoding.codec import Codec
 from cloudsieve.errors import BadInput
-from cloudsieve.learning.entries import Entry
-from cloudsieve.learning.runner import Job, run_jobs
+from cloudsieve.jobs import Job, run_jobs
 from cloudsieve.scenes import Calibration, write_scene
-from cloudsieve.studies import wavelets_paper as paper
-from cloudsieve.studies.bit_depth_job import at_depth, biome_of
-from cloudsieve.studies.wavelets import study_wavelets
+from cloudsieve.scenes.datasets.entries import Entry
+from cloudsieve.studies.autoencoder.codec import Codec
+from cloudsieve.studies.bit_depth.job import at_depth, biome_of
+from cloudsieve.studies.wavelets import paper
+from cloudsieve.studies.wavelets.study import study_wavelets
 from tests.host.learning.making import write_dataset
 from tests.host.making import bare_scene
 
@@ -54,7 +54,7 @@ def test_the_quick_study(torch, dataset, tmp_path, monkeypatch):
     assert all((tmp_path / x).read_bytes()[1:4] == b"PNG" for x in ("losses.png", "accuracy.png"))
     assert json.loads((tmp_path / "results.json").read_text())["runs"] == study.runs
 
-    monkeypatch.delattr("cloudsieve.learning.runner.open_cluster")
+    monkeypatch.delattr("cloudsieve.jobs.open_cluster")
     assert study_wavelets(dataset, tmp_path, quick=True) == study
 
 
@@ -65,7 +65,7 @@ def test_a_study_refuses_to_score_its_training_scenes(torch, dataset, tmp_path):
 
 
 def test_the_quick_backbone_study_downloads_nothing(torch, dataset, tmp_path, monkeypatch):
-    monkeypatch.delattr("cloudsieve.learning.segmenters.hub_weights")
+    monkeypatch.delattr("cloudsieve.studies.segmenters.hub_weights")
     study = study_backbones(dataset, tmp_path, quick=True, workers=1)
     work = {name: run["multiply_adds_per_pixel"] for name, run in study.runs.items()}
     assert sorted(work, key=work.get) == ["flight", "simple", "resnet18", "vgg16"]
@@ -86,7 +86,7 @@ def test_the_quick_bit_depth_study(torch, dataset, tmp_path):
 
 
 def test_the_full_bit_depth_study_keeps_each_biome_apart(torch, dataset, tmp_path, monkeypatch):
-    from cloudsieve.studies import bit_depth
+    from cloudsieve.studies.bit_depth import study as bit_depth
 
     monkeypatch.setattr(bit_depth, "_FULL", bit_depth.Plan(2, None, width=2, crop=32, batch=2))
     study = study_bit_depth(dataset, tmp_path, full=True, workers=1)

@@ -1,0 +1,1 @@
+"""The emulated ARM926EJ-S board and its cycle model."""

@@ -1,0 +1,100 @@
+"""The whole core through its AXI4-Stream ports, beat by beat."""
+
+import json
+import logging
+import os
+import time
+from pathlib import Path
+from typing import Any
+
+import cocotb
+import numpy as np
+from cocotb.clock import Clock
+from cocotb.triggers import RisingEdge, with_timeout
+from cocotbext.axi import AxiStreamBus, AxiStreamSink, AxiStreamSource
+
+from cloudsieve.fpga import streams as frame_store
+from cloudsieve.harness.rtl.rig import Rig, bench
+from cloudsieve.harness.rtl.runner import RATE_FILE
+from cloudsieve_golden import cases, cells, encoder, registers, survey
+from cloudsieve_golden.coding import Coding
+from cloudsieve_golden.registers import REGISTERS, Settings
+
+_STEPS_A_CLOCK, _LONGEST_PASS_CLOCKS = 2, 100_000
+
+
+class Ports:
+    def __init__(self, rig: Rig) -> None:
+        self.dut = dut = rig.dut
+        logging.getLogger(f"cocotb.{dut._name}").setLevel(logging.WARNING)
+        Clock(dut.clk, _STEPS_A_CLOCK).start()
+        self.pixels, self.mask, self.cells, self.records = (
+            kind(AxiStreamBus.from_prefix(dut, prefix), dut.clk, dut.rst)
+            for kind, prefix in (
+                (AxiStreamSource, "s_axis_pixels"),
+                (AxiStreamSource, "s_axis_mask"),
+                (AxiStreamSink, "m_axis_cells"),
+                (AxiStreamSink, "m_axis_records"),
+            )
+        )
+        paused = [self.pixels, self.mask] * rig.gaps + [self.cells, self.records] * rig.stalls
+        for port in paused:
+            port.set_pause_generator(iter(lambda: rig.rng.random() < 0.4, None))
+
+    async def reset(self) -> int:
+        """Returns the identity register."""
+        self.dut.reg_write.value, self.dut.reg_address.value = 0, REGISTERS["identity"].address
+        for level in (1, 1, 0, 0, 0):
+            self.dut.rst.value = level
+            await RisingEdge(self.dut.clk)
+        return int(self.dut.reg_read_data.value)
+
+    async def run(self, settings: Settings, pixels: Any, marks: Any) -> None:
+        dut = self.dut
+        for address, value in settings:
+            dut.reg_write.value, dut.reg_address.value, dut.reg_write_data.value = 1, address, value
+            await RisingEdge(dut.clk)
+        dut.reg_write.value, dut.reg_address.value = 0, REGISTERS["busy"].address
+        for piece in frame_store.pass_pieces(settings, pixels, marks):
+            self.pixels.send_nowait(piece.pixels.tobytes())
+            if piece.mask_rows.size:
+                self.mask.send_nowait(piece.mask_rows.tobytes())
+
+        async def finish() -> None:
+            await self.pixels.wait()
+            while int(dut.reg_read_data.value):
+                await RisingEdge(dut.clk)
+
+        await with_timeout(finish(), _LONGEST_PASS_CLOCKS * _STEPS_A_CLOCK)
+
+
+@bench
+async def core(rig: Rig) -> None:
+    ports = Ports(rig)
+    wavelet = registers.WAVELETS[await ports.reset() & 0xFF]
+    coding = cases.random_coding(rig.rng, wavelet, width=70, tallest=20, strip_width=64)
+    pixels, stand_in = cases.random_pixels(rig.rng, coding), [1] * coding.bands
+
+    await ports.run(registers.survey_settings(coding, stand_in), pixels, None)
+    found = frame_store.file_cells(coding, bytes(ports.cells.read_nowait()))
+    expected = survey.survey(coding, pixels, stand_in)
+    for plane in ("mll", "texture", "valid"):
+        assert (getattr(found, plane) == getattr(expected, plane)).all(), plane
+
+    marks = rig.rng.random(cells.shape(coding)) < 0.3
+    await ports.run(registers.encode_settings(coding, True), pixels, marks)
+    frames = [ports.records.recv_nowait() for _ in range(ports.records.count())]
+    queued = [bytes(frame.tdata) for frame in sorted(frames, key=lambda frame: frame.tdest)]
+    assert queued == encoder.encode(coding, pixels, marks)
+
+
+@cocotb.test
+async def rate(dut: Any) -> None:
+    """Not a check: how many clocks cocotb simulates in a second of processor time."""
+    ports, coding = Ports(Rig(dut, "rate", gaps=False, stalls=False)), Coding(256, 64, 4, 16)
+    pixels = np.random.default_rng(0).integers(0, 256, (4, 64, 256))
+    await ports.reset()
+    began = time.process_time()
+    await ports.run(registers.encode_settings(coding, False), pixels, None)
+    clocks = cocotb.simtime.get_sim_time() / _STEPS_A_CLOCK
+    Path(os.environ[RATE_FILE]).write_text(json.dumps(clocks / (time.process_time() - began)))

@@ -1,0 +1,1 @@
+"""The cloud model that flies: its training and its scores."""

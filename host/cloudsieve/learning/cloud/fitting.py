@@ -1,0 +1,100 @@
+"""One cloud network, from prepared scenes to its float and int8 files."""
+
+import time
+import timeit
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import cycle, islice
+from pathlib import Path
+
+import numpy as np
+import onnx
+import torch
+from torch import Tensor
+from torch.nn.functional import binary_cross_entropy_with_logits
+
+from cloudsieve.learning.cloud import networks
+from cloudsieve.learning.cloud.augment import CROP, draw_crops
+from cloudsieve.learning.cloud.recipe import Recipe
+from cloudsieve.learning.cloud.views import Prepared
+from cloudsieve.learning.loop import Batch, fit
+from cloudsieve_firmware.compiler import quantise
+from cloudsieve_golden.features import Inputs
+from cloudsieve_golden.model import Declaration, Model, load_model
+
+_SHOWINGS = 4  # Making a crop costs about as much as training on it once.
+# Some batches are cut smaller, so that the network also learns grids that are mostly border.
+_SIDES = (CROP, CROP, 16, CROP, CROP, 16, CROP, 8)
+_LABEL_CONTRAST = 3  # A cell that is two thirds cloud is taught as wholly cloud.
+_CALIBRATION_CROPS = 96
+
+
+@dataclass(frozen=True, eq=False)
+class Fitted:
+    floats: onnx.ModelProto
+    integers: onnx.ModelProto
+    losses: list[float]
+
+    @property
+    def model(self) -> Model:
+        return load_model(self.integers.SerializeToString())
+
+
+def fit_cloud_network(
+    scenes: Sequence[Prepared],
+    recipe: Recipe,
+    declaration: Declaration,
+    checkpoint: Path | None = None,
+    progress: Callable[[float], None] | None = None,
+) -> Fitted:
+    inputs = declaration.inputs
+    network = networks.build(recipe.network, len(inputs.planes), recipe.seed)
+    losses = fit(
+        network,
+        partial(_batches, scenes, inputs, recipe.batch),
+        _loss,
+        steps=recipe.steps,
+        rate=recipe.rate,
+        seed=recipe.seed,
+        checkpoint=checkpoint,
+        progress=progress,
+    )
+    floats = networks.to_onnx(network, len(inputs.planes))
+    crops, _, _ = draw_crops(scenes, inputs, _CALIBRATION_CROPS, np.random.default_rng(recipe.seed))
+    return Fitted(floats, quantise(floats, declaration, list(crops.transpose(0, 3, 1, 2))), losses)
+
+
+def step_seconds(name: str, planes: int, batch: int, side: int) -> float:
+    """The processor time of one forward and backward pass over a batch of square tiles."""
+    network, target = networks.build(name, planes), torch.ones(batch, side, side)
+    tiles = torch.ones(batch, side, side, planes).permute(0, 3, 1, 2)
+    times = timeit.repeat(
+        lambda: _loss(network(tiles), target, target).backward(),
+        timer=time.process_time,
+        repeat=3,
+        number=1,
+    )
+    return min(times)
+
+
+def _batches(
+    scenes: Sequence[Prepared], inputs: Inputs, size: int, rng: np.random.Generator, count: int
+) -> Iterator[Batch]:
+    distinct = -(-count // _SHOWINGS) * size
+    planes, cloud, labelled = map(torch.from_numpy, draw_crops(scenes, inputs, distinct, rng))
+    target = ((cloud - 0.5) * _LABEL_CONTRAST + 0.5).clamp(0, 1)
+    order = np.concatenate([rng.permutation(distinct) for _ in range(_SHOWINGS)]).reshape(-1, size)
+    for chosen, side in islice(zip(torch.from_numpy(order), cycle(_SIDES)), count):
+        values, *rest = (_tiles(each[chosen], side) for each in (planes, target, labelled))
+        yield (values * 2.0**inputs.exponent).permute(0, 3, 1, 2), *rest
+
+
+def _tiles(crops: Tensor, side: int) -> Tensor:
+    """Cut (crops, rows, columns, ...) into more crops, of ``side`` cells."""
+    across = crops.unflatten(2, (-1, side)).unflatten(1, (-1, side))
+    return across.transpose(2, 3).flatten(0, 2).contiguous()
+
+
+def _loss(output: Tensor, target: Tensor, weight: Tensor) -> Tensor:
+    return binary_cross_entropy_with_logits(networks.cloud_logit(output), target, weight)

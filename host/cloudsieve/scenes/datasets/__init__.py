@@ -1,0 +1,1 @@
+"""Collections of scenes: manifests, public layouts and labels."""

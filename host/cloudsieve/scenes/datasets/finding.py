@@ -1,0 +1,62 @@
+"""The scenes that a folder or a manifest names, each with a folder name of its own."""
+
+from collections import Counter
+from dataclasses import replace
+from pathlib import Path, PurePosixPath
+
+from cloudsieve.errors import BadInput
+from cloudsieve.scenes.datasets.entries import Entry
+from cloudsieve.scenes.datasets.manifest import read_manifest
+from cloudsieve.scenes.products import metadata_file
+from cloudsieve.scenes.rasters import IMAGE_SUFFIXES
+from cloudsieve.scenes.raw import RAW_SUFFIXES
+
+RESULTS = "batch.json"  # A folder that holds one is output, not a scene.
+_LABEL = ".label.png"
+
+
+def find_scenes(path: Path, out: Path | None = None) -> list[Entry]:
+    """A manifest's rows; or a folder's images, raw frames and sub-folders, with any labels."""
+    if not path.exists():
+        raise BadInput(f"{path} does not exist")
+    if out and path.resolve() == out.resolve():
+        raise BadInput("--out must differ from the folder of scenes")
+    if (manifest := path / "manifest.csv" if path.is_dir() else path).exists():
+        if manifest.suffix.lower() in IMAGE_SUFFIXES + RAW_SUFFIXES:
+            raise BadInput(f"{path} is one scene; use `cloudsieve run`, or name its folder")
+        entries = read_manifest(manifest)
+    elif metadata_file(path):
+        raise BadInput(f"{path} is one product; use `cloudsieve run`, or name the folder above")
+    else:
+        entries = [
+            Entry(item.name, item, label if (label := item.with_suffix(_LABEL)).exists() else None)
+            for item in sorted(path.iterdir())
+            if _is_scene(item, out)
+        ]
+    if not entries:
+        raise BadInput(f"{path} holds no scenes")
+    return _named_apart(entries)
+
+
+def _is_scene(item: Path, out: Path | None) -> bool:
+    if item.name.startswith(".") or item.name.lower().endswith((_LABEL, ".mask.tif")):
+        return False
+    if item.is_dir():
+        ours = (out and out.resolve().is_relative_to(item.resolve())) or (item / RESULTS).exists()
+        return not (ours or (item / "plan.json").exists())
+    return item.suffix.lower() in IMAGE_SUFFIXES + RAW_SUFFIXES
+
+
+def _named_apart(entries: list[Entry]) -> list[Entry]:
+    """Name each by its stem; where two share one, by its whole name and its place in the list."""
+    paths = [PurePosixPath(entry.name) for entry in entries]
+    uses = Counter(path.stem.lower() for path in paths)
+    return [
+        replace(
+            entry,
+            name=path.stem
+            if uses[path.stem.lower()] == 1 and path.stem.strip(".")
+            else f"{path.name}~{at}",
+        )
+        for at, (entry, path) in enumerate(zip(entries, paths, strict=True), 1)
+    ]

@@ -1,0 +1,1 @@
+"""The paper that compares U-Net encoders."""

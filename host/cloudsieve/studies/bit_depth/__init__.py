@@ -1,0 +1,1 @@
+"""The paper on bit depth and cloud masks."""

@@ -1,0 +1,1 @@
+"""The MobU-Net paper."""

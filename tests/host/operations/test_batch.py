@@ -1,0 +1,89 @@
+import json
+import os
+import signal
+import subprocess
+import time
+
+import pytest
+
+from cloudsieve import Mission, batch
+from cloudsieve.errors import BadInput
+from cloudsieve.scenes import write_scene
+from cloudsieve.scenes.datasets.finding import find_scenes
+from tests.host.making import COLOURS, cloudy, command, model_file, write
+
+
+@pytest.fixture
+def folder(tmp_path):
+    write_scene(cloudy(cloud=0.1), tmp_path / "in" / "clear.tif")
+    write_scene(cloudy(cloud=0.95), tmp_path / "in" / "overcast.tif")
+    for band, name in enumerate(COLOURS):
+        write(tmp_path / "in" / "bands" / f"{name}.tif", cloudy().pixels[[band]], scale=1e-4)
+    (tmp_path / "in" / "broken.tif").write_bytes(b"II*\0 and no more")
+    (tmp_path / "in" / "notes.txt").write_text("not a scene")
+    return tmp_path / "in"
+
+
+def screened(folder, **options):
+    mission = Mission().override(model=model_file(folder.parent), **options)
+    done = batch(folder, folder / "out", mission=mission, workers=1)
+    return {scene.name: scene for scene in done.scenes}
+
+
+def test_a_bad_scene_stops_no_other_and_only_what_changed_runs_again(folder):
+    first = screened(folder)
+    decisions = {name: scene.decision for name, scene in first.items()}
+    assert decisions == {"bands": "keep", "broken": None, "clear": "keep", "overcast": "drop"}
+    assert "not an image" in first["broken"].error
+
+    write_scene(cloudy(cloud=0.2), folder / "clear.tif")
+    (folder / "out" / "bands" / "scene.rhb").write_bytes(b"cut")
+    assert [name for name, scene in screened(folder).items() if scene.reused] == ["overcast"]
+    assert screened(folder, max_cloud=1)["overcast"].decision == "keep"
+
+
+def test_a_killed_batch_resumes(tmp_path):
+    for index in range(24):
+        write_scene(cloudy(), tmp_path / "in" / f"{index}.tif")
+    out = tmp_path / "out"
+    line = command(
+        "batch", tmp_path / "in", "--out", out, "--model", model_file(tmp_path), "--json"
+    )
+    with subprocess.Popen([*line, "--workers", "2"], start_new_session=True) as first:
+        while len(list(out.glob("*/ledger.npz"))) < 2 and first.poll() is None:
+            time.sleep(0.005)
+        os.killpg(first.pid, signal.SIGKILL)
+    finished = {
+        path.parent / "scene.rhb": path.stat().st_mtime_ns for path in out.glob("*/ledger.npz")
+    }
+    results = json.loads(subprocess.check_output([*line, "--workers", "1"]))
+    assert results["kept"] == 24 > results["reused"] == len(finished)
+    assert all(path.stat().st_mtime_ns <= stamp for path, stamp in finished.items())
+    assert not list(out.rglob(".partial-*"))
+
+
+def test_a_cluster_is_reached_by_its_address(folder, tmp_path):
+    from cloudsieve.cluster import open_cluster
+
+    mission = Mission().override(model=model_file(tmp_path))
+    with open_cluster(workers=1) as client:
+        done = batch(folder, tmp_path / "out", mission=mission, scheduler=client.scheduler.address)
+    assert (done.kept, done.dropped, done.failed) == (2, 1, 1)
+
+
+def test_scenes_of_one_name_get_folders_of_their_own(tmp_path):
+    for name in ("a.tif", "A.png", "b.tif", "b.label.png", "b.mask.tif"):
+        (tmp_path / name).touch()
+    found = [(e.name, e.label and e.label.name) for e in find_scenes(tmp_path, tmp_path / "out")]
+    assert found == [("A.png~1", None), ("a.tif~2", None), ("b", "b.label.png")]
+
+
+def test_a_manifest_with_a_missing_file_loses_only_that_scene(folder):
+    (folder / "manifest.csv").write_text("image\nclear.tif\ngone.tif\n")
+    done = screened(folder)
+    assert done["clear"].decision == "keep" and "gone.tif does not exist" in done["gone"].error
+
+
+def test_a_folder_with_no_scenes_is_refused(tmp_path):
+    with pytest.raises(BadInput, match="holds no scenes"):
+        batch(tmp_path, tmp_path / "out")
