@@ -2,6 +2,7 @@
 
 import difflib
 import tomllib
+from collections.abc import Sequence
 from datetime import UTC, datetime
 from importlib import resources
 from pathlib import Path
@@ -23,6 +24,10 @@ from cloudsieve_golden.coding import MAX_DEPTH, MAX_LEVELS, MAX_SIDE, MIN_DEPTH,
 from cloudsieve_golden.header import LONGEST_RUN, USUAL_RUN_LIMIT
 from cloudsieve_golden.lifting import Wavelet
 
+VERSION = 2
+MAX_HEIGHT = 1 << 20
+_SEGMENT_MULTIPLE = 32
+
 
 def _as_list(value: object) -> object:
     return value if isinstance(value, list | tuple) else [value]
@@ -43,9 +48,26 @@ def _not_a_number(value: object) -> object:
 
 
 def _known_version(version: int) -> int:
-    if version != 1:
-        raise ValueError(f"this release reads version 1, not {version}")
-    return version
+    if not 1 <= version <= VERSION:
+        raise ValueError(f"this release reads versions 1 and {VERSION}, not {version}")
+    return VERSION
+
+
+def _split_at_commas(value: object) -> object:
+    return value.split(",") if isinstance(value, str) else _as_list(value)
+
+
+def _as_pair(offset: object) -> object:
+    if isinstance(offset, list | tuple) and len(offset) != 2:
+        raise ValueError(f"should be a number of lines, or [lines, columns], not {offset}")
+    return offset if isinstance(offset, list | tuple) else (offset, 0)
+
+
+def _whole_cells(rows: int) -> int:
+    if rest := rows % _SEGMENT_MULTIPLE:
+        above = rows - rest + _SEGMENT_MULTIPLE
+        raise ValueError(f"should be a multiple of {_SEGMENT_MULTIPLE} such as {above}, not {rows}")
+    return rows
 
 
 def _in_utc(time: datetime) -> datetime:
@@ -55,6 +77,16 @@ def _in_utc(time: datetime) -> datetime:
 Positive = Annotated[float, Field(gt=0)]
 Side = Annotated[int, Field(ge=1, le=MAX_SIDE)]
 Time = Annotated[datetime, BeforeValidator(_not_a_number), AfterValidator(_in_utc)]
+Bayer = Literal["rggb", "grbg", "gbrg", "bggr"]
+Packing = Literal["none", "msb-aligned", "mipi", "lsb-first", "msb-first"]
+BandOffset = Annotated[tuple[int, int], BeforeValidator(_as_pair)]
+MaxErrors = Annotated[
+    tuple[Annotated[int, Field(ge=0, le=255)], ...],
+    BeforeValidator(_split_at_commas),
+    Field(min_length=1),
+]
+SegmentRows = Annotated[int, Field(ge=1, le=MAX_SIDE), AfterValidator(_whole_cells)]
+Probability = Annotated[float, Field(gt=0, le=1)]
 
 
 class _Table(BaseModel):
@@ -78,17 +110,36 @@ class Camera(_Table):
     exposure_ms: Positive | None = None
     sun_corrected: bool = False
     width: Side | None = None
-    height: Side | None = None
+    height: int | None = Field(default=None, ge=1, le=MAX_HEIGHT)
     signed: bool = False
     interleave: Annotated[Literal["band", "line", "pixel"], BeforeValidator(_lower)] = "band"
     byte_order: Annotated[Literal["little", "big"], BeforeValidator(_lower)] = "little"
     header_bytes: int = Field(default=0, ge=0)
+    line_header_bytes: int = Field(default=0, ge=0)
+    row_bytes: int | None = Field(default=None, ge=1)
+    packing: Annotated[Packing, BeforeValidator(_lower)] = "none"
+    bayer: Annotated[Bayer, BeforeValidator(_lower)] | None = None
+    band_offsets: tuple[BandOffset, ...] = ()
+    column_tables: str | None = None
 
     @model_validator(mode="after")
     def _one_value_per_band(self) -> Self:
         for key, values in (("scale", self.scale or (1.0,)), ("offset", self.offset)):
             if len(values) not in (1, len(self.bands or "?")):
                 raise ValueError(f"'{key}' needs one value, or one for each entry of 'bands'")
+        if self.band_offsets and self.bayer:
+            raise ValueError("a Bayer mosaic has no 'band_offsets'; remove one of the two keys")
+        if self.band_offsets and self.bands and len(self.band_offsets) != len(self.bands):
+            raise ValueError(
+                f"'band_offsets' has {len(self.band_offsets)} entries, "
+                f"but 'bands' has {len(self.bands)}"
+            )
+        return self
+
+    @model_validator(mode="after")
+    def _mipi_has_the_depth(self) -> Self:
+        if self.packing == "mipi" and self.depth not in (None, 8, 10, 12, 14):
+            raise ValueError(f"MIPI packs 8, 10, 12 or 14 bits, but 'depth' is {self.depth}")
         return self
 
 
@@ -98,18 +149,45 @@ class CodingOptions(_Table):
     step: float = Field(default=1, ge=1, le=32_768)
     colour_transform: bool = True
     preview_bytes: int = Field(default=16_000, ge=0, le=1 << 24)
+    max_error: MaxErrors | None = None
+    max_bytes: int | None = Field(default=None, ge=1, lt=1 << 32)
+
+    @model_validator(mode="after")
+    def _one_kind_of_loss(self) -> Self:
+        if self.max_error is not None and self.step > 1:
+            raise ValueError(
+                f"a step of {self.step:g} would break the bound of max_error (--max-error); "
+                "give only one of the two"
+            )
+        return self
 
 
 class ScreeningOptions(_Table):
     model: str = "mobunet-slim"
     max_cloud: float = Field(default=0.7, ge=0, le=1)
     blank: bool = True
+    cloud_threshold: Probability | None = None
+    blank_threshold: Probability | None = None
+    polar_latitude: float = Field(default=60, ge=0, le=90)
+    segment_rows: SegmentRows | None = None
     min_sun_elevation: float = Field(default=10, ge=0, le=90)
     anomaly: bool = False
     detector: str = "autoencoder"
     anomaly_threshold: float | None = Field(default=None, ge=0, le=255)
-    fallback: str = "mobunet-stuck"
     anomalies_in_a_row: int = Field(default=USUAL_RUN_LIMIT, ge=1, lt=LONGEST_RUN)
+
+    @model_validator(mode="after")
+    def _blanks_only_cloud(self) -> Self:
+        if (self.blank_threshold or 1) < (self.cloud_threshold or 0):
+            raise ValueError(
+                f"the blank threshold ({self.blank_threshold:g}) is below the cloud threshold "
+                f"({self.cloud_threshold:g}), so clear ground would be blanked"
+            )
+        return self
+
+    @property
+    def fallback(self) -> str:
+        return "mobunet-stuck"
 
 
 class Link(_Table):
@@ -144,12 +222,42 @@ class Exposure(_Table):
     time: Time | None = None
     sun_elevation: float | None = Field(default=None, ge=-90, le=90)
     exposure_ms: Positive | None = None
+    latitude: float | None = Field(default=None, ge=-90, le=90)
+
+
+class Region(_Table):
+    """Ground that must arrive: a rectangle of pixels, map ``bounds``, or a GeoJSON file's shapes.
+
+    ``bounds`` are west, south, east and north. With ``file``, it applies to that scene alone.
+    """
+
+    x: int | None = Field(default=None, ge=0)
+    y: int | None = Field(default=None, ge=0)
+    width: int | None = Field(default=None, ge=1)
+    height: int | None = Field(default=None, ge=1)
+    bounds: tuple[float, ...] | None = Field(default=None, min_length=4, max_length=4)
+    crs: Annotated[str, BeforeValidator(str)] = "EPSG:4326"
+    geojson: str | None = None
+    file: str | None = None
+
+    @model_validator(mode="after")
+    def _one_form(self) -> Self:
+        pixels = [value is not None for value in (self.x, self.y, self.width, self.height)]
+        forms = any(pixels) + (self.bounds is not None) + (self.geojson is not None)
+        if forms != 1 or any(pixels) != all(pixels):
+            raise ValueError("needs one of: x, y, width and height; bounds; or geojson")
+        if self.bounds and self.bounds[1] > self.bounds[3]:
+            raise ValueError("'bounds' are [west, south, east, north], but south is above north")
+        return self
+
+    def applies_to(self, path: Path | None) -> bool:
+        return self.file is None or (path is not None and _same_name(self.file, path))
 
 
 class Mission(_Table):
     """Everything that is set per mission. ``Mission()`` holds the defaults."""
 
-    version: Annotated[int, AfterValidator(_known_version)] = 1
+    version: Annotated[int, AfterValidator(_known_version)] = VERSION
     camera: Camera = Field(default_factory=Camera)
     coding: CodingOptions = Field(default_factory=CodingOptions)
     screening: ScreeningOptions = Field(default_factory=ScreeningOptions)
@@ -157,6 +265,7 @@ class Mission(_Table):
     link: Link = Field(default_factory=Link)
     passes: tuple[Pass, ...] = Field(default_factory=lambda: (Pass(),), min_length=1)
     frames: tuple[Exposure, ...] = ()
+    regions: tuple[Region, ...] = ()
 
     @model_validator(mode="after")
     def _frames_are_distinct(self) -> Self:
@@ -169,14 +278,26 @@ class Mission(_Table):
 
     def exposure_of(self, path: Path) -> Exposure | None:
         """The ``[[frames]]`` entry with this file's name."""
-        name = _file_name(path.name)
-        return next((frame for frame in self.frames if _file_name(frame.file) == name), None)
+        return next((frame for frame in self.frames if _same_name(frame.file, path)), None)
 
     def with_models_from(self, folder: Path) -> "Mission":
-        """A copy whose model files are found from ``folder``."""
-        named = self.screening.model_dump(include={"model", "detector", "fallback"})
-        files = {key: str(folder / x) for key, x in named.items() if x.lower().endswith(".onnx")}
-        return self.model_copy(update={"screening": self.screening.model_copy(update=files)})
+        """A copy whose models, column tables and GeoJSON files are found from ``folder``."""
+        tables = self.model_dump(exclude_unset=True)
+        screening = tables.get("screening", {})
+        models = [key for key in ("model", "detector") if _is_onnx(screening.get(key, ""))]
+        for table, key in (
+            *((screening, key) for key in models),
+            (tables.get("camera", {}), "column_tables"),
+            *((region, "geojson") for region in tables.get("regions", ())),
+        ):
+            if table.get(key):
+                table[key] = str(folder / table[key].replace("\\", "/"))
+        return Mission.model_validate(tables)
+
+    def with_regions(self, *regions: str | Sequence[int]) -> "Mission":
+        """A copy with more regions, each ``(x, y, width, height)`` in pixels or that as text."""
+        added = tuple(map(_pixel_region, regions))
+        return self.model_copy(update={"regions": self.regions + added})
 
     def override(self, **options: object) -> "Mission":
         """A copy with keys of ``[coding]``, ``[screening]`` or ``[link]`` set; None is skipped."""
@@ -191,8 +312,8 @@ class Mission(_Table):
             return Mission.model_validate(tables)
         except ValidationError as error:
             fault = error.errors()[0]
-            option = str(fault["loc"][-1]).replace("_", "-")
-            raise BadInput(f"--{option} {_complaint(fault)}") from None
+            option = "".join(f"--{key} " for key in fault["loc"][1:2]).replace("_", "-")
+            raise BadInput(option + _complaint(fault)) from None
 
 
 def load_mission(path: Path | str | None) -> Mission:
@@ -202,7 +323,7 @@ def load_mission(path: Path | str | None) -> Mission:
     path = Path(path)
     try:
         tables = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-        mission = Mission.model_validate(tables)
+        mission = Mission.model_validate(_upgraded(tables))
     except OSError as error:
         raise BadInput(f"{path}: {error.strerror}") from None
     except UnicodeDecodeError:
@@ -223,6 +344,32 @@ def write_mission_template(path: Path | str) -> None:
         raise BadInput(f"{path} already exists; name another file or remove it")
     with replacing(path) as draft:
         draft.write_bytes(resources.files("cloudsieve").joinpath("mission.toml").read_bytes())
+
+
+def _upgraded(tables: dict[str, Any]) -> dict[str, Any]:
+    """Version 1 named a second cloud model for stuck pixels, which pass 1 now filters out."""
+    if tables.get("version") != VERSION and isinstance(tables.get("screening"), dict):
+        tables["screening"].pop("fallback", None)
+    return tables
+
+
+def _pixel_region(region: str | Sequence[int]) -> Region:
+    numbers = region.split(",") if isinstance(region, str) else region
+    try:
+        return Region.model_validate(dict(zip(("x", "y", "width", "height"), numbers, strict=True)))
+    except ValueError:
+        raise BadInput(
+            "--region is X,Y,WIDTH,HEIGHT in whole pixels from the top left corner, "
+            f"such as 400,250,100,100; not {region}"
+        ) from None
+
+
+def _is_onnx(name: str) -> bool:
+    return name.lower().endswith(".onnx")
+
+
+def _same_name(listed: str, path: Path) -> bool:
+    return _file_name(listed) == _file_name(path.name)
 
 
 def _file_name(path: str) -> str:

@@ -1,10 +1,13 @@
 import re
+from collections import defaultdict
 from pathlib import Path
 
 import pytest
 
 from cloudsieve import Mission, load_mission, write_mission_template
 from cloudsieve.errors import BadInput
+
+SAMPLES = Path(__file__).with_name("samples")
 
 
 def loaded(tmp_path, text, encoding="utf-8"):
@@ -22,10 +25,24 @@ def test_the_template_holds_the_defaults_and_is_never_overwritten(tmp_path):
 def test_the_template_shows_every_key_with_a_valid_value(tmp_path):
     write_mission_template(tmp_path / "template.toml")
     text = (tmp_path / "template.toml").read_text()
-    mission = loaded(tmp_path, re.sub(r"(?m)^# (?!reflectance)(\w+ = |\[\[)", r"\1", text))
-    tables = mission.camera, mission.coding, mission.screening, mission.payload, mission.link
-    for table in (mission, *tables, *mission.passes, *mission.frames):
-        assert table.model_fields_set == set(type(table).model_fields)
+    shown = defaultdict(set)
+    for exclusive in ("bayer", "band_offsets"):
+        keys = rf"(?m)^# (?!reflectance|{exclusive})(\w+ = |\[\[)"
+        m = loaded(tmp_path, re.sub(keys, r"\1", text))
+        tables = m, m.camera, m.coding, m.screening, m.payload, m.link
+        for table in (*tables, *m.passes, *m.frames, *m.regions):
+            shown[type(table)] |= table.model_fields_set
+    assert shown == {table: set(table.model_fields) for table in shown}
+
+
+def test_a_file_of_each_version_opens():
+    assert "fallback" in (SAMPLES / "mission-1.toml").read_text()
+    assert load_mission(SAMPLES / "mission-1.toml").coding == Mission().coding
+    mission = load_mission(SAMPLES / "mission-2.toml")
+    assert mission.camera.band_offsets == ((0, 0), (40, 0), (80, -1))
+    assert mission.coding.max_error == (0, 2, 2)
+    assert Path(mission.camera.column_tables) == SAMPLES / "columns.csv"
+    assert Path(mission.regions[2].geojson) == SAMPLES / "harbours.geojson"
 
 
 @pytest.mark.parametrize(
@@ -47,7 +64,17 @@ def test_the_template_shows_every_key_with_a_valid_value(tmp_path):
         ("[[frames]]\nsun_elevation = 3", r"frames\[1\].file: is missing"),
         ("[[frames]]\nfile = 'a'\ntime = 20260501", "date and time"),
         ("[[frames]]\nfile = 'a'\n[[frames]]\nfile = 'x/A'", "two .* name the file"),
-        ("version = 2", "reads version 1, not 2"),
+        ("version = 3", "reads versions 1 and 2, not 3"),
+        ("version = 2\n[screening]\nfallback = 'none'", "unknown key 'fallback'"),
+        ("[coding]\nstep = 2\nmax_error = 1", "only one of the two"),
+        ("[coding]\nmax_error = [1, 256]", r"max_error\[2\]: .* 255, not 256"),
+        ("[screening]\nsegment_rows = 1000", "multiple of 32 such as 1024, not 1000"),
+        ("[screening]\ncloud_threshold = 0.8\nblank_threshold = 0.6", "clear ground would be"),
+        ("[camera]\nbands = ['a', 'b']\nband_offsets = [1]", "has 1 entries, but 'bands' has 2"),
+        ("[camera]\nband_offsets = [[1, 2, 3]]", r"\[lines, columns\]"),
+        ("[camera]\ndepth = 11\npacking = 'MIPI'", "'depth' is 11"),
+        ("[[regions]]\nx = 1\ny = 2\nwidth = 3", r"regions\[1\]: needs one of"),
+        ("[[regions]]\nbounds = [4, 52, 5, 51]", "south is above north"),
         ("", "sets nothing"),
     ],
 )
@@ -73,3 +100,16 @@ def test_options_override_the_mission_and_are_checked():
     assert Mission().override(blank=False).override(blank=None, step=4).screening.blank is False
     with pytest.raises(BadInput, match=r"--max-cloud .* not 1\.5"):
         Mission().override(max_cloud=1.5)
+    assert Mission().override(max_error="0, 2,3").coding.max_error == (0, 2, 3)
+    with pytest.raises(BadInput, match=r"^--max-error .*'x'"):
+        Mission().override(max_error="1,x")
+    with pytest.raises(BadInput, match=r"^a step of 4"):
+        Mission().override(max_error=2).override(step=4)
+
+
+def test_regions_of_the_command_line_join_the_missions():
+    mission = Mission().with_regions("1, 2,3,4").with_regions((0, 0, 5, 6)).override(step=2)
+    assert [(r.x, r.y, r.width, r.height) for r in mission.regions] == [(1, 2, 3, 4), (0, 0, 5, 6)]
+    for text in ("1,2,3", "1,2,0,4", "-1,2,3,4", "1.5,2,3,4"):
+        with pytest.raises(BadInput, match="X,Y,WIDTH,HEIGHT"):
+            Mission().with_regions(text)

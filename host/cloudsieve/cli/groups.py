@@ -81,12 +81,26 @@ def mission_and_models(
 def whole_mission(
     mission: "Mission",
     step: shared.Step = None,
+    max_error: shared.MaxError = None,
+    max_bytes: shared.MaxBytes = None,
+    region: shared.Regions = None,
     colour_transform: shared.Colour = None,
     max_cloud: shared.MaxCloud = None,
     blank: shared.Blank = None,
+    cloud_threshold: shared.CloudThreshold = None,
+    blank_threshold: shared.BlankThreshold = None,
+    segment_rows: shared.SegmentRows = None,
 ) -> "Mission":
-    return mission.override(
-        step=step, colour_transform=colour_transform, max_cloud=max_cloud, blank=blank
+    return mission.with_regions(*region or ()).override(
+        step=step,
+        max_error=max_error,
+        max_bytes=max_bytes,
+        colour_transform=colour_transform,
+        max_cloud=max_cloud,
+        blank=blank,
+        cloud_threshold=cloud_threshold,
+        blank_threshold=blank_threshold,
+        segment_rows=segment_rows,
     )
 
 

@@ -56,6 +56,21 @@ Levels = Annotated[int | None, _option("Coding", "Wavelet levels; 4 by default."
 Step = Annotated[
     float | None, _option("Coding", "Quantiser step; 1, the default, is lossless.", metavar="Q")
 ]
+MaxError = Annotated[
+    str | None,
+    _option("Coding", "No sample is further off than this; one value, or one a band.", metavar="N"),
+]
+MaxBytes = Annotated[
+    int | None, _option("Coding", "The size limit of the file, or of each segment.", metavar="N")
+]
+Regions = Annotated[
+    list[str] | None,
+    _option(
+        "Coding",
+        "Pixels that are always kept, exact and sent first. May be repeated.",
+        metavar="X,Y,WIDTH,HEIGHT",
+    ),
+]
 Colour = Annotated[
     bool | None,
     _option(
@@ -74,6 +89,18 @@ MaxCloud = Annotated[
 Blank = Annotated[
     bool | None,
     _option("Screening", "Zero what is surely cloud; on by default.", "--blank/--no-blank"),
+]
+CloudThreshold = Annotated[
+    float | None,
+    _option("Screening", "The probability above which a cell is cloud; else the model's own."),
+]
+BlankThreshold = Annotated[
+    float | None,
+    _option("Screening", "The probability above which cloud is sure; else the model's own."),
+]
+SegmentRows = Annotated[
+    int | None,
+    _option("Screening", "Give each run of so many rows its own verdict.", metavar="ROWS"),
 ]
 Anomaly = Annotated[
     bool | None,
