@@ -27,6 +27,9 @@ model = _group("model", "Prepare a network for the ARM.")
 study = _group("study", "Reproduce a paper's tables.")
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print the figures as JSON.")]
+Force = Annotated[
+    bool, typer.Option("--force", help="Replace files that this command did not write.")
+]
 
 
 def print_json(figures: object) -> None:

@@ -8,11 +8,14 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from cloudsieve.files import marked
 from cloudsieve.scenes.geotiff import StripWriter, geotiff_writer
 from cloudsieve.scenes.scene import Band, Description
 from cloudsieve_golden import cells
 from cloudsieve_golden.coding import Coding
 from cloudsieve_golden.grids import NOT_RECEIVED, CellClass
+
+is_mask = marked(b'role="description">cloud mask<', start=b"II")
 
 
 class Mask(IntEnum):

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cloudsieve.errors import BadInput
+from cloudsieve.files import marked
 from cloudsieve_golden import grids, nodata, records
 from cloudsieve_golden.coding import Coding
 from cloudsieve_golden.header import Header, Reason, parse_header
@@ -18,6 +19,8 @@ from cloudsieve_golden.records import CRC_BYTES, HEAD_BYTES, MAX_PAYLOAD, Kind, 
 
 _CHUNK = 8 << 20
 _LONGEST_RECORD = HEAD_BYTES + MAX_PAYLOAD + CRC_BYTES
+
+is_rhb = marked(start=records.SYNC + bytes([Kind.HEADER]))
 
 
 class Extent(NamedTuple):

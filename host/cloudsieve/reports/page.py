@@ -4,7 +4,10 @@ from functools import cache
 
 import jinja2
 
+from cloudsieve.files import marked
 from cloudsieve.reports import units
+
+is_page = marked(" · cloudsieve</title>".encode(), start=b"<!doctype html>")
 
 
 @cache
