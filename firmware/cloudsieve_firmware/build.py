@@ -3,21 +3,29 @@
 import re
 import subprocess
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from cloudsieve_firmware.generated import generated_files
 
 SOURCES = Path(__file__).with_name("c")
 LINKER_SCRIPT, IMAGE = "ports/versatile/link.ld", "image.elf"
-LEAST_RAM_KIB, DEFAULT_RAM_KIB, MOST_RAM_KIB = 48, 128, 2048
+MIN_RAM_KIB, DEFAULT_RAM_KIB, MOST_RAM_KIB = 48, 128, 2048
 KERNELS = {"armv5te": "kernels/armv5te.S", "portable": "kernels/portable.c"}
 
 FLAGS = ["-std=c11", "-Wall", "-Wextra", "-fno-strict-aliasing", "-Icore", "-Iservice", "-Iflight"]
-# Code counts against the RAM, so only the loops over cells are ARM code; the rest is Thumb.
+# Code in RAM leaves less for the model. So only the loops over cells are ARM code, the rest is
+# Thumb, and what runs just a few times a scene stays in flash. Names are prefixes of paths.
 FAST_UNITS = [
-    f"core/{name}.c" for name in ("cells", "inputs", "kernels", "mask", "preview", "support")
+    *(f"core/{name}.c" for name in ("cells", "inputs", "kernels", "mask", "preview", "support")),
+    *("kernels/", "ports/"),
 ]
+FLASH_UNITS = [
+    f"core/{name}.c" for name in ("blob", "budget", "calibration", "capture", "footprint", "store")
+]
+VERSATILE = [f"ports/versatile/{name}" for name in ("start.S", "memory.S", "port.c")]
+# What each image links besides the port and the kernels.
+PROGRAMS = {"service": ["core/", "service/", "ports/versatile/service_main.c"]}
 _FAST = ["-target", "arm-freestanding-eabi", "-O2", "-fno-unroll-loops"]
 _SMALL = ["-target", "thumb-freestanding-eabi", "-Os", "-Xclang", "-Oz"]
 _BARE_METAL = ["-mcpu=arm926ej_s", "-ffreestanding", "-nostdlib", "-fno-sanitize=all"]
@@ -38,9 +46,13 @@ def source_files(ram_kib: int = DEFAULT_RAM_KIB) -> dict[str, bytes]:
         if path.is_file()
     }
     files[LINKER_SCRIPT] = re.sub(rb"(?<=ram_bytes = )\d+", b"%d" % ram_kib, files[LINKER_SCRIPT])
-    files["flags.mk"] = (
-        f"COMMON_FLAGS = {' '.join(FLAGS)}\nFAST_UNITS = {' '.join(FAST_UNITS)}\n".encode()
-    )
+    lists = {
+        "COMMON_FLAGS": FLAGS,
+        "FAST_UNITS": units_in(files, *FAST_UNITS),
+        "FLASH_UNITS": units_in(files, *FLASH_UNITS),
+        "VERSATILE": VERSATILE,
+    }
+    files["flags.mk"] = "".join(f"{name} = {' '.join(v)}\n" for name, v in lists.items()).encode()
     return files | {f"core/{name}": text.encode() for name, text in generated_files().items()}
 
 
@@ -54,18 +66,22 @@ def units_in(files: Iterable[str], *prefixes: str) -> list[str]:
     return [name for name in files if name.startswith(prefixes) and name.endswith((".c", ".S"))]
 
 
-def image_commands(files: Iterable[str], kernels: str = "armv5te") -> list[Command]:
-    """What builds the Versatile port from these `source_files`."""
-    units = units_in(files, "core/", "service/", "ports/versatile/", KERNELS[kernels])
-    fast = units_in(units, *FAST_UNITS, "kernels/", "ports/")
+def image_commands(
+    files: Iterable[str], kernels: str = "armv5te", program: str = "service"
+) -> list[Command]:
+    """What builds one of the `PROGRAMS` for the Versatile port, from these `source_files`."""
+    units = units_in(files, *PROGRAMS[program], *VERSATILE, KERNELS[kernels])
+    fast, flash = units_in(units, *FAST_UNITS), units_in(units, *FLASH_UNITS)
     if kernels == "portable":
-        fast.append("core/convolve_plain.c")
-    return link_commands(fast, [unit for unit in units if unit not in fast])
+        fast += units_in(units, "core/convolve_plain.c")
+    return link_commands(fast, [unit for unit in units if unit not in fast + flash], flash)
 
 
-def link_commands(fast: list[str], small: list[str]) -> list[Command]:
-    objects = ["small.o"] if small else []
-    commands = [[*_SMALL, "-c", *small, "-o", name] for name in objects]
+def link_commands(
+    fast: Sequence[str], small: Sequence[str] = (), flash: Sequence[str] = ()
+) -> list[Command]:
+    objects = {name: units for name, units in (("small.o", small), ("flash.o", flash)) if units}
+    commands = [[*_SMALL, "-c", *units, "-o", name] for name, units in objects.items()]
     commands.append([*_FAST, *fast, *objects, "-T", LINKER_SCRIPT, "-o", IMAGE])
     return [["cc", *_BARE_METAL, *FLAGS, *command] for command in commands]
 

@@ -46,7 +46,7 @@ _CONSTANTS: list[tuple[ModuleType, str, str]] = [
     (messages, "", "MAX_RUN MAX_STRIP MAX_PROBE_STRIP SHORT_MLL_DEPTH"),
     (schedule, "", "SHARED_BUFFERS"),
     (blob, "BLOB_", "MAGIC"),
-    (blob, "", "LANES SUM_SHIFT MAX_NODES MAX_CHANNELS MAX_HALVINGS MAX_LAG"),
+    (blob, "", "BLOCK_CHANNELS SUM_SHIFT MAX_NODES MAX_CHANNELS MAX_HALVINGS MAX_LAG"),
 ]
 _ENUMS: dict[str, type[IntEnum]] = {
     "record": records.Kind,

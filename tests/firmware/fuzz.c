@@ -10,7 +10,7 @@
 #include "port.h"
 #include "service.h"
 
-enum { MOST_BYTES = 1 << 17, MOST_FEEDS = 400, OVERHEAD = FRAME_HEAD_BYTES + FRAME_CRC_BYTES };
+enum { MAX_BYTES = 1 << 17, MAX_FEEDS = 400, OVERHEAD = FRAME_HEAD_BYTES + FRAME_CRC_BYTES };
 
 struct session {
     uint8_t *blob, *begin;
@@ -23,9 +23,9 @@ static uint8_t reply[2 * FRAME_MAX_PAYLOAD], sequence;
 static uint64_t state;
 static unsigned long accepted, refused, finished;
 
-size_t port_read(uint8_t *bytes, size_t most)
+size_t port_read(uint8_t *bytes, size_t room)
 {
-    size_t count = most < incoming_bytes ? most : incoming_bytes;
+    size_t count = room < incoming_bytes ? room : incoming_bytes;
     memcpy(bytes, incoming, count);
     incoming += count, incoming_bytes -= count;
     return count;
@@ -120,7 +120,7 @@ static void babble(void)
 
 static bool upload(const struct session *session)
 {
-    static uint32_t words[MOST_BYTES / 4];
+    static uint32_t words[MAX_BYTES / 4];
     uint8_t *blob = memcpy(words, session->blob, session->blob_bytes);
     const struct blob_header *header = (const void *)blob;
     size_t size = session->blob_bytes;
@@ -132,7 +132,7 @@ static bool upload(const struct session *session)
     words[0] = crc32_of(0, blob + 4, covered - 4);
     for (size_t offset = 0; offset < size; offset += FRAME_MAX_PAYLOAD - 4) {
         uint8_t payload[FRAME_MAX_PAYLOAD];
-        size_t part = least(size - offset, FRAME_MAX_PAYLOAD - 4);
+        size_t part = min(size - offset, FRAME_MAX_PAYLOAD - 4);
         write_little(payload, 4, offset);
         memcpy(payload + 4, blob + offset, part);
         request(REQUEST_UPLOAD, payload, 4 + part);
@@ -143,7 +143,7 @@ static bool upload(const struct session *session)
 static void feed(unsigned cell_bytes)
 {
     struct demand demand = {.want = WANT_NOTHING};
-    for (unsigned feeds = 0; feeds < MOST_FEEDS && demand.want != WANT_DONE; feeds++) {
+    for (unsigned feeds = 0; feeds < MAX_FEEDS && demand.want != WANT_DONE; feeds++) {
         uint8_t payload[FRAME_MAX_PAYLOAD];
         size_t size = demand.count * (demand.want == WANT_CELLS ? cell_bytes : 1);
         fill(payload, size);
@@ -183,9 +183,9 @@ static void play(const struct session *session)
 
 static struct session read_session(const char *path)
 {
-    uint8_t *bytes = malloc(MOST_BYTES);
+    uint8_t *bytes = malloc(MAX_BYTES);
     FILE *file = fopen(path, "rb");
-    size_t size = fread(bytes, 1, MOST_BYTES, file) - sizeof(struct begin);
+    size_t size = fread(bytes, 1, MAX_BYTES, file) - sizeof(struct begin);
     fclose(file);
     return (struct session){bytes, bytes + size, size};
 }

@@ -24,7 +24,7 @@ from cloudsieve_golden.registers import WAVELETS
 
 MAGIC = int.from_bytes(b"CSM1", "little")  # The last character is the version.
 BORDERS: tuple[Border, ...] = get_args(Border)
-LANES = 4
+BLOCK_CHANNELS = 4
 SUM_SHIFT = 8
 MAX_NODES = 120
 MAX_CHANNELS = 512
@@ -107,7 +107,7 @@ def build_blob(model: Model) -> bytes:
     declared, (inputs, network, rebuilt) = model.declaration, joined(model)
     nodes = schedule(network)
     _check_limits(nodes)
-    cloud, sure = (least + zero_of(model.network.formats[-1]) for least in model.thresholds)
+    cloud, sure = (each + zero_of(model.network.formats[-1]) for each in model.thresholds)
     planes, table, data = _planes(inputs), b"", b""
     data_at = sizeof(BlobHeader) + len(planes) + len(nodes) * sizeof(BlobNode)
     for node in nodes:
@@ -212,20 +212,20 @@ def _phases(layer: Layer) -> list[NDArray[Any]]:
 
 def _phase(layer: Layer, taps: NDArray[Any], source: Format) -> bytes:
     """For each block of outputs: four terms, then the weights."""
-    dense, spare = layer.op is not Op.DEPTHWISE, -layer.channels % LANES
-    spare_inputs = -taps.shape[1] % LANES if dense else 0
+    dense, spare = layer.op is not Op.DEPTHWISE, -layer.channels % BLOCK_CHANNELS
+    spare_inputs = -taps.shape[1] % BLOCK_CHANNELS if dense else 0
     weights = np.pad(taps.astype(np.int64), ((0, spare), (0, spare_inputs), (0, 0), (0, 0)))
     shifts = np.pad(layer.shifts.astype(np.int64), (0, spare), "edge")
     bias = np.pad(layer.bias, (0, spare)) - zero_of(source) * weights.sum(axis=(1, 2, 3))
-    terms = _term(bias, shifts, layer.format).reshape(-1, LANES)
+    terms = _term(bias, shifts, layer.format).reshape(-1, BLOCK_CHANNELS)
     # A sliding kernel takes a window's three columns together; the others take one at a time.
-    run = 3 if (layer.window.size[1], layer.window.stride) == (3, 1) else 1
-    weights = weights.reshape(len(terms), LANES, weights.shape[1], -1, run)
+    tap_width = 3 if (layer.window.size[1], layer.window.stride) == (3, 1) else 1
+    weights = weights.reshape(len(terms), BLOCK_CHANNELS, weights.shape[1], -1, tap_width)
     if dense:
-        ordered = weights.transpose(0, 3, 2, 4, 1)  # block, tap, input, column, lane
+        ordered = weights.transpose(0, 3, 2, 4, 1)  # block, tap, input, column, output
         halves = (ordered[..., 1::2] << SUM_SHIFT) + ordered[..., 0::2]
     else:
-        halves = weights.transpose(0, 3, 2, 1, 4) << SUM_SHIFT  # block, tap, -, lane, column
+        halves = weights.transpose(0, 3, 2, 1, 4) << SUM_SHIFT  # block, tap, -, output, column
     return b"".join(
         _words(four) + block.astype("<i2").tobytes()
         for four, block in zip(terms, halves, strict=True)

@@ -12,7 +12,13 @@ from numpy.typing import NDArray
 from cloudsieve.errors import BadInput, LinkError
 from cloudsieve.link import Counters, Link, Refused
 from cloudsieve_firmware import messages
-from cloudsieve_firmware.compiler.blob import LANES, MAX_CHANNELS, BlobHeader, build_blob, zero_of
+from cloudsieve_firmware.compiler.blob import (
+    BLOCK_CHANNELS,
+    MAX_CHANNELS,
+    BlobHeader,
+    build_blob,
+    zero_of,
+)
 from cloudsieve_firmware.messages import MAX_STRIP, Demand, Refusal, Request, Want
 from cloudsieve_golden import grids, header, protocol, records
 from cloudsieve_golden.capture import Capture
@@ -126,7 +132,7 @@ class Arm:
             finally:
                 self.load(model)
         network, (_, rows, columns) = model.network, planes.shape
-        output = np.zeros((network.channels[-1] + LANES, rows, columns), np.int16)
+        output = np.zeros((network.channels[-1] + BLOCK_CHANNELS, rows, columns), np.int16)
 
         def attempt() -> None:
             self._ensure_model()
@@ -136,8 +142,10 @@ class Arm:
             ):
                 while reply:
                     head, reply = _parse(messages.ProbeRow, reply)
-                    values = np.frombuffer(reply, np.uint8, head.count * LANES).reshape(-1, LANES)
-                    output[head.channel : head.channel + LANES, *_run(head)] = values.T
+                    values = np.frombuffer(reply, np.uint8, head.count * BLOCK_CHANNELS).reshape(
+                        -1, BLOCK_CHANNELS
+                    )
+                    output[head.channel : head.channel + BLOCK_CHANNELS, *_run(head)] = values.T
                     reply = reply[values.size :]
 
         self._format = None
@@ -198,7 +206,7 @@ class Arm:
         # An upset could make it ask for ever. It goes back only to start a strip, and it sends
         # at most one reply of output for each block of channels of each row of each strip.
         strips = grid[1] // grids.BLOCK_COLUMNS + 2
-        returns_left, waits_left = strips, strips * grid[0] * MAX_CHANNELS // LANES
+        returns_left, waits_left = strips, strips * grid[0] * MAX_CHANNELS // BLOCK_CHANNELS
         payload, demand, last = b"", Demand(), (0, 0, 0)
         while demand.want != Want.DONE:
             demand, output = _parse(Demand, self.link.request(Request.FEED, payload))

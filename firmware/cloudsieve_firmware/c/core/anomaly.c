@@ -6,12 +6,13 @@ void anomaly_add_row(struct error_sum *sum, const struct walk *walk, const uint1
     const struct tensor *given = walk->network.tensors, *rebuilt = given + node;
     uint32_t total = 0;
     for (unsigned channel = walk->network.nodes[node].channels; channel--;) {
-        unsigned block = channel / LANES, lane = channel % LANES;
-        const uint8_t *in = newest_cell(given, walk->first) + block * given->plane_bytes + lane;
-        const uint8_t *out = newest_cell(rebuilt, walk->first) + block * rebuilt->plane_bytes + lane;
+        unsigned block = channel / BLOCK_CHANNELS, byte = channel % BLOCK_CHANNELS;
+        const uint8_t *in = newest_word(given, walk->first) + block * given->plane_bytes + byte;
+        const uint8_t *out =
+            newest_word(rebuilt, walk->first) + block * rebuilt->plane_bytes + byte;
         for (unsigned cell = 0; cell < count; cell++)
             if (!valid || valid[cell])
-                total += __builtin_abs(in[cell * LANES] - out[cell * LANES]);
+                total += __builtin_abs(in[cell * BLOCK_CHANNELS] - out[cell * BLOCK_CHANNELS]);
     }
     sum->total += total;
     sum->negated -= total;
@@ -28,7 +29,7 @@ enum anomaly anomaly_judge(const struct error_sum *sum, const struct blob_header
             score += bit;
     enum anomaly anomaly = ANOMALY_ORDINARY;
     if (score > detector->threshold) {
-        run = least(run_before + 1, LONGEST_RUN);
+        run = min(run_before + 1, LONGEST_RUN);
         anomaly = run > detector->run_limit ? ANOMALY_SENSOR_FAULT : ANOMALY_ANOMALOUS;
     }
     verdict->anomaly_score = score;

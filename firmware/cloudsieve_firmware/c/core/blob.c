@@ -23,20 +23,20 @@ static bool window_is_valid(const struct blob_node *node)
     if (node->stride_bits > MAX_STRIDE_BITS || node->height > MAX_WINDOW ||
         node->width > MAX_WINDOW || node->top >= node->height || node->left >= node->width)
         return false;
-    bool is_one_cell = node->height == 1 && node->width == 1;
+    bool is_1x1 = node->height == 1 && node->width == 1;
     switch (node->op) {
     case OP_CONV:
     case OP_DEPTHWISE:
     case OP_MAX_POOL:
         return true;
     case OP_TRANSPOSED:
-        return node->stride_bits && least(node->height, node->width) >= 1 << node->stride_bits;
+        return node->stride_bits && min(node->height, node->width) >= 1 << node->stride_bits;
     case OP_UPSAMPLE:
-        return is_one_cell;
+        return is_1x1;
     case OP_CONCAT:
     case OP_ADD:
     case OP_LOOKUP:
-        return is_one_cell && !node->stride_bits;
+        return is_1x1 && !node->stride_bits;
     }
     return false;
 }

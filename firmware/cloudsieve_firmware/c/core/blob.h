@@ -4,7 +4,7 @@
 #include "support.h"
 
 /* Before each block's weights: a term for each channel; see kernels.h. */
-#define TERMS_BYTES (LANES * 4)
+#define TERMS_BYTES (BLOCK_CHANNELS * 4)
 
 static inline const struct blob_plane *blob_planes(const struct blob_header *blob)
 {
@@ -27,13 +27,14 @@ const struct blob_header *blob_after_run(const struct blob_header *blob, unsigne
 
 static inline unsigned blocks_of(const struct blob_node *node)
 {
-    return (node->channels + LANES - 1u) / LANES;
+    return (node->channels + BLOCK_CHANNELS - 1u) / BLOCK_CHANNELS;
 }
 
 /* The weights of one window position, for one block of outputs. */
 static inline unsigned tap_bytes(const struct blob_node *node, const struct blob_node *source)
 {
-    return node->op == OP_DEPTHWISE ? LANES * 2 : blocks_of(source) * LANES * LANES;
+    return node->op == OP_DEPTHWISE ? BLOCK_CHANNELS * 2
+                                    : blocks_of(source) * BLOCK_CHANNELS * BLOCK_CHANNELS;
 }
 
 /* Checks the fallback too. Reads no more than `room` bytes.

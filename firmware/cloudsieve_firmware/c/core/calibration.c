@@ -44,18 +44,19 @@ bool inputs_reserve(struct calibration *calibration, const struct blob_header *m
     return calibration->tables && calibration->logs;
 }
 
-enum reason inputs_judge(const struct doubts *doubts)
+enum reason inputs_judge(const struct plausibility *plausibility)
 {
-    bool is_sound = tally_is_sound(doubts->cells) && tally_is_sound(doubts->sunlit);
+    bool is_sound = tally_is_sound(plausibility->cells) && tally_is_sound(plausibility->sunlit);
     bool is_contradicted = false;
     for (unsigned band = 0; band < MAX_BANDS; band++) {
-        is_sound &= tally_is_sound(doubts->implausible[band]);
+        is_sound &= tally_is_sound(plausibility->implausible[band]);
         is_contradicted |=
-            doubts->implausible[band].count * IMPLAUSIBLE_SHARE > doubts->cells.count;
+            plausibility->implausible[band].count * IMPLAUSIBLE_SHARE > plausibility->cells.count;
     }
     if (!is_sound)
         return REASON_UPSET;
     if (is_contradicted)
         return REASON_CONTRADICTED;
-    return doubts->cells.count && !doubts->sunlit.count ? REASON_TOO_DARK : REASON_SCREENED;
+    return plausibility->cells.count && !plausibility->sunlit.count ? REASON_TOO_DARK
+                                                                    : REASON_SCREENED;
 }

@@ -23,7 +23,7 @@ bool capture_is_valid(const struct scene_fields *scene)
     size_t header_bytes = sizeof *scene + sizeof(struct verdict_fields) + scene->notes_bytes;
     if (scene->version != FORMAT_VERSION || scene->progression != RPCL || flags > 1 ||
         !layout_is_valid(scene) || (scene->colour_transform && scene->bands < 3) ||
-        !within(scene->fill, lowest_sample(scene), highest_sample(scene)) ||
+        !within(scene->fill, min_sample(scene), max_sample(scene)) ||
         !within(scene->sun_elevation, -ZENITH, ZENITH) ||
         !within(scene->min_sun_elevation, 0, ZENITH) || scene->max_cloud > PARTS ||
         header_bytes > RECORD_MAX_PAYLOAD)
@@ -31,7 +31,7 @@ bool capture_is_valid(const struct scene_fields *scene)
     int planes = scene->depth + scene->colour_transform + GROWTH_PLANES;
     for (unsigned band = 0; band < scene->bands; band++)
         for (unsigned subband = 0; subband < subbands(scene); subband++)
-            if (scene->dropped[band][subband] > least(MAX_DROPPED_PLANES, planes - 1))
+            if (scene->dropped[band][subband] > min(MAX_DROPPED_PLANES, planes - 1))
                 return false;
     return true;
 }
@@ -63,25 +63,24 @@ static int lead_of(const struct scene_fields *scene)
 
 unsigned capture_cell(const struct scene_fields *scene, unsigned side, unsigned pixel)
 {
-    return least((pixel + lead_of(scene)) >> scene->levels, pieces(side, scene->levels) - 1);
+    return min((pixel + lead_of(scene)) >> scene->levels, ceil_shift(side, scene->levels) - 1);
 }
 
 unsigned capture_span(const struct scene_fields *scene, unsigned side, unsigned cell)
 {
     int size = 1 << scene->levels, start = cell * size - lead_of(scene);
-    int end = cell + 1 == pieces(side, scene->levels) ? (int)side : start + size;
-    return end - most(start, 0);
+    int end = cell + 1 == ceil_shift(side, scene->levels) ? (int)side : start + size;
+    return end - max(start, 0);
 }
 
 /* The sample of typical ground, which rings least where it replaces missing data. */
 static int32_t stand_in(const struct scene_fields *scene, unsigned band)
 {
     uint32_t gain = capture_gain(scene, band);
-    int32_t lowest = lowest_sample(scene), highest = highest_sample(scene);
+    int32_t low = min_sample(scene), high = max_sample(scene);
     if (!gain)
-        return (lowest + highest) >> 1;
-    return clamp((scene->zero[band] >> ZERO_BITS) + quotient(TYPICAL_GROUND, gain), lowest,
-                 highest);
+        return (low + high) >> 1;
+    return clamp((scene->zero[band] >> ZERO_BITS) + quotient(TYPICAL_GROUND, gain), low, high);
 }
 
 static void set(struct settings *settings, uint32_t address, uint32_t value)

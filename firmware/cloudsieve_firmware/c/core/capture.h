@@ -18,14 +18,14 @@ uint32_t capture_gain(const struct scene_fields *scene, unsigned band);
 unsigned capture_cell(const struct scene_fields *scene, unsigned side, unsigned pixel);
 unsigned capture_span(const struct scene_fields *scene, unsigned side, unsigned cell);
 
-static inline int32_t lowest_sample(const struct scene_fields *scene)
+static inline int32_t min_sample(const struct scene_fields *scene)
 {
     return scene->is_signed ? -(1 << (scene->depth - 1)) : 0;
 }
 
-static inline int32_t highest_sample(const struct scene_fields *scene)
+static inline int32_t max_sample(const struct scene_fields *scene)
 {
-    return lowest_sample(scene) + (1 << scene->depth) - 1;
+    return min_sample(scene) + (1 << scene->depth) - 1;
 }
 
 void survey_settings(const struct scene_fields *scene, struct settings *settings);

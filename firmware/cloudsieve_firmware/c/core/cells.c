@@ -15,7 +15,7 @@ void run_sum_valid(const struct run *run, int first, int end, unsigned *cells, u
             sum += run->valid[cell];
             empty += !run->valid[cell];
         }
-    *cells = most(end - first, 0) - empty;
+    *cells = max(end - first, 0) - empty;
     *pixels = sum;
 }
 

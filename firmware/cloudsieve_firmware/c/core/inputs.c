@@ -36,7 +36,7 @@ void inputs_prepare(const struct calibration *calibration, const struct blob_hea
         int log = log2_fixed(calibration->gain[plane.band]) - (GAIN_BITS << LOG_BITS) -
                   (2 * (scene->levels - plane.level) << LOG_BITS);
         for (unsigned code = 0; code < 256; code++, log += TEXTURE_STEP)
-            (*table)[code] = scaled_log(&plane, most(log, plane.log_floor));
+            (*table)[code] = scaled_log(&plane, max(log, plane.log_floor));
         table++;
     }
 }
@@ -48,7 +48,8 @@ static inline bool has_data(const struct run *run, int cell)
 
 /* Turns low-pass values into reflectance, in place, and gives its log. Returns whether every value
  * was well above 0 and plausible, as nearly all are. */
-OUT_OF_LINE static bool measure(int32_t *values, int16_t *logs, unsigned count, int32_t zero, int32_t gain)
+OUT_OF_LINE static bool measure(int32_t *values, int16_t *logs, unsigned count, int32_t zero,
+                                int32_t gain)
 {
     const int shift = ZERO_BITS + GAIN_BITS - VALUE_BITS;
     bool all_ordinary = true;
@@ -61,7 +62,7 @@ OUT_OF_LINE static bool measure(int32_t *values, int16_t *logs, unsigned count, 
             value = wide < -REFLECTANCE_LIMIT   ? -REFLECTANCE_LIMIT
                     : wide >= REFLECTANCE_LIMIT ? REFLECTANCE_LIMIT - 1
                                                 : wide;
-            positive = most(value, 1);
+            positive = max(value, 1);
             all_ordinary = false;
         }
         *values++ = value;
@@ -70,18 +71,19 @@ OUT_OF_LINE static bool measure(int32_t *values, int16_t *logs, unsigned count, 
     return all_ordinary;
 }
 
-static void weigh(struct doubts *doubts, unsigned band, const int32_t *reflectance,
+static void weigh(struct plausibility *plausibility, unsigned band, const int32_t *reflectance,
                   bool all_ordinary, const struct run *run, int first, int end)
 {
-    for (int cell = first; cell < end && !doubts->sunlit.count; cell++)
-        tally_add(&doubts->sunlit, has_data(run, cell) && reflectance[cell] >= DARKEST_DAY);
+    for (int cell = first; cell < end && !plausibility->sunlit.count; cell++)
+        tally_add(&plausibility->sunlit, has_data(run, cell) && reflectance[cell] >= DARKEST_DAY);
     for (int cell = first; cell < end && !all_ordinary; cell++)
         if (!within(reflectance[cell], LEAST_PLAUSIBLE, MOST_PLAUSIBLE))
-            tally_add(&doubts->implausible[band], has_data(run, cell));
+            tally_add(&plausibility->implausible[band], has_data(run, cell));
 }
 
-OUT_OF_LINE static void colour_plane(const struct calibration *calibration, const struct blob_plane *plane,
-                              const struct run *run, uint8_t *out)
+OUT_OF_LINE static void colour_plane(const struct calibration *calibration,
+                                     const struct blob_plane *plane, const struct run *run,
+                                     uint8_t *out)
 {
     unsigned count = run->count;
     const int32_t *linear = run->mll[calibration->band[plane->band]];
@@ -89,25 +91,26 @@ OUT_OF_LINE static void colour_plane(const struct calibration *calibration, cons
     const struct blob_plane held = *plane; /* in registers, since `out` could alias the blob */
     const int floor = plane->log_floor;
     if (plane->kind == PLANE_REFLECTANCE)
-        for (; count; count--, out += LANES)
+        for (; count; count--, out += BLOCK_CHANNELS)
             *out = scaled(&held, *linear++);
     else if (plane->kind == PLANE_LOG)
-        for (; count; count--, out += LANES)
-            *out = scaled_log(&held, most(*log++, floor));
+        for (; count; count--, out += BLOCK_CHANNELS)
+            *out = scaled_log(&held, max(*log++, floor));
     else
-        for (; count; count--, out += LANES)
-            *out = scaled_log(&held, most(*log++, floor) - most(*other++, floor));
+        for (; count; count--, out += BLOCK_CHANNELS)
+            *out = scaled_log(&held, max(*log++, floor) - max(*other++, floor));
 }
 
 OUT_OF_LINE static void look_up_textures(uint8_t *out, const uint8_t *codes, unsigned step,
-                                  const uint8_t *table, unsigned count)
+                                         const uint8_t *table, unsigned count)
 {
-    for (; count >= 4; count -= 4, out += 4 * LANES, codes += 4 * step) {
+    for (; count >= 4; count -= 4, out += 4 * BLOCK_CHANNELS, codes += 4 * step) {
         uint8_t a = codes[0], b = codes[step], c = codes[2 * step], d = codes[3 * step];
         a = table[a], b = table[b], c = table[c], d = table[d];
-        out[0] = a, out[LANES] = b, out[2 * LANES] = c, out[3 * LANES] = d;
+        out[0] = a, out[BLOCK_CHANNELS] = b, out[2 * BLOCK_CHANNELS] = c,
+        out[3 * BLOCK_CHANNELS] = d;
     }
-    for (; count; count--, out += LANES, codes += step)
+    for (; count; count--, out += BLOCK_CHANNELS, codes += step)
         *out = table[*codes];
 }
 
@@ -131,7 +134,7 @@ static void resize_edges(const struct scene_fields *scene, struct run *run)
     unsigned first = 0, end = run->count;
     if (!run->column)
         resize_textures(scene, run, 0, ++first, height * capture_span(scene, scene->width, 0));
-    if (first < end && run->column + end == pieces(scene->width, scene->levels)) {
+    if (first < end && run->column + end == ceil_shift(scene->width, scene->levels)) {
         unsigned width = capture_span(scene, scene->width, run->column + --end);
         resize_textures(scene, run, end, end + 1, height * width);
     }
@@ -140,19 +143,19 @@ static void resize_edges(const struct scene_fields *scene, struct run *run)
 
 void inputs_compute(const struct calibration *calibration, const struct blob_header *model,
                     const struct scene_fields *scene, struct run *run, int first, int end,
-                    struct doubts *doubts, uint8_t *out, unsigned plane_bytes)
+                    struct plausibility *plausibility, uint8_t *out, unsigned plane_bytes)
 {
     for (unsigned index = 0; index < model->bands; index++) {
         unsigned band = calibration->band[index];
         bool all_ordinary = measure(run->mll[band], calibration->logs[index], run->count,
                                     scene->zero[band], calibration->gain[index]);
-        weigh(doubts, index, run->mll[band], all_ordinary, run, first, end);
+        weigh(plausibility, index, run->mll[band], all_ordinary, run, first, end);
     }
 
     resize_edges(scene, run);
     for (unsigned index = 0, texture = 0; index < model->planes; index++) {
         const struct blob_plane *plane = &blob_planes(model)[index];
-        uint8_t *inputs = out + index / LANES * plane_bytes + index % LANES;
+        uint8_t *inputs = out + index / BLOCK_CHANNELS * plane_bytes + index % BLOCK_CHANNELS;
         if (plane->kind != PLANE_TEXTURE) {
             colour_plane(calibration, plane, run, inputs);
             continue;

@@ -15,7 +15,7 @@ struct calibration {
 };
 
 /* What the cells with data say of the calibration. */
-struct doubts {
+struct plausibility {
     struct tally cells, sunlit, implausible[MAX_BANDS];
 };
 
@@ -29,10 +29,10 @@ void inputs_prepare(const struct calibration *calibration, const struct blob_hea
                     const struct scene_fields *scene);
 
 /* Writes a run's planes at `out`, and spoils the run's values. Its cells `first` to `end` count
- * towards the doubts. */
+ * towards the plausibility. */
 void inputs_compute(const struct calibration *calibration, const struct blob_header *model,
                     const struct scene_fields *scene, struct run *run, int first, int end,
-                    struct doubts *doubts, uint8_t *out, unsigned plane_bytes);
-enum reason inputs_judge(const struct doubts *doubts);
+                    struct plausibility *plausibility, uint8_t *out, unsigned plane_bytes);
+enum reason inputs_judge(const struct plausibility *plausibility);
 
 #endif

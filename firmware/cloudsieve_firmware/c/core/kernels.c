@@ -1,16 +1,16 @@
 #include "kernels.h"
 
-void add_cells(uint8_t *out, const uint8_t *first, const uint8_t *second, const uint32_t *terms,
+void add_words(uint8_t *out, const uint8_t *first, const uint8_t *second, const uint32_t *terms,
                unsigned count)
 {
     uint32_t first_gain = terms[0], second_gain = terms[1], term = terms[2], start = start_of(term);
-    for (count *= LANES; count; count--)
+    for (count *= BLOCK_CHANNELS; count; count--)
         *out++ = requantise(start + *first++ * first_gain + *second++ * second_gain, term);
 }
 
-void look_up_cells(uint8_t *out, const uint8_t *in, const uint8_t *table, unsigned count)
+void look_up_words(uint8_t *out, const uint8_t *in, const uint8_t *table, unsigned count)
 {
-    for (; count; count--, in += LANES, out += LANES) {
+    for (; count; count--, in += BLOCK_CHANNELS, out += BLOCK_CHANNELS) {
         uint8_t a = table[in[0]], b = table[in[1]], c = table[in[2]], d = table[in[3]];
         out[0] = a, out[1] = b, out[2] = c, out[3] = d;
     }

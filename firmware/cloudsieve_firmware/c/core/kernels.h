@@ -1,5 +1,5 @@
-/* The inner loops. A cell is four channels of one column, as four unsigned bytes. Every count is
- * at least 1. */
+/* The network's inner loops. A word holds one block of four channels of one column, as unsigned
+ * bytes. Every count is at least 1. */
 #ifndef KERNELS_H
 #define KERNELS_H
 #include "support.h"
@@ -7,14 +7,14 @@
 /* A kernel may read the window of one result more than it was asked for. */
 #define KERNEL_OVERREAD_BYTES 16
 
-/* Sweeps that a kernel may have special code for; armv5te.S relies on their order. */
+/* Kinds of sweep that a kernel may have special code for; armv5te.S relies on their order. */
 enum shape {
-    SHAPE_DENSE, /* one cell a tap, for adjacent results */
+    SHAPE_DENSE, /* one word a tap, for adjacent results */
     SHAPE_DENSE_STRIDED,
-    SHAPE_DENSE_RUN,
+    SHAPE_DENSE_TRIPLE,
     SHAPE_DEPTHWISE,
     SHAPE_DEPTHWISE_STRIDED,
-    SHAPE_DEPTHWISE_RUN,
+    SHAPE_DEPTHWISE_TRIPLE,
     SHAPE_ONE_CHANNEL, /* dense with one tap; the other three channels may be left unwritten */
     SHAPE_POINTWISE,   /* dense with one tap, and at most POINTWISE_BLOCKS of input */
     SHAPE_OTHER,
@@ -22,10 +22,10 @@ enum shape {
 
 #define POINTWISE_BLOCKS 4
 
-/* One block of four output channels along a row.
+/* A sweep computes one block of four output channels along a row.
  *
  * `terms` is a term for each channel, then the weights in the order that they are used: by tap,
- * input channel and column of the run. All sums are times 256. A dense weight word has two
+ * input channel and column within the tap. All sums are times 256. A dense weight word has two
  * halves, each 256 * odd + even for a pair of output channels. The odd channel multiplies by the
  * half as it stands, and takes the even channel's sum away at the end; so one AND unpacks four
  * weights. A depthwise weight is a halfword, times 256.
@@ -38,13 +38,15 @@ struct sweep {
     uint32_t offset;            /* added to every tap */
     uint32_t in_step;           /* bytes between their windows */
     uint32_t count;             /* results; an odd count may be rounded up */
-    const uint8_t *const *taps; /* the first window's cells, then NULL */
+    const uint8_t *const *taps; /* the first window's words, then NULL */
     uint32_t plane_bytes;       /* between blocks of input channels */
     uint32_t blocks;            /* of input channels, unless depthwise */
     uint32_t shape;
     uint32_t is_depthwise;
-    uint32_t run; /* adjacent cells that each tap stands for: 1 or 3 */
+    uint32_t tap_width; /* adjacent columns that each tap stands for: 1 or 3 */
 };
+
+_Static_assert(BLOCK_CHANNELS == sizeof(uint32_t), "the kernels move a block as one word");
 
 #if __arm__ && !__thumb__ && __ARM_ARCH >= 5
 /* Compilers find neither of these forms for ARMv5TE by themselves. */
@@ -68,10 +70,10 @@ static inline uint32_t add_wide_product(int32_t word, int32_t half, int32_t sum)
 }
 #endif
 
-/* A term is a channel's starting sum, which includes a half, with its shift in the low byte. */
+/* A term packs a channel's starting sum (bias and rounding half) above its shift, the low byte. */
 static inline uint32_t start_of(uint32_t term) { return term & ~0xFFu; }
 
-/* A sum to a byte, with ties to even. */
+/* Shifts a sum down, rounding ties to even, and saturates it to a byte. */
 static inline uint8_t requantise(uint32_t sum, uint32_t term)
 {
     int32_t value = (int32_t)sum >> (term & 31);
@@ -83,9 +85,9 @@ static inline uint8_t requantise(uint32_t sum, uint32_t term)
 /* In plain C, for any sweep. */
 void convolve_plain(const struct sweep *sweep);
 /* `terms` is a gain for each input, then a term. */
-void add_cells(uint8_t *out, const uint8_t *first, const uint8_t *second, const uint32_t *terms,
+void add_words(uint8_t *out, const uint8_t *first, const uint8_t *second, const uint32_t *terms,
                unsigned count);
-void look_up_cells(uint8_t *out, const uint8_t *in, const uint8_t *table, unsigned count);
+void look_up_words(uint8_t *out, const uint8_t *in, const uint8_t *table, unsigned count);
 /* out[i] = in[(phase + i) >> bits] */
 void repeat_words(uint32_t *out, const uint32_t *in, unsigned phase, unsigned bits, unsigned count);
 

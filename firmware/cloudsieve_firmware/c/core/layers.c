@@ -1,6 +1,6 @@
-/* One row of each kind of layer. */
+#include "layers.h"
+
 #include "kernels.h"
-#include "network.h"
 
 struct job {
     const struct network *network;
@@ -10,21 +10,22 @@ struct job {
     int row, count;
 };
 
-static const uint8_t *source_cell(const struct job *job, unsigned which, int row, int column)
+static const uint8_t *source_word(const struct job *job, unsigned which, int row, int column)
 {
-    return network_cell(job->network, job->node->source[which], row, column);
+    return tensor_word(job->network, job->node->source[which], row, column);
 }
 
-/* Lists where each position of the window lies for the row's first result, `run` columns apart. */
-static void list_taps(const struct job *job, unsigned run, const uint8_t **taps)
+/* Lists where each position of the window lies for the row's first result, `tap_width` columns
+ * apart. */
+static void list_taps(const struct job *job, unsigned tap_width, const uint8_t **taps)
 {
     const struct blob_node *node = job->node;
     int top = (job->row << node->stride_bits) - node->top;
     int left = (job->result->low << node->stride_bits) - node->left;
     for (unsigned y = 0; y < node->height; y++) {
-        const uint8_t *cell = source_cell(job, 0, top + y, left);
-        for (unsigned x = 0; x < node->width; x += run)
-            *taps++ = cell + x * LANES;
+        const uint8_t *word = source_word(job, 0, top + y, left);
+        for (unsigned x = 0; x < node->width; x += tap_width)
+            *taps++ = word + x * BLOCK_CHANNELS;
     }
     *taps = NULL;
 }
@@ -32,10 +33,10 @@ static void list_taps(const struct job *job, unsigned run, const uint8_t **taps)
 static enum shape shape_of(const struct job *job, const struct sweep *sweep)
 {
     enum shape plain = sweep->is_depthwise ? SHAPE_DEPTHWISE : SHAPE_DENSE;
-    if (sweep->run == 3)
-        return plain + (SHAPE_DENSE_RUN - SHAPE_DENSE);
-    if (sweep->in_step > LANES)
-        return sweep->in_step > 2 * LANES ? SHAPE_OTHER : plain + SHAPE_DENSE_STRIDED;
+    if (sweep->tap_width == 3)
+        return plain + (SHAPE_DENSE_TRIPLE - SHAPE_DENSE);
+    if (sweep->in_step > BLOCK_CHANNELS)
+        return sweep->in_step > 2 * BLOCK_CHANNELS ? SHAPE_OTHER : plain + SHAPE_DENSE_STRIDED;
     if (sweep->is_depthwise || sweep->taps[1])
         return plain;
     if (job->node->channels == 1)
@@ -65,13 +66,13 @@ static void convolution(const struct job *job)
     const struct blob_node *node = job->node;
     const uint8_t *taps[MAX_WINDOW * MAX_WINDOW + 1];
     struct sweep sweep;
-    sweep.run = node->width == 3 && !node->stride_bits ? 3 : 1;
-    list_taps(job, sweep.run, taps);
+    sweep.tap_width = node->width == 3 && !node->stride_bits ? 3 : 1;
+    list_taps(job, sweep.tap_width, taps);
     sweep.taps = taps;
     sweep.terms = job->data;
-    sweep.out = newest_cell(job->result, job->result->low);
-    sweep.in_step = LANES << node->stride_bits;
-    sweep.out_step = LANES;
+    sweep.out = newest_word(job->result, job->result->low);
+    sweep.in_step = BLOCK_CHANNELS << node->stride_bits;
+    sweep.out_step = BLOCK_CHANNELS;
     sweep.count = job->count;
     sweep_blocks(job, &sweep, node->height * node->width);
 }
@@ -79,12 +80,12 @@ static void convolution(const struct job *job)
 /* How many positions along a window's side belong to a phase, and to the phases before it. */
 static unsigned taps_in_phase(unsigned side, unsigned phase, unsigned bits)
 {
-    return pieces(side - phase, bits);
+    return ceil_shift(side - phase, bits);
 }
 
 static unsigned taps_before_phase(unsigned side, unsigned phase, unsigned bits)
 {
-    return (side >> bits) * phase + least(side & ((1u << bits) - 1), phase);
+    return (side >> bits) * phase + min(side & ((1u << bits) - 1), phase);
 }
 
 static void transposed(const struct job *job)
@@ -94,14 +95,14 @@ static void transposed(const struct job *job)
     unsigned bits = node->stride_bits, stride = 1u << bits;
     unsigned row = job->row + node->top, row_phase = row & (stride - 1);
     unsigned height = taps_in_phase(node->height, row_phase, bits);
-    for (int start = result->low; start < least(result->low + stride, result->high); start++) {
+    for (int start = result->low; start < min(result->low + stride, result->high); start++) {
         unsigned column = start + node->left, column_phase = column & (stride - 1);
         unsigned width = taps_in_phase(node->width, column_phase, bits);
         const uint8_t *taps[MAX_WINDOW * MAX_WINDOW + 1], **tap = taps;
         for (unsigned y = 0; y < height; y++) {
-            const uint8_t *cell = source_cell(job, 0, (row >> bits) - y, column >> bits);
+            const uint8_t *word = source_word(job, 0, (row >> bits) - y, column >> bits);
             for (unsigned x = 0; x < width; x++)
-                *tap++ = cell - x * LANES;
+                *tap++ = word - x * BLOCK_CHANNELS;
         }
         *tap = NULL;
         unsigned taps_before = taps_before_phase(node->height, row_phase, bits) * node->width +
@@ -109,13 +110,13 @@ static void transposed(const struct job *job)
         unsigned bytes_before = (row_phase * stride + column_phase) * TERMS_BYTES +
                                 taps_before * tap_bytes(node, job->from);
         struct sweep sweep;
-        sweep.run = 1;
+        sweep.tap_width = 1;
         sweep.taps = taps;
         sweep.terms = job->data + bytes_before * blocks_of(node);
-        sweep.out = newest_cell(result, start);
-        sweep.in_step = LANES;
-        sweep.out_step = LANES << bits;
-        sweep.count = pieces(result->high - start, bits);
+        sweep.out = newest_word(result, start);
+        sweep.in_step = BLOCK_CHANNELS;
+        sweep.out_step = BLOCK_CHANNELS << bits;
+        sweep.count = ceil_shift(result->high - start, bits);
         sweep_blocks(job, &sweep, height * width);
     }
 }
@@ -124,18 +125,18 @@ static void max_pool(const struct job *job)
 {
     const uint8_t *taps[MAX_WINDOW * MAX_WINDOW + 1];
     list_taps(job, 1, taps);
-    uint8_t *out = newest_cell(job->result, job->result->low);
+    uint8_t *out = newest_word(job->result, job->result->low);
     for (unsigned block = 0; block < blocks_of(job->node); block++)
         maxima(out + block * job->result->plane_bytes, taps, block * job->source->plane_bytes,
-               LANES << job->node->stride_bits, job->count);
+               BLOCK_CHANNELS << job->node->stride_bits, job->count);
 }
 
 static void upsample(const struct job *job)
 {
     const struct tensor *result = job->result;
     unsigned bits = job->node->stride_bits, phase = result->low & ((1u << bits) - 1);
-    const uint8_t *in = source_cell(job, 0, job->row >> bits, result->low >> bits);
-    uint8_t *out = newest_cell(result, result->low);
+    const uint8_t *in = source_word(job, 0, job->row >> bits, result->low >> bits);
+    uint8_t *out = newest_word(result, result->low);
     for (unsigned blocks = blocks_of(job->node); blocks; blocks--) {
         repeat_words((uint32_t *)out, (const uint32_t *)in, phase, bits, job->count);
         in += job->source->plane_bytes;
@@ -150,17 +151,19 @@ static void concatenate(const struct job *job)
     for (unsigned which = 0; which < job->node->sources; which++) {
         unsigned source = job->node->source[which], channels = job->network->nodes[source].channels;
         unsigned in_plane = job->network->tensors[source].plane_bytes;
-        const uint8_t *in = source_cell(job, which, job->row, result->low);
-        uint8_t *out = newest_cell(result, result->low);
-        for (unsigned channel = 0; channel < channels; channel += placed % LANES ? 1 : LANES) {
+        const uint8_t *in = source_word(job, which, job->row, result->low);
+        uint8_t *out = newest_word(result, result->low);
+        for (unsigned channel = 0; channel < channels;
+             channel += placed % BLOCK_CHANNELS ? 1 : BLOCK_CHANNELS) {
             unsigned to = placed + channel;
-            const uint8_t *from = in + channel / LANES * in_plane + channel % LANES;
-            uint8_t *into = out + to / LANES * result->plane_bytes + to % LANES;
-            if (placed % LANES == 0)
+            const uint8_t *from =
+                in + channel / BLOCK_CHANNELS * in_plane + channel % BLOCK_CHANNELS;
+            uint8_t *into = out + to / BLOCK_CHANNELS * result->plane_bytes + to % BLOCK_CHANNELS;
+            if (placed % BLOCK_CHANNELS == 0)
                 copy_words((uint32_t *)into, (const uint32_t *)from, job->count);
             else
                 for (int column = 0; column < job->count; column++)
-                    into[column * LANES] = from[column * LANES];
+                    into[column * BLOCK_CHANNELS] = from[column * BLOCK_CHANNELS];
         }
         placed += channels;
     }
@@ -171,14 +174,14 @@ static void elementwise(const struct job *job)
     const struct tensor *result = job->result;
     unsigned last = job->node->sources - 1;
     unsigned other_plane = job->network->tensors[job->node->source[last]].plane_bytes;
-    const uint8_t *in = source_cell(job, 0, job->row, result->low);
-    const uint8_t *other = source_cell(job, last, job->row, result->low);
-    uint8_t *out = newest_cell(result, result->low);
+    const uint8_t *in = source_word(job, 0, job->row, result->low);
+    const uint8_t *other = source_word(job, last, job->row, result->low);
+    uint8_t *out = newest_word(result, result->low);
     for (unsigned blocks = blocks_of(job->node); blocks; blocks--) {
         if (job->node->op == OP_ADD)
-            add_cells(out, in, other, (const uint32_t *)job->data, job->count);
+            add_words(out, in, other, (const uint32_t *)job->data, job->count);
         else
-            look_up_cells(out, in, job->data, job->count);
+            look_up_words(out, in, job->data, job->count);
         in += job->source->plane_bytes;
         other += other_plane;
         out += result->plane_bytes;

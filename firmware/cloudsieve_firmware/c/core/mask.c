@@ -33,7 +33,7 @@ static unsigned classes_of(const uint8_t *logits, int count, unsigned cloud, uns
 {
     unsigned word = 0;
     while (count--) {
-        unsigned logit = logits[count * LANES];
+        unsigned logit = logits[count * BLOCK_CHANNELS];
         word = word << 2 | (logit >= sure    ? CELL_SURE_CLOUD
                             : logit >= cloud ? CELL_CLOUD
                                              : CELL_CLEAR);
@@ -66,12 +66,12 @@ void mask_classify(struct mask *mask, const struct walk *walk, uint8_t *memory,
                    const struct scene_fields *scene, int row)
 {
     const struct blob_header *model = walk->plan.model;
-    const uint8_t *logits = newest_cell(&walk->network.tensors[model->nodes - 1], walk->first);
+    const uint8_t *logits = newest_word(&walk->network.tensors[model->nodes - 1], walk->first);
     const uint16_t *valid = scene->has_fill ? mask_valid_row(walk, memory, row) : NULL;
     uint16_t *words = (uint16_t *)memory + row % (unsigned)MASK_BLOCK_ROWS;
     uint32_t cloudy = 0;
     for (int column = walk->first; column < walk->end; column += BLOCK_COLUMNS) {
-        int count = least(BLOCK_COLUMNS, walk->end - column);
+        int count = min(BLOCK_COLUMNS, walk->end - column);
         unsigned word = classes_of(logits, count, model->cloud_threshold, model->sure_threshold);
         if (valid) {
             for (int cell = 0; cell < count; cell++, valid++) {
@@ -85,7 +85,7 @@ void mask_classify(struct mask *mask, const struct walk *walk, uint8_t *memory,
         *words = word;
         mask->balance += word;
         words += MASK_BLOCK_ROWS;
-        logits += BLOCK_COLUMNS * LANES;
+        logits += BLOCK_COLUMNS * BLOCK_CHANNELS;
     }
     tally_add(&mask->cloud_pixels,
               valid ? cloudy : cloudy * capture_span(scene, scene->height, row));

@@ -1,6 +1,7 @@
 #include "network.h"
 
 #include "kernels.h"
+#include "layers.h"
 #include "port.h"
 
 #define SIGNED_ZEROS 0x80808080u
@@ -13,8 +14,8 @@ bool network_open(struct network *network, const struct blob_header *blob, unsig
         .blob = blob,
         .nodes = blob_nodes(blob),
         .tensors = arena_take(arena, size),
-        .rows = pieces(rows, blob->halvings) << blob->halvings,
-        .columns = pieces(columns, blob->halvings) << blob->halvings,
+        .rows = ceil_shift(rows, blob->halvings) << blob->halvings,
+        .columns = ceil_shift(columns, blob->halvings) << blob->halvings,
     };
     if (network->tensors)
         memset(network->tensors, 0, size);
@@ -23,21 +24,22 @@ bool network_open(struct network *network, const struct blob_header *blob, unsig
 
 static void widen(struct tensor *tensor, int first, int end)
 {
-    tensor->first = least(tensor->first, first);
-    tensor->end = most(tensor->end, end);
+    tensor->first = min(tensor->first, first);
+    tensor->end = max(tensor->end, end);
 }
 
-/* Settles a tensor's columns, now that its readers have asked, and asks its sources for theirs. */
-static void settle(struct network *network, unsigned index)
+/* Fixes a tensor's range of columns, once all its readers have widened it, and widens its sources
+ * to cover that range. */
+static void fix_columns(struct network *network, unsigned index)
 {
     const struct blob_node *node = &network->nodes[index];
     struct tensor *tensor = &network->tensors[index];
     int columns = network->columns >> node->halvings, bits = node->stride_bits;
     if (node->border == BORDER_REFLECT)
-        widen(tensor, most(2 * columns - 1 - tensor->end, 0), least(1 - tensor->first, columns));
+        widen(tensor, max(2 * columns - 1 - tensor->end, 0), min(1 - tensor->first, columns));
     /* Every window overlaps the grid, so this leaves at least one column. */
-    tensor->low = most(tensor->first, 0);
-    tensor->high = least(tensor->end, columns);
+    tensor->low = max(tensor->first, 0);
+    tensor->high = min(tensor->end, columns);
     int low = tensor->low, last = tensor->high - 1;
     for (unsigned which = 0; which < node->sources; which++) {
         struct tensor *source = &network->tensors[node->source[which]];
@@ -57,7 +59,7 @@ static uint32_t constant_row_bytes(const struct network *network, unsigned is_si
         const struct blob_node *node = &network->nodes[index];
         const struct blob_node *source = &network->nodes[node->source[0]];
         if (node->height > 1 && source->border == BORDER_CONSTANT && source->is_signed == is_signed)
-            longest = most(longest, network->tensors[node->source[0]].row_bytes);
+            longest = max(longest, network->tensors[node->source[0]].row_bytes);
     }
     return longest;
 }
@@ -68,8 +70,8 @@ static int columns_held(const struct blob_node *node, const struct tensor *tenso
     unsigned bits = node->op > OP_TRANSPOSED    ? 0
                     : node->op == OP_TRANSPOSED ? node->stride_bits + 1
                                                 : 1;
-    int written = tensor->low + (pieces(tensor->high - tensor->low, bits) << bits);
-    return most(tensor->end, written) - tensor->first;
+    int written = tensor->low + (ceil_shift(tensor->high - tensor->low, bits) << bits);
+    return max(tensor->end, written) - tensor->first;
 }
 
 static bool place_rings(struct network *network, struct arena *arena)
@@ -78,7 +80,7 @@ static bool place_rings(struct network *network, struct arena *arena)
     uint8_t *shared[1 + SHARED_BUFFERS];
     for (unsigned index = 0; index < network->blob->nodes; index++) {
         uint32_t *size = &shared_bytes[network->nodes[index].shared];
-        *size = most(*size, network->tensors[index].row_bytes);
+        *size = max(*size, network->tensors[index].row_bytes);
     }
     for (unsigned buffer = 1; buffer <= SHARED_BUFFERS; buffer++)
         shared[buffer] = arena_take(arena, shared_bytes[buffer]);
@@ -106,8 +108,8 @@ bool network_plan(struct network *network, int first, int end, struct arena *are
     for (unsigned index = nodes; index--;) {
         const struct blob_node *node = &network->nodes[index];
         struct tensor *tensor = &network->tensors[index];
-        settle(network, index);
-        tensor->plane_bytes = columns_held(node, tensor) * LANES;
+        fix_columns(network, index);
+        tensor->plane_bytes = columns_held(node, tensor) * BLOCK_CHANNELS;
         tensor->row_bytes = tensor->plane_bytes * blocks_of(node);
     }
     if (!place_rings(network, arena))
@@ -157,34 +159,6 @@ void network_close(struct network *network)
             network_advance(network, index);
 }
 
-/* The row or column within the grid whose values an edge or a mirror shows at `place`. */
-static int folded(enum border border, int place, int size)
-{
-    while (border == BORDER_REFLECT && size > 1 && !within(place, 0, size - 1))
-        place = place < 0 ? -place : 2 * (size - 1) - place;
-    return clamp(place, 0, size - 1);
-}
-
-const uint8_t *network_cell(const struct network *network, unsigned index, int row, int column)
-{
-    const struct blob_node *node = &network->nodes[index];
-    const struct tensor *tensor = &network->tensors[index];
-    int rows = network->rows >> node->halvings, along = (column - tensor->first) * LANES;
-    if ((unsigned)row >= (unsigned)rows) {
-        if (node->border == BORDER_CONSTANT)
-            return network->constant_rows[node->is_signed] + along;
-        row = folded(node->border, row, rows);
-    }
-    uint32_t age = tensor->newest_row - row;
-    /* Only a blob with a wrong schedule asks for a row that is not held. */
-    if (age >= node->depth)
-        age = 0;
-    int32_t offset = (tensor->newest - tensor->ring) - age * tensor->row_bytes;
-    if (offset < 0)
-        offset += tensor->row_bytes * node->depth;
-    return tensor->ring + offset + along;
-}
-
 /* Sets columns `first` to `end` of the newest row to the column that `border` shows there. */
 static void fill_columns(const struct network *network, unsigned index, enum border border,
                          int columns, int first, int end)
@@ -193,12 +167,12 @@ static void fill_columns(const struct network *network, unsigned index, enum bor
     const struct tensor *tensor = &network->tensors[index];
     const uint8_t *row_end = tensor->newest + tensor->row_bytes;
     for (int column = first; column < end; column++) {
-        int shown = clamp(folded(border, column, columns), tensor->low, tensor->high - 1);
+        int shown = clamp(border_source(border, column, columns), tensor->low, tensor->high - 1);
         for (uint8_t *plane = tensor->newest; plane < row_end; plane += tensor->plane_bytes) {
-            uint32_t *cells = (uint32_t *)plane;
-            cells[column - tensor->first] = border == BORDER_CONSTANT
+            uint32_t *words = (uint32_t *)plane;
+            words[column - tensor->first] = border == BORDER_CONSTANT
                                                 ? node->is_signed * SIGNED_ZEROS
-                                                : cells[shown - tensor->first];
+                                                : words[shown - tensor->first];
         }
     }
 }
@@ -221,7 +195,7 @@ void network_pad_input(struct network *network, int columns)
         fill_columns(network, 0, BORDER_EDGE, columns, columns, input->high);
         fill_border(network, 0);
     } else {
-        const uint8_t *above = network_cell(network, 0, input->newest_row - 1, input->first);
+        const uint8_t *above = tensor_word(network, 0, input->newest_row - 1, input->first);
         copy_words((uint32_t *)input->newest, (const uint32_t *)above, input->row_bytes / 4);
     }
     network->balance += sum_of_newest(network, 0);

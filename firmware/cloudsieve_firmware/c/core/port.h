@@ -5,7 +5,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-size_t port_read(uint8_t *bytes, size_t most);      /* Never blocks; returns the bytes read. */
+size_t port_read(uint8_t *bytes, size_t room);      /* Never blocks; returns the bytes read. */
 void port_write(const uint8_t *bytes, size_t size); /* Returns when all are queued. */
 void port_idle(void);          /* Nothing has arrived; may sleep until something does. */
 uint32_t port_ticks(void);     /* Counts up and wraps at 2^32; used only for profiles. */

@@ -1,10 +1,10 @@
 #include "preview.h"
 
 static unsigned bits_of(unsigned power_of_two) { return 31 - __builtin_clz(power_of_two); }
-static unsigned sample_bytes(unsigned depth) { return pieces(depth, 3); }
+static unsigned sample_bytes(unsigned depth) { return ceil_shift(depth, 3); }
 
 /* A record spans 2^across_bits by 2^down_bits thinned cells. */
-static unsigned across_bits(unsigned bits) { return most(bits_of(BLOCK_COLUMNS) - bits, 0); }
+static unsigned across_bits(unsigned bits) { return max(bits_of(BLOCK_COLUMNS) - bits, 0); }
 static unsigned down_bits(unsigned bits)
 {
     return bits_of(PREVIEW_BLOCK_SAMPLES) - across_bits(bits);
@@ -13,9 +13,10 @@ static unsigned down_bits(unsigned bits)
 unsigned preview_step(const struct scene_fields *scene)
 {
     for (unsigned bits = 0; bits <= bits_of(MAX_PREVIEW_STEP); bits++) {
-        unsigned rows = pieces(scene->height, scene->levels + bits);
-        unsigned columns = pieces(scene->width, scene->levels + bits);
-        unsigned records = pieces(rows, down_bits(bits)) * pieces(columns, across_bits(bits));
+        unsigned rows = ceil_shift(scene->height, scene->levels + bits);
+        unsigned columns = ceil_shift(scene->width, scene->levels + bits);
+        unsigned records =
+            ceil_shift(rows, down_bits(bits)) * ceil_shift(columns, across_bits(bits));
         uint32_t size = rows * columns * scene->bands * sample_bytes(scene->depth) +
                         records * (RECORD_HEAD_BYTES + RECORD_CRC_BYTES);
         if (size <= scene->preview_budget)
@@ -39,16 +40,16 @@ static uint8_t *block_at(const struct walk *walk, const struct scene_fields *sce
 static unsigned row_bytes(const struct walk *walk, const struct scene_fields *scene, int column,
                           unsigned bits)
 {
-    unsigned cells = pieces(least(BLOCK_COLUMNS, walk->end - column), bits);
+    unsigned cells = ceil_shift(min(BLOCK_COLUMNS, walk->end - column), bits);
     return cells * scene->bands * sample_bytes(scene->depth);
 }
 
 /* Clips one band of `count` cells, `step` apart, into samples `spacing` bytes apart. */
 static inline void put_samples(uint8_t *out, unsigned spacing, unsigned size, const int32_t *mll,
-                               unsigned step, unsigned count, int lowest, int highest)
+                               unsigned step, unsigned count, int low, int high)
 {
     for (; count; count--, mll += step, out += spacing) {
-        int sample = clamp(*mll >> ZERO_BITS, lowest, highest);
+        int sample = clamp(*mll >> ZERO_BITS, low, high);
         if (size == 1)
             *out = sample;
         else
@@ -61,22 +62,22 @@ void preview_take_cells(const struct walk *walk, const struct scene_fields *scen
 {
     if (!step || run->row & (step - 1))
         return;
-    const int lowest = lowest_sample(scene), highest = highest_sample(scene);
+    const int low = min_sample(scene), high = max_sample(scene);
     const unsigned bits = bits_of(step), size = sample_bytes(scene->depth);
     const unsigned spacing = scene->bands * size;
     const unsigned row = run->row >> bits & ((1u << down_bits(bits)) - 1);
-    int column = pieces(run->column + first, bits) << bits;
+    int column = ceil_shift(run->column + first, bits) << bits;
     while (column < run->column + end) {
-        int start = column & -BLOCK_COLUMNS, stop = least(start + BLOCK_COLUMNS, run->column + end);
-        unsigned count = pieces(stop - column, bits);
+        int start = column & -BLOCK_COLUMNS, stop = min(start + BLOCK_COLUMNS, run->column + end);
+        unsigned count = ceil_shift(stop - column, bits);
         const int32_t *mll = &run->mll[0][0] + (column - run->column);
         uint8_t *out = block_at(walk, scene, start) + row * row_bytes(walk, scene, start, bits) +
                        ((column - start) >> bits) * spacing;
         for (uint8_t *last = out + spacing; out != last; out += size, mll += MAX_RUN)
             if (size == 1)
-                put_samples(out, spacing, 1, mll, step, count, lowest, highest);
+                put_samples(out, spacing, 1, mll, step, count, low, high);
             else
-                put_samples(out, spacing, 2, mll, step, count, lowest, highest);
+                put_samples(out, spacing, 2, mll, step, count, low, high);
         column += count << bits;
     }
 }
@@ -87,8 +88,8 @@ void preview_end_row(struct preview *preview, const struct walk *walk, unsigned 
         return;
     unsigned bits = bits_of(step), row = walk->step >> bits;
     bool fills_blocks = ((row + 1) & ((1u << down_bits(bits)) - 1)) == 0;
-    if (fills_blocks || row + 1 == pieces(walk->plan.rows, bits))
-        *preview = (struct preview){row, pieces(walk->first, bits) << bits, true};
+    if (fills_blocks || row + 1 == ceil_shift(walk->plan.rows, bits))
+        *preview = (struct preview){row, ceil_shift(walk->first, bits) << bits, true};
 }
 
 bool preview_drain(struct preview *preview, const struct walk *walk,
@@ -102,7 +103,7 @@ bool preview_drain(struct preview *preview, const struct walk *walk,
         if (!output_record(output, RECORD_PREVIEW, address, block_at(walk, scene, column),
                            rows * row_bytes(walk, scene, column, bits)))
             return false;
-        preview->unsent_from += most(step, BLOCK_COLUMNS);
+        preview->unsent_from += max(step, BLOCK_COLUMNS);
     }
     preview->is_sending = false;
     return true;

@@ -18,12 +18,13 @@ static struct {
     struct calibration calibration;
     struct run *run;
     uint32_t obstacle, preview_step, preview_bytes, tables_checksum, anomaly_run;
+    uint32_t repairs; /* as it began; a repair reloads the model, which overwrites the arena */
 } setup;
 
 static struct {
     enum stage stage;
     uint32_t setup_checksum, verdict_checksum;
-    struct doubts doubts;
+    struct plausibility plausibility;
     struct tally valid_pixels;
     struct error_sum error;
     struct mask mask;
@@ -54,16 +55,16 @@ static void take_cells(const struct walk *at, uint8_t *cells, unsigned count)
     run->row = at->step;
     run->column = at->column;
     /* The rest of the run only gives the network its context, and belongs to other strips. */
-    int first = most(at->first - at->column, 0), end = least(at->end - at->column, count);
+    int first = max(at->first - at->column, 0), end = min(at->end - at->column, count);
     unsigned valid_cells, valid_pixels;
     run_sum_valid(run, first, end, &valid_cells, &valid_pixels);
-    tally_add(&state.doubts.cells, valid_cells);
+    tally_add(&state.plausibility.cells, valid_cells);
     tally_add(&state.valid_pixels, valid_pixels);
     preview_take_cells(at, &setup.fields, setup.preview_step, run, first, end);
     if (at->plan.model) {
         const struct tensor *input = &at->network.tensors[0];
         inputs_compute(&setup.calibration, at->plan.model, &setup.fields, run, first, end,
-                       &state.doubts, newest_cell(input, at->column), input->plane_bytes);
+                       &state.plausibility, newest_word(input, at->column), input->plane_bytes);
         mask_take_cells(at, mask_memory(), run, first, end);
     }
 }
@@ -88,15 +89,6 @@ static bool drain(const struct walk *at, struct output *output)
 
 static const struct walk_client client = {take_cells, end_step, drain};
 
-bool scene_always_fits(const struct blob_header *model, struct arena arena)
-{
-    struct calibration calibration;
-    unsigned block_bytes =
-        preview_block_bytes(MAX_BANDS, MAX_DEPTH) + mask_block_bytes(model, true);
-    return arena_take(&arena, sizeof(struct run)) && inputs_reserve(&calibration, model, &arena) &&
-           walk_always_fits(model, block_bytes, arena);
-}
-
 static uint32_t tables_checksum(void)
 {
     return checksum_of(setup.calibration.tables, setup.calibration.table_bytes);
@@ -109,6 +101,7 @@ enum refusal scene_begin(const struct begin *begin, struct cell_format *format,
     store_repair();
     const struct scene_fields *fields = &setup.fields;
     setup.fields = begin->scene;
+    setup.repairs = store_repairs();
     setup.anomaly_run = begin->anomaly_run;
     if (!capture_is_valid(fields))
         return REFUSAL_BAD_SCENE;
@@ -125,8 +118,8 @@ enum refusal scene_begin(const struct begin *begin, struct cell_format *format,
     struct walk_plan plan = {
         .client = &client,
         .model = model,
-        .rows = pieces(fields->height, fields->levels),
-        .columns = pieces(fields->width, fields->levels),
+        .rows = ceil_shift(fields->height, fields->levels),
+        .columns = ceil_shift(fields->width, fields->levels),
         .cell_bytes = setup.format.cell_bytes,
         .block_bytes =
             setup.preview_bytes + (model ? mask_block_bytes(model, fields->has_fill) : 0),
@@ -152,7 +145,7 @@ enum refusal scene_begin(const struct begin *begin, struct cell_format *format,
 static enum reason final_reason(void)
 {
     store_repair();
-    bool was_repaired = store_repairs() != walk.repairs;
+    bool was_repaired = store_repairs() != setup.repairs;
     if (setup.obstacle)
         return setup.obstacle;
     if (was_repaired || tables_checksum() != setup.tables_checksum || state.mask.balance ||
@@ -160,7 +153,7 @@ static enum reason final_reason(void)
         !tally_is_sound(state.valid_pixels) || state.error.total + state.error.negated ||
         state.mask.cloud_pixels.count > state.valid_pixels.count)
         return REASON_UPSET;
-    return inputs_judge(&state.doubts);
+    return inputs_judge(&state.plausibility);
 }
 
 static void decide(void)
@@ -172,7 +165,7 @@ static void decide(void)
     verdict->cloud_pixels = verdict->reason ? 0 : state.mask.cloud_pixels.count;
     verdict->valid_pixels = state.valid_pixels.count;
     const struct blob_header *model = model_in_use();
-    uint32_t cells = state.doubts.cells.count;
+    uint32_t cells = state.plausibility.cells.count;
     bool is_spared =
         verdict->reason || (model->rebuilt && cells &&
                             anomaly_judge(&state.error, model, cells, setup.anomaly_run, verdict) ==
@@ -198,7 +191,7 @@ static void start_header(struct output *output)
 
 static unsigned notes_awaited(void)
 {
-    return least(setup.fields.notes_bytes - state.notes_sent, NOTES_RUN);
+    return min(setup.fields.notes_bytes - state.notes_sent, NOTES_RUN);
 }
 
 static bool setup_is_sound(void)
@@ -235,7 +228,9 @@ enum refusal scene_feed(uint8_t *bytes, size_t size, struct demand *demand, stru
         return REFUSAL_NO_SCENE;
     if (state.stage != STAGE_CELLS)
         return feed_header(bytes, size, demand, output);
-    enum refusal refusal = walk_feed(&walk, bytes, size, demand, output);
+    enum refusal refusal = store_repairs() != setup.repairs
+                               ? REFUSAL_NO_SCENE
+                               : walk_feed(&walk, bytes, size, demand, output);
     if (refusal == REFUSAL_NO_SCENE)
         state.stage = STAGE_IDLE;
     if (!refusal && demand->want == WANT_DONE) {

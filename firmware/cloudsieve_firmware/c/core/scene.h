@@ -21,7 +21,4 @@ enum refusal scene_result(struct verdict_fields *verdict, struct settings *pass_
 void scene_abandon(void);
 const struct walk *scene_walk(void);
 
-/* Whether `arena` is enough to run `model` on any scene. */
-bool scene_always_fits(const struct blob_header *model, struct arena arena);
-
 #endif

@@ -1,14 +1,14 @@
 #include "store.h"
 
+#include "footprint.h"
 #include "kernels.h"
 #include "port.h"
-#include "scene.h"
 
 /* A slot is a seal, then a blob. Sealing the new slot is the one write that adopts an upload. */
 #define SEAL 0x5EA1ED00u
 #define SEAL_BYTES 4
 
-static struct arena pools[3]; /* Nothing else could restore it, so it is kept three times. */
+static struct arena pools[3]; /* Flash has no copy of it, so three copies vote. */
 static bool has_model;
 static uint32_t repairs;
 
@@ -43,8 +43,8 @@ static enum refusal load(unsigned slot)
     if (!copy)
         return REFUSAL_NO_MEMORY;
     copy_words(copy, (const uint32_t *)blob, blob->bytes / 4);
-    has_model = scene_always_fits(copy, arena) &&
-                scene_always_fits(blob_after_run(copy, UINT16_MAX), arena);
+    has_model = model_always_fits(copy, arena) &&
+                model_always_fits(blob_after_run(copy, UINT16_MAX), arena);
     return has_model ? REFUSAL_NONE : REFUSAL_NO_MEMORY;
 }
 

@@ -1,4 +1,4 @@
-/* Small tools that the whole firmware shares. */
+/* Arithmetic, CRCs, memory arenas and record framing, for the whole firmware. */
 #ifndef SUPPORT_H
 #define SUPPORT_H
 #include <stdbool.h>
@@ -14,13 +14,13 @@ void *memset(void *to, int byte, size_t size);
 /* For a loop that is faster with all the registers to itself, or code too large to repeat. */
 #define OUT_OF_LINE __attribute__((noinline))
 
-static inline int least(int a, int b) { return a < b ? a : b; }
-static inline int most(int a, int b) { return a > b ? a : b; }
-static inline int clamp(int value, int low, int high) { return least(most(value, low), high); }
+static inline int min(int a, int b) { return a < b ? a : b; }
+static inline int max(int a, int b) { return a > b ? a : b; }
+static inline int clamp(int value, int low, int high) { return min(max(value, low), high); }
 static inline bool within(int value, int low, int high) { return low <= value && value <= high; }
 
-/* How many pieces of 2^bits cover `size`. */
-static inline unsigned pieces(unsigned size, unsigned bits)
+/* size / 2^bits, rounded up. */
+static inline unsigned ceil_shift(unsigned size, unsigned bits)
 {
     return (size + (1u << bits) - 1) >> bits;
 }
@@ -50,7 +50,7 @@ uint32_t crc32_of(uint32_t crc, const void *bytes, size_t size);
 uint64_t wide_product(uint32_t a, uint32_t b);
 uint32_t quotient(uint32_t dividend, uint32_t divisor);
 
-/* A count that is kept twice, so that an upset in either copy shows. */
+/* A counter with a negated copy, so that a bit flip in either is detected. */
 struct tally {
     uint32_t count, negated;
 };
@@ -63,7 +63,7 @@ static inline void tally_add(struct tally *tally, uint32_t amount)
 
 static inline bool tally_is_sound(struct tally tally) { return tally.count + tally.negated == 0; }
 
-/* Free memory, given out from its start and never taken back; copy it to mark a place. */
+/* A bump allocator. Nothing is freed: to reuse memory, allocate from a copy of the arena. */
 struct arena {
     uint8_t *next;
     size_t left;
@@ -72,7 +72,7 @@ struct arena {
 /* Word-aligned memory, or NULL if there is too little. */
 void *arena_take(struct arena *arena, size_t size);
 
-/* Bytes on their way out. */
+/* The unwritten end of an output buffer. */
 struct output {
     uint8_t *next;
     size_t room;

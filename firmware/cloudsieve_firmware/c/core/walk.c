@@ -1,7 +1,6 @@
 #include "walk.h"
 
 #include "port.h"
-#include "store.h"
 
 static bool plan_strip(struct walk *walk, int first, int end)
 {
@@ -12,21 +11,21 @@ static bool plan_strip(struct walk *walk, int first, int end)
         return false;
     walk->first = walk->fed_first = first;
     walk->end = walk->fed_end = end;
-    if (arena.left < walk->least_left)
-        walk->least_left = arena.left;
+    if (arena.left < walk->min_left)
+        walk->min_left = arena.left;
     return true;
 }
 
 static bool open_strip(struct walk *walk, int first)
 {
-    int end = least(first + walk->plan.widest_strip, walk->plan.columns);
+    int end = min(first + walk->plan.widest_strip, walk->plan.columns);
     for (; !plan_strip(walk, first, end); end = (end - 1) & -BLOCK_COLUMNS)
         if (end <= first + BLOCK_COLUMNS)
             return false;
     if (walk->plan.model) {
         network_clear(&walk->network);
         walk->fed_first = walk->network.tensors[0].low;
-        walk->fed_end = least(walk->network.tensors[0].high, walk->plan.columns);
+        walk->fed_end = min(walk->network.tensors[0].high, walk->plan.columns);
     }
     walk->step = 0;
     walk->column = walk->fed_first;
@@ -35,8 +34,7 @@ static bool open_strip(struct walk *walk, int first)
 
 static bool open_walk(struct walk *walk, const struct walk_plan *plan, struct arena arena)
 {
-    *walk = (struct walk){.plan = *plan, .arena = arena, .least_left = arena.left};
-    walk->repairs = store_repairs();
+    *walk = (struct walk){.plan = *plan, .arena = arena, .min_left = arena.left};
     walk->plan.widest_strip = clamp(plan->widest_strip & -BLOCK_COLUMNS, BLOCK_COLUMNS, MAX_STRIP);
     return !plan->model ||
            network_open(&walk->network, plan->model, plan->rows, plan->columns, &walk->arena);
@@ -80,7 +78,7 @@ static void run_step(struct walk *walk)
 
 static unsigned next_run(const struct walk *walk)
 {
-    unsigned count = least(walk->fed_end - walk->column, MAX_RUN);
+    unsigned count = min(walk->fed_end - walk->column, MAX_RUN);
     while (count * walk->plan.cell_bytes > FRAME_MAX_PAYLOAD)
         count = (count + 1) / 2;
     return count;
@@ -89,8 +87,6 @@ static unsigned next_run(const struct walk *walk)
 enum refusal walk_feed(struct walk *walk, uint8_t *cells, size_t size, struct demand *demand,
                        struct output *output)
 {
-    if (store_repairs() != walk->repairs)
-        return REFUSAL_NO_SCENE;
     if (size != walk->awaited * walk->plan.cell_bytes)
         return REFUSAL_BAD_LENGTH;
     if (walk->awaited) {

@@ -30,13 +30,12 @@ struct walk {
     struct walk_plan plan;
     struct network network;
     struct arena arena;     /* what each strip starts with */
-    size_t least_left;      /* of the arena, over all strips so far */
+    size_t min_left;        /* of the arena, over all strips so far */
     uint8_t *blocks;        /* the client's memory for this strip */
     int first, end;         /* the strip's own columns */
     int fed_first, fed_end; /* the columns that it reads */
     int step, column;
     unsigned awaited; /* cells */
-    uint32_t repairs; /* as it began; reloading the model spoils the arena */
 };
 
 static inline int walk_lag(const struct blob_header *model)

@@ -108,8 +108,8 @@ static bool start(struct pass *pass, const struct scene_fields *scene,
                   const struct settings *settings)
 {
     pass->scene = scene;
-    pass->rows = pieces(scene->height, scene->levels);
-    pass->columns = pieces(scene->width, scene->levels);
+    pass->rows = ceil_shift(scene->height, scene->levels);
+    pass->columns = ceil_shift(scene->width, scene->levels);
     if (core_read(FPGA_IDENTITY) != FPGA_IDENTITY_53 + scene->wavelet)
         return false;
     for (unsigned index = 0; index < settings->count; index++)
@@ -125,7 +125,7 @@ bool driver_survey(const struct scene_fields *scene, const struct settings *sett
     pass.words_left = pass.rows * pass.columns * (scene->bands * (1 + scene->levels) + 1);
     for (unsigned first = 0, end = 0; is_well && end < scene->width;
          first += survey_advance(scene) << scene->levels) {
-        end = least(first + scene->strip_width, scene->width);
+        end = min(first + scene->strip_width, scene->width);
         core_send_strip(first, end);
         is_well = serve(&pass, end == scene->width);
     }
@@ -138,7 +138,7 @@ bool driver_encode(const struct scene_fields *scene, const struct settings *sett
     struct pass pass = {.classes = classes};
     bool is_well = start(&pass, scene, settings);
     for (unsigned first = 0; is_well && first < scene->width; first += scene->strip_width) {
-        unsigned end = least(first + scene->strip_width, scene->width);
+        unsigned end = min(first + scene->strip_width, scene->width);
         pass.mask_row = 0;
         pass.mask_first = capture_cell(scene, scene->width, first);
         pass.mask_end = capture_cell(scene, scene->width, end - 1) + 1;

@@ -20,7 +20,8 @@ struct records {
 
 static struct grid grid_of(const struct scene_fields *scene)
 {
-    return (struct grid){pieces(scene->height, scene->levels), pieces(scene->width, scene->levels)};
+    return (struct grid){ceil_shift(scene->height, scene->levels),
+                         ceil_shift(scene->width, scene->levels)};
 }
 
 static size_t class_bytes(struct grid grid)
@@ -63,7 +64,7 @@ static void append_in_order(struct records records, enum record kind)
             uint32_t its_row = address_of(record) >> BLOCK_COLUMN_BITS;
             if (kind_of(record) != kind)
                 continue;
-            last_row = most(last_row, its_row);
+            last_row = max(last_row, its_row);
             if (its_row == row)
                 file_append(record, size_of(record));
         }
@@ -79,7 +80,7 @@ static void unpack_mask(struct records records, struct grid grid, uint16_t *clas
         int last_given = (size_of(record) - RECORD_FRAMING) / 2 - 1;
         for (unsigned row = top; row < top + MASK_BLOCK_ROWS && row < grid.rows; row++)
             classes[row * blocks_across(grid.columns) + block] =
-                read_little(record + RECORD_HEAD_BYTES + 2 * least(row - top, last_given), 2);
+                read_little(record + RECORD_HEAD_BYTES + 2 * min(row - top, last_given), 2);
     }
 }
 

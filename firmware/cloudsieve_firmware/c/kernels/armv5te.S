@@ -11,7 +11,7 @@ value0  .req r8     /* two input values */
 value1  .req r9
 weight  .req r10
 mask    .req r11    /* 0xFF00FF00, with the blocks still to do in its low byte */
-cell    .req r12
+word    .req r12
 weights .req lr
 
 /* The frame. It starts with four rounders, each a shift in its low byte under a mask of the bits
@@ -46,83 +46,83 @@ weights .req lr
     smlabt  r6, \right, weight, r6
 .endm
 
-.macro dense_cell lane, right
-    ldrb    value0, [cell, #\lane]
+.macro dense_word byte, right
+    ldrb    value0, [word, #\byte]
     ldr     weight, [weights], #4
-    ldrb    value1, [cell, #\lane + \right]
+    ldrb    value1, [word, #\byte + \right]
     dense_products value0, value1
 .endm
 
 /* Three adjacent taps share their values between the two results. */
-.macro dense_run lane, right
-    dense_cell \lane, \right
+.macro dense_triple byte, right
+    dense_word \byte, \right
     ldr     weight, [weights], #4
-    ldrb    value0, [cell, #\lane + 8]
+    ldrb    value0, [word, #\byte + 8]
     dense_products value1, value0
     ldr     weight, [weights], #4
-    ldrb    value1, [cell, #\lane + 12]
+    ldrb    value1, [word, #\byte + 12]
     dense_products value0, value1
 .endm
 
 .macro dense_tap channel, right
-2:  .irp lane, 0, 1, 2, 3
-    \channel \lane, \right
+2:  .irp byte, 0, 1, 2, 3
+    \channel \byte, \right
     .endr
     ldr     value0, [sp, #PLANE_BYTES]
     sub     mask, mask, #1
     tst     mask, #0xFF
-    add     cell, cell, value0
+    add     word, word, value0
     bne     2b
 .endm
 
 /* Depthwise taps need no mask, so its register holds weights too. */
-.macro depthwise_cells unused, right
+.macro depthwise_word unused, right
     ldmia   weights!, {weight, mask}
-    ldrb    value0, [cell, #0]
-    ldrb    value1, [cell, #\right]
+    ldrb    value0, [word, #0]
+    ldrb    value1, [word, #\right]
     smlabb  r0, value0, weight, r0
-    ldrb    value0, [cell, #1]
+    ldrb    value0, [word, #1]
     smlabb  r4, value1, weight, r4
-    ldrb    value1, [cell, #1 + \right]
+    ldrb    value1, [word, #1 + \right]
     smlabt  r1, value0, weight, r1
-    ldrb    value0, [cell, #2]
+    ldrb    value0, [word, #2]
     smlabt  r5, value1, weight, r5
-    ldrb    value1, [cell, #2 + \right]
+    ldrb    value1, [word, #2 + \right]
     smlabb  r2, value0, mask, r2
-    ldrb    value0, [cell, #3]
+    ldrb    value0, [word, #3]
     smlabb  r6, value1, mask, r6
-    ldrb    value1, [cell, #3 + \right]
+    ldrb    value1, [word, #3 + \right]
     smlabt  r3, value0, mask, r3
     smlabt  r7, value1, mask, r7
 .endm
 
 /* Two channels of three adjacent taps, whose six weights fill three words. */
-.macro depthwise_pair lane, left0, right0, left1, right1
-    ldrb    value0, [cell, #\lane]
-    ldrb    value1, [cell, #\lane + 4]
+.macro depthwise_pair byte, left0, right0, left1, right1
+    ldrb    value0, [word, #\byte]
+    ldrb    value1, [word, #\byte + 4]
     ldmia   weights!, {weight, mask}
     smlabb  \left0, value0, weight, \left0
-    ldrb    value0, [cell, #\lane + 8]
+    ldrb    value0, [word, #\byte + 8]
     smlabb  \right0, value1, weight, \right0
     smlabt  \left0, value1, weight, \left0
-    ldrb    value1, [cell, #\lane + 12]
+    ldrb    value1, [word, #\byte + 12]
     smlabt  \right0, value0, weight, \right0
     smlabb  \left0, value0, mask, \left0
-    ldrb    value0, [cell, #\lane + 1]
+    ldrb    value0, [word, #\byte + 1]
     smlabb  \right0, value1, mask, \right0
-    ldrb    value1, [cell, #\lane + 5]
+    ldrb    value1, [word, #\byte + 5]
     ldr     weight, [weights], #4
     smlabt  \left1, value0, mask, \left1
-    ldrb    value0, [cell, #\lane + 9]
+    ldrb    value0, [word, #\byte + 9]
     smlabt  \right1, value1, mask, \right1
     smlabb  \left1, value1, weight, \left1
-    ldrb    value1, [cell, #\lane + 13]
+    ldrb    value1, [word, #\byte + 13]
     smlabb  \right1, value0, weight, \right1
     smlabt  \left1, value0, weight, \left1
     smlabt  \right1, value1, weight, \right1
 .endm
 
-.macro depthwise_run unused, right
+.macro depthwise_triple unused, right
     depthwise_pair 0, r0, r4, r1, r5
     depthwise_pair 2, r2, r6, r3, r7
 .endm
@@ -130,28 +130,28 @@ weights .req lr
 /* The sums of one pair of results; `right` is the bytes from the left window to the right one. */
 .macro sums tap, channel, right
     ldr     value1, [sp, #TAPS]
-    ldr     cell, [value1], #4
+    ldr     word, [value1], #4
 1:  ldr     value0, [sp, #OFFSET]
     ldr     mask, [sp, #MASK]
     str     value1, [sp, #NEXT_TAP]
-    add     cell, cell, value0
+    add     word, word, value0
     \tap    \channel, \right
     ldr     value1, [sp, #NEXT_TAP]
-    ldr     cell, [value1], #4
-    cmp     cell, #0
+    ldr     word, [value1], #4
+    cmp     word, #0
     bne     1b
 .endm
 
 /* One channel's weight is the low half of its word, and is not times 256. */
-.macro lone_cell lane, right
-    ldrb    value0, [cell, #\lane]
+.macro lone_word byte, right
+    ldrb    value0, [word, #\byte]
     ldr     weight, [weights], #4
-    ldrb    value1, [cell, #\lane + \right]
+    ldrb    value1, [word, #\byte + \right]
     smlabb  r1, value0, weight, r1
     smlabb  r5, value1, weight, r5
 .endm
 
-/* Applies a macro to each of the eight sums, with its rounder and its lane. */
+/* Applies a macro to each of the eight sums, with its rounder and its byte. */
 .macro each_sum action, between:vararg
     \action r0, r8, 0
     \action r1, r9, 1
@@ -165,16 +165,16 @@ weights .req lr
 .endm
 
 /* A tie has been rounded up; if that made it odd, clearing the bit rounds it down instead. */
-.macro break_tie sum, rounder, lane
+.macro break_tie sum, rounder, byte
     tst     \sum, \rounder
     biceq   \sum, \sum, lr, lsl \rounder
 .endm
 
-.macro store sum, rounder, lane
+.macro store sum, rounder, byte
     mov     \sum, \sum, asr \rounder
     cmp     \sum, #256
     mvnhs   \sum, \sum, asr #31
-    strb    \sum, [r12, #\lane]
+    strb    \sum, [r12, #\byte]
 .endm
 
 .macro function name
@@ -194,7 +194,7 @@ weights .req lr
 function convolve
     ldr     r1, [r0, #36]           /* shape */
     cmp     r1, #SHAPE_OTHER
-    beq     convolve_plain          /* Strides of 4 are too rare to earn their code. */
+    beq     convolve_plain          /* A stride of 4 is rare, so it runs in plain C. */
     push    {r4-r11, lr}
     mov     lr, r0
     ldr     r12, [lr], #4
@@ -206,7 +206,7 @@ function convolve
     split   r6, r2
     split   r7, r3
     cmp     r9, #0
-    addeq   r5, r5, r4, asr #8      /* to be taken away again with the rest of that sum */
+    addeq   r5, r5, r4, asr #8      /* .Lseparate subtracts the even channel's start too. */
     addeq   r7, r7, r6, asr #8
     sub     sp, sp, #FRAME
     stmia   sp, {r0-r3}
@@ -236,34 +236,34 @@ function convolve
     b       .Lpair
 
 .Lshapes:
-    .irp shape, dense, dense_strided, dense_run, depthwise, depthwise_strided, depthwise_run
+    .irp shape, dense, dense_strided, dense_triple, depthwise, depthwise_strided, depthwise_triple
     .word   .L\shape - .Lshapes
     .endr
     .word   .Lone_channel - .Lshapes, .Lseparate - .Lshapes
 
 .Ldense:
-    sums    dense_tap, dense_cell, 4
+    sums    dense_tap, dense_word, 4
     b       .Lseparate
 .Ldense_strided:
-    sums    dense_tap, dense_cell, 8
+    sums    dense_tap, dense_word, 8
     b       .Lseparate
-.Ldense_run:
-    sums    dense_tap, dense_run, 4
+.Ldense_triple:
+    sums    dense_tap, dense_triple, 4
     b       .Lseparate
 .Ldepthwise:
-    sums    depthwise_cells, none, 4
+    sums    depthwise_word, none, 4
     b       .Lround
 .Ldepthwise_strided:
-    sums    depthwise_cells, none, 8
+    sums    depthwise_word, none, 8
     b       .Lround
-.Ldepthwise_run:
-    sums    depthwise_run, none, 4
+.Ldepthwise_triple:
+    sums    depthwise_triple, none, 4
     b       .Lround
 
 .Lone_channel:
     mov     r1, #0
     mov     r5, #0
-    dense_tap lone_cell, 4
+    dense_tap lone_word, 4
     ldr     r8, [sp]
     add     r4, r0, r5, lsl #8
     add     r0, r0, r1, lsl #8
@@ -283,17 +283,18 @@ function convolve
     ldr     lr, [sp, #OUT_STEP]
     b       .Lstore
 
-/* 1x1 layers feel every branch, so they enter here as many blocks from the end as they have. */
+/* Loop overhead is large in a 1x1 layer, so the loop is unrolled, and a layer with n blocks of
+ * input jumps in n blocks before its end. */
 .Lpointwise:
     .rept POINTWISE_BLOCKS
-    .irp lane, 0, 1, 2
-    dense_cell \lane, 4
+    .irp byte, 0, 1, 2
+    dense_word \byte, 4
     .endr
-    ldrb    value0, [cell, #3]
+    ldrb    value0, [word, #3]
     ldr     weight, [weights], #4
-    ldrb    value1, [cell, #7]
+    ldrb    value1, [word, #7]
     dense_products value0, value1, ldr value0, [sp, #PLANE_BYTES]
-    add     cell, cell, value0
+    add     word, word, value0
     .endr
 .Lseparate:
     sub     r1, r1, r0, asr #8
@@ -316,9 +317,9 @@ function convolve
     add     r0, sp, #PAIR
     ldmia   r0, {r0-r3, r8-r12, lr}
     subs    r8, r8, #2
-    add     cell, cell, r9
+    add     word, word, r9
     str     r8, [sp, #COUNT]
-    str     cell, [sp, #OFFSET]
+    str     word, [sp, #OFFSET]
     mov     r4, r0
     mov     r5, r1
     mov     r6, r2
@@ -327,8 +328,8 @@ function convolve
     add     sp, sp, #FRAME
     pop     {r4-r11, pc}
 
-/* Raises r4-r7 to the cell at lr. */
-.macro raise
+/* Takes the max of r4-r7 with the four bytes at lr. */
+.macro take_max
     ldrb    r8, [lr, #0]
     ldrb    r9, [lr, #1]
     cmp     r4, r8
@@ -358,7 +359,7 @@ function maxima
     beq     3f
     add     lr, r12, r2
     ldr     r12, [r10], #4
-    raise
+    take_max
     cmp     r12, #0
     .endr
     bne     2b
@@ -396,8 +397,8 @@ function sum_words
     mov     r12, #0
     b       2f
 1:  ldmia   r0!, {r2-r7, lr}
-    .irp word, r2, r3, r4, r5, r6, r7, lr
-    add     r12, r12, \word
+    .irp loaded, r2, r3, r4, r5, r6, r7, lr
+    add     r12, r12, \loaded
     .endr
 2:  subs    r1, r1, #7
     bhs     1b

@@ -7,11 +7,11 @@ void maxima(uint8_t *out, const uint8_t *const *taps, uint32_t offset, uint32_t 
             unsigned count)
 {
     for (; count; count--, offset += in_step)
-        for (unsigned lane = 0; lane < LANES; lane++) {
-            int greatest = 0;
+        for (unsigned channel = 0; channel < BLOCK_CHANNELS; channel++) {
+            int maximum = 0;
             for (const uint8_t *const *tap = taps; *tap; tap++)
-                greatest = most(greatest, (*tap)[offset + lane]);
-            *out++ = greatest;
+                maximum = max(maximum, (*tap)[offset + channel]);
+            *out++ = maximum;
         }
 }
 

@@ -7,9 +7,10 @@ static unsigned unsent_blocks, sending_row;
 static void take_cells(const struct walk *walk, uint8_t *cells, unsigned count)
 {
     const struct tensor *input = &walk->network.tensors[0];
-    for (uint8_t *out = newest_cell(input, walk->column); count--; out += LANES)
+    for (uint8_t *out = newest_word(input, walk->column); count--; out += BLOCK_CHANNELS)
         for (unsigned plane = 0; plane < walk->plan.cell_bytes; plane++)
-            out[plane / LANES * input->plane_bytes + plane % LANES] = *cells++ ^ 0x80;
+            out[plane / BLOCK_CHANNELS * input->plane_bytes + plane % BLOCK_CHANNELS] =
+                *cells++ ^ 0x80;
 }
 
 static void end_step(const struct walk *walk, int row)
@@ -23,12 +24,12 @@ static bool drain(const struct walk *walk, struct output *output)
     const struct tensor *result = &walk->network.tensors[walk->plan.model->nodes - 1];
     for (; unsent_blocks; unsent_blocks--) {
         unsigned block = unsent_blocks - 1, count = walk->end - walk->first;
-        struct probe_row head = {block * LANES, sending_row, walk->first, count};
-        if (output->room < sizeof head + count * LANES)
+        struct probe_row head = {block * BLOCK_CHANNELS, sending_row, walk->first, count};
+        if (output->room < sizeof head + count * BLOCK_CHANNELS)
             return false;
         output_put(output, &head, sizeof head);
-        output_put(output, newest_cell(result, walk->first) + block * result->plane_bytes,
-                   count * LANES);
+        output_put(output, newest_word(result, walk->first) + block * result->plane_bytes,
+                   count * BLOCK_CHANNELS);
     }
     return true;
 }
@@ -48,7 +49,7 @@ enum refusal probe_begin(struct walk *walk, const struct probe *probe)
         .rows = probe->rows,
         .columns = probe->columns,
         .cell_bytes = model->planes,
-        .widest_strip = least(probe->widest_strip, MAX_PROBE_STRIP),
+        .widest_strip = min(probe->widest_strip, MAX_PROBE_STRIP),
     };
     unsent_blocks = 0;
     return walk_begin(walk, &plan, store_arena()) ? REFUSAL_NONE : REFUSAL_NO_MEMORY;

@@ -7,7 +7,7 @@
 
 static struct walk probing; /* A probe is in hand while this has a client. */
 static uint64_t work_ticks; /* spent on the scene or probe in hand */
-static uint32_t pool_bytes, bad_frames;
+static uint32_t pool_bytes, bad_frames, repairs_before_probe;
 
 void requests_init(void *pool, size_t size)
 {
@@ -39,7 +39,7 @@ static void hello(struct output *reply)
         .version = FRAME_VERSION,
         .device = DEVICE_ARM,
         .fixed_bytes = port_fixed_bytes(),
-        .arena_bytes = walk->plan.client ? store_arena().left - walk->least_left : 0,
+        .arena_bytes = walk->plan.client ? store_arena().left - walk->min_left : 0,
         .pool_bytes = pool_bytes,
         .repairs = store_repairs(),
         .bad_frames = bad_frames,
@@ -78,7 +78,9 @@ static enum refusal feed(uint8_t *payload, size_t size, struct output *reply)
     reply->room -= sizeof *demand;
     if (!probing.plan.client)
         return scene_feed(payload, size, demand, reply);
-    enum refusal refusal = walk_feed(&probing, payload, size, demand, reply);
+    enum refusal refusal = store_repairs() != repairs_before_probe
+                               ? REFUSAL_NO_SCENE
+                               : walk_feed(&probing, payload, size, demand, reply);
     if (refusal == REFUSAL_NO_SCENE)
         abandon();
     return refusal;
@@ -97,6 +99,7 @@ static enum refusal result(struct output *reply)
 static enum refusal probe(const struct probe *request)
 {
     abandon();
+    repairs_before_probe = store_repairs();
     enum refusal refusal = probe_begin(&probing, request);
     if (refusal)
         abandon();
@@ -150,7 +153,7 @@ enum refusal request_handle(unsigned kind, uint8_t *payload, size_t size, struct
     enum refusal refusal = dispatch(kind, payload, size, reply);
     if (kind != REQUEST_HELLO && kind != REQUEST_PROFILE)
         work_ticks += port_ticks() - started;
-    if (refusal) /* The fault may be ours. */
+    if (refusal) /* A bit flip here could have caused it. */
         store_repair();
     return refusal;
 }

@@ -12,11 +12,12 @@ static uint32_t request_buffer[BUFFER_WORDS], reply_buffer[BUFFER_WORDS];
 #define REQUEST ((uint8_t *)request_buffer + 1)
 #define REPLY ((uint8_t *)reply_buffer + 1)
 
-/* An upset in this very code could leave the firmware deaf or dumb while it still kicks the
- * watchdog. So it is repaired on any sign of trouble, and after long without a good frame. */
-enum { QUIET_POLL = 1, FRUITLESS_READ = 64, UNEASE_LIMIT = 1 << 18 };
+/* A bit flip in this file's code could stop all replies while the watchdog is still kicked. So the
+ * code is repaired after any bad frame, and after many polls without a good one. A poll that reads
+ * bytes counts for more than an idle one. */
+enum { IDLE_POLL_WEIGHT = 1, READ_POLL_WEIGHT = 64, POLLS_BEFORE_REPAIR = 1 << 18 };
 
-static size_t received, unease;
+static size_t received, polls_since_frame;
 static bool has_replied;
 
 static size_t length_of(const uint8_t *frame) { return read_little(frame + AT_LENGTH, 2); }
@@ -72,7 +73,7 @@ static void answer(void)
         send(garbled);
         return;
     }
-    unease = 0;
+    polls_since_frame = 0;
     if (kind >= REPLY_DONE) /* our own reply, from a line that echoes */
         return;
     bool is_repeat = has_replied && REQUEST[AT_SEQUENCE] == REPLY[AT_SEQUENCE];
@@ -129,9 +130,9 @@ void service_run(void)
         bool has_read = service_poll();
         if (!has_read)
             port_idle();
-        unease += has_read ? FRUITLESS_READ : QUIET_POLL;
-        if (unease >= UNEASE_LIMIT) {
-            unease = 0;
+        polls_since_frame += has_read ? READ_POLL_WEIGHT : IDLE_POLL_WEIGHT;
+        if (polls_since_frame >= POLLS_BEFORE_REPAIR) {
+            polls_since_frame = 0;
             store_repair();
         }
         port_kick_watchdog();

@@ -17,8 +17,9 @@ from cloudsieve.arm.emulator import hooks
 from cloudsieve.arm.emulator.hooks import Stop
 from cloudsieve.arm.emulator.timing import arm_timing, passing_flags, thumb_condition, thumb_timing
 from cloudsieve.errors import ToolError
+from cloudsieve.mission import Payload
 
-CLOCK_HZ = 400_000_000
+CLOCK_HZ = round(Payload().arm_mhz * 1e6)
 WATCHDOG_HZ = 1_000_000
 NEVER = 1 << 62
 NOWHERE = 0xFFFFFFFC
@@ -46,7 +47,8 @@ class Core:
         self.state = self._shared[0]
         self.state["alarm_cycle"] = self.state["watchdog_cycle"] = NEVER
         self.state["idle_address"] = -1
-        # The Python binding takes only Python callbacks, so these go to the library itself.
+        # The Python binding takes only Python callbacks, so these go to the C library itself.
+        # That needs the binding's private names, which is why unicorn's version is pinned.
         handle, shared = self.engine._uch, self._shared.ctypes.data
         hook, everywhere = ctypes.byref(ctypes.c_size_t()), (1, 0)
         on_instruction = hooks.on_instruction.address
@@ -95,21 +97,23 @@ class Board(Core):
             elf: Any = ELFFile(stream)
             table = elf.get_section_by_name(".symtab").iter_symbols()
             listed = sorted((each["st_value"], each.name) for each in table)
-            boot, code = (elf.get_section_by_name(name).data() for name in (".boot", ".text"))
+            flash, code = (elf.get_section_by_name(name).data() for name in (".flash", ".text"))
         self.symbols: dict[str, int] = {name: address for address, name in listed}
         at, engine = self.symbols, self.engine
         engine.mem_map(0, at["slots_start"], unicorn.UC_PROT_READ | unicorn.UC_PROT_EXEC)
         engine.mem_map(at["slots_start"], at["slots_end"] - at["slots_start"])
         engine.mem_map(at["ram_start"], -(-at["ram_bytes"] // PAGE) * PAGE)
-        engine.mem_write(RESET_VECTOR, boot)
+        engine.mem_write(RESET_VECTOR, flash)
         engine.mem_write(at["image_start"], code)
-        self.time_code(RESET_VECTOR, boot)
         # The symbols $a, $t and $d begin runs of ARM code, Thumb code and data.
-        marks = [(address - at["code_start"], name[:2]) for address, name in listed]
-        marks = [mark for mark in marks if mark[0] >= 0 and mark[1] in ("$a", "$t", "$d")]
-        for (start, kind), (end, _) in pairwise([*marks, (len(code), "")]):
-            if kind != "$d" and start < end:
-                self.time_code(at["code_start"] + start, code[start:end], is_thumb=kind == "$t")
+        marks = [(address, name[:2]) for address, name in listed if name[:2] in ("$a", "$t", "$d")]
+        for base, section in ((RESET_VECTOR, flash), (at["code_start"], code)):
+            inside = [
+                (mark - base, kind) for mark, kind in marks if 0 <= mark - base < len(section)
+            ]
+            for (start, kind), (end, _) in pairwise([*inside, (len(section), "")]):
+                if kind != "$d" and start < end:
+                    self.time_code(base + start, section[start:end], is_thumb=kind == "$t")
         self.state["idle_address"] = at["port_idle"]
         self.state["watchdog_divider"] = watchdog_divider
         self.resets = 0

@@ -28,9 +28,9 @@ static void require(bool holds, const char *what)
     }
 }
 
-size_t port_read(uint8_t *bytes, size_t most)
+size_t port_read(uint8_t *bytes, size_t room)
 {
-    ssize_t count = read(tty, bytes, most);
+    ssize_t count = read(tty, bytes, room);
     require(count >= 0 || errno == EINTR, "reading the tty");
     return count > 0 ? count : 0;
 }

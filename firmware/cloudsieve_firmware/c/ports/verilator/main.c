@@ -42,7 +42,7 @@ int main(int count, char **arguments)
         fail(arguments[2], "is not a scene's fields followed by its notes");
 
     const uint8_t *frame = read_file(arguments[3], &size);
-    unsigned sample_bytes = pieces(scene->depth, 3);
+    unsigned sample_bytes = ceil_shift(scene->depth, 3);
     if (size != (size_t)scene->width * scene->height * scene->bands * sample_bytes)
         fail(arguments[3], "is not the size of that scene");
     simulation_open(&(struct frame){frame, scene->width, scene->height, scene->bands, sample_bytes,

@@ -11,7 +11,12 @@ stack_bytes = 1408;
 
 SECTIONS
 {
-    .boot flash_start : { KEEP(*(.boot)) . = ALIGN(32); }
+    /* Objects whose names end in flash.o run where they lie, and take no RAM. */
+    .flash flash_start : {
+        KEEP(*(.boot))
+        *flash.o(.text .text.* .rodata .rodata.*)
+        . = ALIGN(32);
+    }
     image_start = .;
 
     /* The stack is lowest, so that an overflow runs away from the code. */

@@ -1,8 +1,7 @@
 /* The bare-metal port: a PL011 UART, an SP804 timer and an SP805 watchdog, all polled. */
 #include "port.h"
 
-#include "service.h"
-#include "support.h"
+#include "versatile.h"
 
 #define REGISTER(address) (*(volatile uint32_t *)(address))
 #define UART_DATA REGISTER(0x101F1000)
@@ -33,10 +32,10 @@ enum {
 extern uint8_t slots_start[], slots_end[], ram_start[], pool_start[], pool_end[];
 size_t stack_unused_bytes(void);
 
-size_t port_read(uint8_t *bytes, size_t most)
+size_t port_read(uint8_t *bytes, size_t room)
 {
     size_t count = 0;
-    while (count < most && !(UART_FLAGS & UART_RECEIVER_EMPTY))
+    while (count < room && !(UART_FLAGS & UART_RECEIVER_EMPTY))
         bytes[count++] = UART_DATA;
     return count;
 }
@@ -68,7 +67,7 @@ void port_slot_write(unsigned slot, size_t offset, const void *bytes, size_t siz
 
 size_t port_fixed_bytes(void) { return pool_start - ram_start - stack_unused_bytes(); }
 
-int main(void)
+struct arena versatile_init(void)
 {
     const uint32_t divisor_64ths = (4 * UART_CLOCK_HZ + BAUD / 2) / BAUD;
     UART_CONTROL = 0;
@@ -79,6 +78,5 @@ int main(void)
     TIMER_CONTROL = TIMER_FREE_RUNNING_32_BITS;
     WATCHDOG_LOAD = WATCHDOG_TICKS;
     WATCHDOG_CONTROL = WATCHDOG_ENABLE_RESET;
-    service_init(pool_start, pool_end - pool_start);
-    service_run();
+    return (struct arena){pool_start, pool_end - pool_start};
 }

@@ -1,0 +1,40 @@
+/* Where the network's activations lie.
+ *
+ * Each tensor keeps a ring of rows, and only the columns that the strip's output depends on.
+ * A row is a plane for each block of four channels, and a plane is a word for each column. */
+#ifndef TENSORS_H
+#define TENSORS_H
+#include "blob.h"
+
+struct tensor {
+    uint8_t *ring;
+    uint8_t *newest; /* the row in the ring that was written last */
+    int newest_row;  /* its number in the grid */
+    int first, end;  /* the columns held, which may reach beyond the grid */
+    int low, high;   /* those of them within the grid */
+    uint32_t plane_bytes, row_bytes;
+    uint32_t ticks; /* spent computing it */
+};
+
+struct network {
+    const struct blob_header *blob;
+    const struct blob_node *nodes;
+    struct tensor *tensors;
+    int rows, columns;         /* padded to the network's stride */
+    uint8_t *constant_rows[2]; /* zeros for unsigned and for signed tensors */
+    /* Each row's checksum is added as it enters a ring and subtracted as it leaves, so this is 0 at
+     * the end of a strip unless a bit flipped meanwhile. */
+    uint32_t balance;
+};
+
+/* The row or column within the grid that an edge or mirror border repeats at `place`. */
+int border_source(enum border border, int place, int size);
+/* A column of any row of a tensor that is still held; beyond the grid it gives the border. */
+const uint8_t *tensor_word(const struct network *network, unsigned tensor, int row, int column);
+
+static inline uint8_t *newest_word(const struct tensor *tensor, int column)
+{
+    return tensor->newest + (column - tensor->first) * BLOCK_CHANNELS;
+}
+
+#endif
