@@ -8,7 +8,7 @@ import typer
 
 import cloudsieve
 from cloudsieve.cli import shared
-from cloudsieve.cli.app import AsJson, app, print_json
+from cloudsieve.cli.app import AsJson, Force, app, print_json
 from cloudsieve.cli.fpga import WaveletName
 from cloudsieve.cli.shared import Board, print_figures, say, shown_progress
 
@@ -26,10 +26,13 @@ def check(
     fpga: Board = None,
     wavelet: Annotated[WaveletName, typer.Option(help="The core's wavelet.")] = WaveletName.legall,
     select: Annotated[str, typer.Option("-k", help="Only these tests, such as arm or fpga.")] = "",
+    force: Force = False,
     as_json: AsJson = False,
 ) -> None:
     """Run the acceptance suite, and write junit.xml."""
-    checked = cloudsieve.check(out, arm=arm, fpga=fpga, wavelet=wavelet.value, select=select)
+    checked = cloudsieve.check(
+        out, arm=arm, fpga=fpga, wavelet=wavelet.value, select=select, force=force
+    )
     if as_json:
         print_figures(checked)
     else:

@@ -7,7 +7,7 @@ import typer
 
 import cloudsieve
 from cloudsieve.cli import groups, shared
-from cloudsieve.cli.app import AsJson, app
+from cloudsieve.cli.app import AsJson, Force, app
 from cloudsieve.cli.groups import Keywords, taking
 from cloudsieve.cli.shared import EngineName, print_figures, say, shown_progress
 from cloudsieve.reports.units import percent, size
@@ -91,11 +91,12 @@ def _print_summary(summary: "Summary", out: Path, as_json: bool) -> None:
 def decode(
     file: RhbPath,
     out: Annotated[Path, typer.Option(help="IMAGE.tif, or IMAGE.j2c.", metavar="IMAGE")],
+    force: Force = False,
     as_json: AsJson = False,
 ) -> None:
     """Give the best picture from whatever arrived, and its mask."""
     with shown_progress() as progress:
-        decoded = cloudsieve.decode(file, out, progress=progress)
+        decoded = cloudsieve.decode(file, out, force=force, progress=progress)
     if as_json:
         return print_figures(decoded)
     say(f"Wrote {decoded.image} and {decoded.mask}.")

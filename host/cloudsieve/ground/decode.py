@@ -7,22 +7,26 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import rasterio
+from rasterio.errors import RasterioError
 
 from cloudsieve.errors import BadInput
-from cloudsieve.files import refuse_overwrite, replacing
-from cloudsieve.ground.masks import Mask, mask_writer
+from cloudsieve.files import marked, writing
+from cloudsieve.ground.masks import Mask, is_decoded_mask, mask_writer
 from cloudsieve.ground.rhb import RhbFile, open_rhb
 from cloudsieve.ground.strips import Strip, decode_strip, sample_type
 from cloudsieve.parallel import each_strip
 from cloudsieve.progress import Progress, silent
 from cloudsieve.scenes.bands import has_colour
 from cloudsieve.scenes.capture import describe
-from cloudsieve.scenes.geotiff import geotiff_writer
+from cloudsieve.scenes.geotiff import TILE, geotiff_writer
 from cloudsieve.scenes.scene import Description
+from cloudsieve.scenes.source import gdal
 from cloudsieve_golden import codestream, records
 from cloudsieve_golden.records import Kind, Place
 
 _TIFF, _CODESTREAM = (".tif", ".tiff"), (".j2c", ".j2k", ".jhc")
+_SOFTWARE = "cloudsieve decode"
 
 
 @dataclass(frozen=True)
@@ -39,17 +43,23 @@ class Decoded:
     transcoded: bool
 
 
-def decode(path: Path | str, out: Path | str, *, progress: Progress = silent) -> Decoded:
+def decode(
+    path: Path | str, out: Path | str, *, force: bool = False, progress: Progress = silent
+) -> Decoded:
     """Write the best picture that the file gives to ``out``, and its mask to ``*.mask.tif``."""
     out = Path(out)
     mask_path = out.with_suffix(".mask.tif") if out.name else out
     if out.suffix.lower() not in _TIFF + _CODESTREAM:
         raise BadInput(f"--out must name a .tif or a .j2c file, not {out}")
-    refuse_overwrite(Path(path), out, mask_path)
-    with open_rhb(path) as file:
+    is_tiff = out.suffix.lower() in _TIFF
+    outputs = {
+        mask_path.name: is_decoded_mask,
+        out.name: _is_picture if is_tiff else _is_codestream,
+    }
+    with open_rhb(path) as file, writing(out.parent, outputs, inputs=[path], force=force) as drafts:
         coding, about = file.coding, describe(file.header.capture)
         incomplete = blanked = 0
-        with mask_writer(mask_path, about, coding, decoded=True) as write_mask:
+        with mask_writer(drafts / mask_path.name, about, coding, decoded=True) as write_mask:
 
             def strips() -> Iterator[Strip]:
                 nonlocal incomplete, blanked
@@ -62,18 +72,40 @@ def decode(path: Path | str, out: Path | str, *, progress: Progress = silent) ->
                     yield strip
 
             transcoded = False
-            if out.suffix.lower() in _TIFF:
+            if is_tiff:
                 shape = coding.height, coding.width
-                with geotiff_writer(out, about, shape, sample_type(coding)) as write:
+                with geotiff_writer(
+                    drafts / out.name, about, shape, sample_type(coding), software=_SOFTWARE
+                ) as write:
                     for strip in strips():
                         write(strip.columns.start, strip.pixels)
             else:
-                transcoded = _write_codestream(file, about, strips(), out)
+                transcoded = _write_codestream(file, about, strips(), drafts / out.name)
     decision = "keep" if file.header.verdict.keep else "drop"
     pixels = coding.width * coding.height
     return Decoded(
         out, mask_path, decision, coding.lossless, pixels, incomplete, blanked, transcoded
     )
+
+
+def _is_picture(path: Path) -> bool:
+    """Release 0.2.0 left no tag, so its pictures are known by their layout and their mask."""
+    try:
+        with gdal(), rasterio.open(path) as file:
+            if software := file.tags().get("TIFFTAG_SOFTWARE"):
+                return bool(software == _SOFTWARE)
+            tile = tuple(min(TILE, side + -side % 16) for side in file.shape)
+            plain = not file.compression and file.profile["interleave"] == "band"
+            with rasterio.open(path.with_suffix(".mask.tif")) as mask:
+                paired = mask.shape == file.shape and "TIFFTAG_SOFTWARE" not in mask.tags()
+                paired = paired and is_decoded_mask(Path(mask.name))
+            return bool(plain and paired and file.block_shapes[0] == tile)
+    except RasterioError:
+        return False
+
+
+# Our COD marker's code-blocks (128 x 32, HT, reversible) are no encoder's default.
+_is_codestream = marked(b"\x05\x03\x40\x01", start=b"\xff\x4f\xff\x51")
 
 
 class _PacketsByStrip(dict[Place, bytes]):
@@ -119,6 +151,6 @@ def _write_codestream(
         return {Place.at(r.address): r.payload for r in records.scan(b"".join(framed))}
 
     coded = (packets_of(index, strip) for index, strip in enumerate(strips))
-    with replacing(out) as draft, draft.open("wb") as stream:
+    with out.open("wb") as stream:
         stream.writelines(codestream.codestream(coding, _PacketsByStrip(coded)))
     return transcoded

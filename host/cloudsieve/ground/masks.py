@@ -9,13 +9,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cloudsieve.files import marked
-from cloudsieve.scenes.geotiff import StripWriter, geotiff_writer
+from cloudsieve.scenes.geotiff import GeotiffWriter, geotiff_writer
 from cloudsieve.scenes.scene import Band, Description
 from cloudsieve_golden import cells
 from cloudsieve_golden.coding import Coding
 from cloudsieve_golden.grids import NOT_RECEIVED, CellClass
 
 is_mask = marked(b'role="description">cloud mask<', start=b"II")
+is_decoded_mask = marked(b'role="description">missing resolutions<', start=b"II")
 
 
 class Mask(IntEnum):
@@ -41,7 +42,7 @@ def pixel_mask(
 
 def mask_writer(
     path: Path, about: Description, coding: Coding, *, decoded: bool
-) -> AbstractContextManager[StripWriter]:
+) -> AbstractContextManager[GeotiffWriter]:
     names = ("cloud mask", "missing resolutions") if decoded else ("cloud mask",)
     layout = replace(
         about,

@@ -11,10 +11,11 @@ from xml.etree import ElementTree
 
 from cloudsieve import extras
 from cloudsieve.errors import BadInput, ToolError
-from cloudsieve.files import replacing
+from cloudsieve.files import check_outputs, marked, writing_file
 
 WAVELET_VARIABLE = "CLOUDSIEVE_CHECK_WAVELET"
 JUNIT = "junit.xml"
+_is_junit = marked(b'<testsuite name="cloudsieve"')
 _PASSED, _FAILED, _BAD_USAGE, _NO_TESTS = 0, 1, 4, 5  # pytest's exit statuses
 
 
@@ -38,10 +39,12 @@ def check(
     fpga: str | None = None,
     wavelet: str = "53",
     select: str = "",
+    force: bool = False,
 ) -> Checked:
     """Write ``out/junit.xml``, and each fault's evidence beside it. ``select`` is pytest's -k."""
     extras.require("pytest", extra="test")
     out = Path(out).absolute()
+    check_outputs(out, {JUNIT: _is_junit}, force=force)
     (out / JUNIT).unlink(missing_ok=True)  # An earlier pass must not stand for this run.
     inherited = {name: text for name, text in os.environ.items() if not name.startswith("PYTEST_")}
     environment = inherited | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", WAVELET_VARIABLE: wavelet}
@@ -59,7 +62,7 @@ def check(
             raise BadInput("no test ran, so nothing was checked; look at the options")
         if status not in (_PASSED, _FAILED) or not results.exists():
             raise ToolError(f"the suite did not finish: pytest ended with status {status}")
-        with replacing(out / JUNIT) as draft:
+        with writing_file(out / JUNIT, _is_junit, force=force) as draft:
             shutil.copy(results, draft)
     return read_junit(out / JUNIT)
 

@@ -11,7 +11,7 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict
 
 from cloudsieve.errors import BadInput
-from cloudsieve.files import replacing
+from cloudsieve.files import json_with, marked, writing
 from cloudsieve.harness.locate import Difference, first_index
 from cloudsieve.link import Link
 from cloudsieve.mission import Mission
@@ -26,6 +26,15 @@ from cloudsieve_golden.records import Place
 INDEX, PIXELS = "fault.json", "pixels.npy"
 MODEL, DETECTOR, FALLBACK = "model.onnx", "detector.onnx", "fallback.onnx"
 PICTURE, WAVEFORM, TRAFFIC = "difference.png", "waveform.vcd", "{}-traffic.txt"
+_MEMBERS = {
+    PIXELS: marked(start=b"\x93NUMPY"),
+    PICTURE: marked(b"Matplotlib", start=b"\x89PNG"),
+    WAVEFORM: marked(b"$enddefinitions"),
+    **dict.fromkeys((MODEL, DETECTOR, FALLBACK), marked(b"cloudsieve")),
+    **dict.fromkeys(map(TRAFFIC.format, ("arm", "fpga")), marked(b": > sent, < received")),
+    INDEX: json_with("fault", "model_digest"),
+}
+_ROWS_AT_ONCE = 256
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,26 +83,7 @@ def save(
 ) -> None:
     from cloudsieve_firmware.compiler.writer import declare, write_detector, write_network
 
-    # The index goes first and comes back last, so that two faults' files are never mixed.
-    for name in (
-        INDEX,
-        DETECTOR,
-        FALLBACK,
-        PICTURE,
-        WAVEFORM,
-        *map(TRAFFIC.format, ("arm", "fpga")),
-    ):
-        (folder / name).unlink(missing_ok=True)
-    coding, model = case.capture.coding, case.model
-    with replacing(folder / PIXELS) as draft:
-        shape = coding.bands, coding.height, coding.width
-        stored = np.lib.format.open_memmap(draft, "w+", "<i2" if coding.signed else "<u2", shape)
-        for columns in coding.strips:
-            stored[:, :, columns] = case.pixels[:, :, columns]
-        stored.flush()
-    if found:
-        with replacing(folder / PICTURE) as draft:
-            _draw(found, fault.message, draft)
+    model = case.model
     index = _Index(
         fault=fault, capture=case.capture, model_digest=model.digest, widest_strip=case.widest_strip
     )
@@ -106,9 +96,26 @@ def save(
         index.run_limit = model.detector.run_limit
         files[DETECTOR] = write_detector(model.detector).SerializeToString()
     files[INDEX] = index.model_dump_json(indent=2).encode() + b"\n"
-    for name, content in files.items():
-        with replacing(folder / name) as draft:
-            draft.write_bytes(content)
+    with writing(folder, _MEMBERS) as drafts:
+        _save_pixels(case, drafts / PIXELS)
+        if found:
+            _draw(found, fault.message, drafts / PICTURE)
+        for name, content in files.items():
+            (drafts / name).write_bytes(content)
+
+
+def _save_pixels(case: Case, path: Path) -> None:
+    """Write a .npy file in blocks. A memory map would kill the process on a full disk."""
+    coding = case.capture.coding
+    dtype, shape = "<i2" if coding.signed else "<u2", (coding.bands, coding.height, coding.width)
+    with path.open("wb") as file:
+        header = {"descr": dtype, "fortran_order": False, "shape": shape}
+        np.lib.format.write_array_header_1_0(file, header)
+        start = file.tell()
+        for top in range(0, coding.height, _ROWS_AT_ONCE):
+            for band, rows in enumerate(case.pixels[:, top : top + _ROWS_AT_ONCE, :]):
+                file.seek(start + (band * coding.height + top) * coding.width * 2)
+                file.write(rows.astype(dtype).tobytes())
 
 
 def load(folder: Path) -> tuple[Case, Fault]:
