@@ -2,9 +2,11 @@
 
 import math
 import zlib
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from enum import IntEnum
+from typing import NamedTuple
 
-from cloudsieve_golden.coding import Coding
+from cloudsieve_golden.coding import LANES, MAX_PARTS, MAX_ROWS, MAX_SIDE, Coding
 
 MAX_METADATA = 32_768
 MAX_NAME = 255
@@ -12,13 +14,17 @@ ZERO_BITS = 8  # Fraction bits of a dark level, in samples.
 GAIN_BITS = 32  # Fraction bits of a gain, in reflectance per sample.
 GAIN_LIMIT = 1 << 31
 ZERO_LIMIT = 1 << 29
-SUN_BITS = 6  # Fraction bits of an elevation, in degrees.
+ANGLE_BITS = 6  # Fraction bits of an elevation or a latitude, in degrees.
 COSECANT_BITS = 12
 # 1 / sin for each whole degree. The ARM interpolates, so there is one entry past the zenith.
 COSECANTS = tuple(
     round((1 << COSECANT_BITS) / math.sin(math.radians(max(degrees, 1)))) for degrees in range(92)
 )
-PARTS = 1_000_000  # The cloud limit is held in millionths, so that decimals are exact.
+MILLION = 1_000_000  # The cloud limit is held in millionths, so that decimals are exact.
+LOGIT_BITS = 8  # Fraction bits of a threshold's logit.
+UNSET, NEVER = -0x8000, 0x7FFF  # In a 16-bit field: not given; a threshold that nothing passes.
+# The Antarctic's ice, and nearly all of Greenland's, lie beyond this latitude.
+POLAR_LATITUDE = 60.0
 
 
 def band_tag(name: str) -> int:
@@ -26,8 +32,42 @@ def band_tag(name: str) -> int:
     return zlib.crc32(name.strip().lower().encode())
 
 
-def sun_steps(degrees: float) -> int:
-    return round(degrees * (1 << SUN_BITS))
+def angle_steps(degrees: float) -> int:
+    return round(degrees * (1 << ANGLE_BITS))
+
+
+def logit_steps(probability: float | None) -> int:
+    """A threshold as the ARM holds it."""
+    if probability is None or probability == 1:
+        return UNSET if probability is None else NEVER
+    steps = round(math.log(probability / (1 - probability)) * (1 << LOGIT_BITS))
+    return min(max(steps, UNSET + 1), NEVER)
+
+
+class PartKind(IntEnum):
+    SEGMENT = 0
+    REGION = 1  # Exact and not screened. The ground lays it over the segments.
+    PROTECTED_SEGMENT = 2  # Mostly regions, so all of it is exact, and none dropped or blanked.
+
+
+class Extent(NamedTuple):
+    """A part's place: how many of the scene's pixels lie beyond each of its sides."""
+
+    top: int = 0
+    left: int = 0
+    bottom: int = 0
+    right: int = 0
+    parts: int = 1  # in the whole file
+    kind: PartKind = PartKind.SEGMENT
+
+
+class Margins(NamedTuple):
+    """Pixels at each edge of the scene where band offsets leave the bands on different ground."""
+
+    top: int = 0
+    left: int = 0
+    bottom: int = 0
+    right: int = 0
 
 
 @dataclass(frozen=True)
@@ -65,11 +105,15 @@ class Band:
 
 @dataclass(frozen=True)
 class Capture:
-    """All that starts a scene.
+    """All that starts a scene, or one part of it.
 
     ``time`` is in Unix seconds and elevations are in degrees. Unless ``sun_corrected``, the ARM
     divides reflectance by the sine of the sun's elevation. ``metadata`` reaches the ground unread.
-    ``anomaly_run`` is that of the last scene that was scored; it is not stored in the header.
+    A threshold of None is the model's own, and ``max_bytes`` of 0 sets no budget. ``corrected``
+    says that pass 1 is given column tables.
+
+    Three fields are not stored in the header. ``anomaly_run`` is that of the last scene that was
+    scored, and ``above`` and ``below`` are the rows of context that pass 1 reads around a segment.
     """
 
     coding: Coding
@@ -84,6 +128,16 @@ class Capture:
     blank: bool = True
     preview_budget: int = 16_000
     anomaly_run: int = 0
+    cloud_threshold: float | None = None
+    blank_threshold: float | None = None
+    latitude: float | None = None
+    polar_latitude: float = POLAR_LATITUDE
+    max_bytes: int = 0
+    corrected: bool = False
+    margins: Margins = field(default_factory=Margins)
+    extent: Extent = field(default_factory=Extent)
+    above: int = 0
+    below: int = 0
 
     def __post_init__(self) -> None:
         if len(self.bands) != self.coding.bands:
@@ -96,25 +150,54 @@ class Capture:
             ("the preview's budget", self.preview_budget, 0, 1 << 30),
             ("the run of anomalous scenes", self.anomaly_run, 0, 0xFFFF),
             ("the size of the metadata", len(self.metadata), 0, MAX_METADATA),
+            ("the latitude", self.latitude or 0, -90, 90),
+            ("the polar latitude", self.polar_latitude, 0, 90),
+            ("the byte budget", self.max_bytes, 0, 0xFFFFFFFF),
+            ("the widest margin", max(self.margins), 0, 0xFFFF),
+            ("the scene's height", self.scene_shape[0], 1, MAX_ROWS),
+            ("the scene's width", self.scene_shape[1], 1, MAX_SIDE),
+            ("the number of parts", self.extent.parts, self.coding.part + 1, MAX_PARTS),
         ]
+        for threshold in (self.cloud_threshold, self.blank_threshold):
+            if threshold is not None and not 0 < threshold <= 1:
+                raise ValueError(f"a threshold is {threshold}; it must be above 0 and at most 1")
         for what, value, lowest, highest in limits:
             if not lowest <= value <= highest:
                 raise ValueError(f"{what} is {value}; it must be from {lowest} to {highest}")
 
     @property
-    def max_cloud_parts(self) -> int:
-        return round(self.max_cloud * PARTS)
+    def scene_shape(self) -> tuple[int, int]:
+        """The height and width of the scene that this is a part of."""
+        top, left, bottom, right, *_ = self.extent
+        return top + self.coding.height + bottom, left + self.coding.width + right
+
+    @property
+    def survey_coding(self) -> Coding:
+        """What pass 1 reads: the part, with its rows of context."""
+        height = self.above + self.coding.height + self.below
+        return replace(self.coding, height=height, continued=False)
+
+    @property
+    def max_cloud_millionths(self) -> int:
+        return round(self.max_cloud * MILLION)
+
+    @property
+    def polar(self) -> bool:
+        """Whether the ground may be an ice sheet, which three visible bands take for cloud."""
+        if self.latitude is None:
+            return False
+        return abs(angle_steps(self.latitude)) >= angle_steps(self.polar_latitude)
 
     @property
     def sunlit(self) -> bool:
         """An unknown elevation counts as daylight; the values themselves are checked later."""
         if self.sun_elevation is None:
             return True
-        return sun_steps(self.sun_elevation) >= sun_steps(self.min_sun_elevation)
+        return angle_steps(self.sun_elevation) >= angle_steps(self.min_sun_elevation)
 
     def find(self, name: str) -> int | None:
-        """The first band that answers to ``name``."""
-        tags = [band.tag for band in self.bands]
+        """The first surveyed band that answers to ``name``."""
+        tags = [band.tag for band in self.bands[:LANES]]
         return tags.index(band_tag(name)) if band_tag(name) in tags else None
 
     def calibration(self, band: int) -> tuple[int, int]:
@@ -123,9 +206,9 @@ class Capture:
         if not self.sun_corrected:
             if self.sun_elevation is None or not self.sunlit:
                 return zero, 0
-            degrees, part = divmod(sun_steps(self.sun_elevation), 1 << SUN_BITS)
+            degrees, part = divmod(angle_steps(self.sun_elevation), 1 << ANGLE_BITS)
             below, above = COSECANTS[degrees : degrees + 2]
-            cosecant = (below * ((1 << SUN_BITS) - part) + above * part) >> SUN_BITS
+            cosecant = (below * ((1 << ANGLE_BITS) - part) + above * part) >> ANGLE_BITS
             gain = gain * cosecant >> COSECANT_BITS
         return zero, gain if gain < GAIN_LIMIT else 0
 

@@ -36,7 +36,7 @@ def random_coding(
         "fill": 0 if rng.integers(2) else None,
     }
     coding = Coding(bands=bands, wavelet=name, **chosen | fixed)
-    if lossy and rng.integers(2):
+    if lossy and not coding.max_error and rng.integers(2):
         return gains.quantised(coding, 2 ** rng.uniform(0, coding.depth))
     return coding
 

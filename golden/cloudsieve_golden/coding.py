@@ -9,8 +9,16 @@ from numpy.typing import NDArray
 
 from cloudsieve_golden.lifting import SCHEMES, Wavelet
 
-MAX_SIDE = 16_384
-MAX_BANDS = 4
+MAX_SIDE = 16_384  # Of one pass of the core.
+MAX_ROWS = 1 << 20  # Of a scene, which is cut into segments.
+MAX_PARTS = 8192
+MAX_BANDS = 16
+LANES = 4  # The bands of a group, which the core takes together.
+MAX_ERROR = 255
+COLUMN_GAIN_BITS = 14
+# Pass 1 fills no-data pixels from above, but starts afresh this often, so a segment needs only
+# bounded context.
+FILL_IN_ROWS = 256
 MIN_DEPTH, MAX_DEPTH = 8, 16
 MIN_LEVELS, MAX_LEVELS = 2, 4
 STRIP_WIDTHS = (64, 128, 256)
@@ -47,8 +55,9 @@ class Coding:
     """The geometry and the coding of one scene.
 
     ``colour_transform`` acts on bands 0 to 2, with green in the middle. ``dropped_planes`` has a
-    row for each band, indexed by `subband_index`; it is empty for lossless coding. A pixel has
-    no data when every band equals ``fill``.
+    row for each band, indexed by `subband_index`, and ``max_error`` a value for each; they are
+    empty for lossless coding. A sample that equals ``fill`` has no data. ``part`` is this part's
+    number in its file, and ``continued`` says that another segment follows below.
     """
 
     width: int
@@ -62,10 +71,14 @@ class Coding:
     dropped_planes: tuple[tuple[int, ...], ...] = ()
     strip_width: int = MAX_STRIP_WIDTH
     fill: int | None = None
+    max_error: tuple[int, ...] = ()
+    part: int = 0
+    continued: bool = False
 
     def __post_init__(self) -> None:
         _require_within("the width", self.width, 1, MAX_SIDE)
-        _require_within("the height", self.height, 1, MAX_SIDE)
+        _require_within("the height", self.height, 1, MAX_ROWS)
+        _require_within("the part's number", self.part, 0, MAX_PARTS - 1)
         _require_within("the number of bands", self.bands, 1, MAX_BANDS)
         _require_within("the bit depth", self.depth, MIN_DEPTH, MAX_DEPTH)
         _require_within("the number of levels", self.levels, MIN_LEVELS, MAX_LEVELS)
@@ -86,6 +99,14 @@ class Coding:
             if not any(map(any, self.dropped_planes)):
                 # One spelling of lossless, so that equal codings compare equal.
                 object.__setattr__(self, "dropped_planes", ())
+        if self.max_error and len(self.max_error) != self.bands:
+            raise ValueError(f"{len(self.max_error)} error bounds are given for {self.bands} bands")
+        for bound in self.max_error:
+            _require_within("an error bound", bound, 0, MAX_ERROR)
+        if not any(self.max_error):
+            object.__setattr__(self, "max_error", ())
+        elif self.dropped_planes:
+            raise ValueError("an error bound cannot hold if bit planes are dropped too")
 
     @property
     def sample_range(self) -> tuple[int, int]:
@@ -117,7 +138,28 @@ class Coding:
 
     @property
     def lossless(self) -> bool:
-        return not self.dropped_planes
+        return not (self.dropped_planes or self.max_error)
+
+    @property
+    def groups(self) -> list[slice]:
+        """The bands of each run of pass 2. Pass 1 reads the first group alone."""
+        return [slice(at, min(at + LANES, self.bands)) for at in range(0, self.bands, LANES)]
+
+    @property
+    def surveyed_bands(self) -> int:
+        return min(self.bands, LANES)
+
+    def bin_width(self, band: int) -> int:
+        return 2 * self.max_error[band] + 1 if self.max_error else 1
+
+    def bin_bias(self, band: int) -> int:
+        """How far below the lowest sample the first bin starts.
+
+        One bin starts at ``fill``, so that no bin decodes to it. With no fill, bins are centred on
+        the multiples of their width.
+        """
+        width = self.bin_width(band)
+        return width // 2 if self.fill is None else (self.sample_range[0] - self.fill) % width
 
     def dropped(self, band: int, subband: int) -> int:
         return self.dropped_planes[band][subband] if self.dropped_planes else 0
@@ -141,10 +183,10 @@ class Coding:
         """How many packets lie down one strip, for each band."""
         return -(-self.height // self.packet_height(resolution))
 
-    def read(self, pixels: Frame, columns: slice) -> NDArray[np.int32]:
+    def read(self, pixels: Frame, columns: slice, bands: slice = slice(None)) -> NDArray[np.int32]:
         """A private copy of some columns of ``pixels``, checked against this coding."""
-        samples = np.asarray(pixels[:, :, columns])
-        expected = (self.bands, self.height, columns.stop - columns.start)
+        samples = np.asarray(pixels[bands, :, columns])
+        expected = (len(range(self.bands)[bands]), self.height, columns.stop - columns.start)
         if samples.shape != expected:
             raise ValueError(f"the pixels have shape {samples.shape}, not {expected}")
         for extreme in (samples.min(), samples.max()):
@@ -152,10 +194,10 @@ class Coding:
         return samples.astype(np.int32, order="C")
 
     def missing(self, samples: NDArray[Any]) -> NDArray[np.bool_]:
-        """Which pixels of a (bands, rows, columns) array have no data."""
+        """Which pixels of a (bands, rows, columns) array lack data in a surveyed band."""
         if self.fill is None:
             return np.zeros(samples.shape[1:], np.bool_)
-        return np.asarray((samples == self.fill).all(axis=0))
+        return np.asarray((samples[:LANES] == self.fill).any(axis=0))
 
 
 def _require_within(what: str, value: int, lowest: int, highest: int) -> None:

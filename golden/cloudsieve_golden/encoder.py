@@ -1,11 +1,11 @@
-"""Pass 2: blanking, the colour transform, the wavelet and the coder, as `.rhb` records."""
+"""Pass 2: the error bound, blanking, the colour transform, the wavelet and the coder."""
 
 from collections.abc import Iterator
 
 import numpy as np
 from numpy.typing import NDArray
 
-from cloudsieve_golden import cells, ht, nodata, records, wavelet
+from cloudsieve_golden import cells, error_bound, ht, nodata, records, wavelet
 from cloudsieve_golden.codestream import places
 from cloudsieve_golden.coding import BLOCK_ROWS, Coding, Frame, Orientation, subband_index
 from cloudsieve_golden.packets import Block, packet
@@ -28,6 +28,8 @@ def encode_strip(
     columns = coding.strips[strip]
     samples = coding.read(pixels, columns)
     found = list(_no_data_records(coding, samples, strip))
+    for band in range(len(coding.max_error)):
+        samples[band] = error_bound.to_bins(coding, samples[band], band)
     if blank_cells is not None:
         samples *= ~cells.expand(coding, blank_cells, columns=columns)
     pyramid = wavelet.forward(to_components(coding, samples), coding.wavelet, coding.levels)
@@ -74,13 +76,15 @@ def packet_records(coding: Coding, pyramid: list[wavelet.Plane], strip: int) -> 
             Block(ht.encode_block(coefficients, dropped), coding.planes - 1 - dropped)
             for coefficients, dropped in blocks_at(coding, pyramid, place).values()
         ]
-        yield records.frame(Kind.PACKET, place.address, packet(blocks))
+        yield records.frame(Kind.PACKET, place.address, packet(blocks), coding.part)
 
 
 def _no_data_records(coding: Coding, samples: NDArray[np.int32], strip: int) -> Iterator[bytes]:
     if coding.fill is None:
         return
-    missing = coding.missing(samples)
-    for row, top in enumerate(range(0, coding.height, nodata.ROWS)):
-        payload = nodata.pack(missing[top : top + nodata.ROWS])
-        yield records.frame(Kind.NO_DATA, Place(0, strip, row, 0).address, payload)
+    for group in coding.groups:
+        missing = samples[group] == coding.fill
+        for row, top in enumerate(range(0, coding.height, nodata.ROWS)):
+            payload = nodata.pack(missing[:, top : top + nodata.ROWS])
+            address = Place(0, strip, row, group.start).address
+            yield records.frame(Kind.NO_DATA, address, payload, coding.part)

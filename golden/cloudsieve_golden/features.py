@@ -12,7 +12,7 @@ from cloudsieve_golden.capture import GAIN_BITS, ZERO_BITS, Capture
 from cloudsieve_golden.coding import MAX_LEVELS
 from cloudsieve_golden.survey import Survey
 
-PlaneKind = Literal["reflectance", "log", "ratio", "texture"]
+PlaneKind = Literal["reflectance", "log", "ratio", "texture", "speckle", "no_data"]
 PLANE_KINDS: tuple[PlaneKind, ...] = get_args(PlaneKind)
 MAX_PLANES = 24
 VALUE_BITS = 16  # Fraction bits of reflectance, and of whatever a plane scales.
@@ -31,9 +31,11 @@ Integers = NDArray[np.integer]
 class Plane:
     """One input channel, whose value is ``(f - centre) * scale``.
 
-    By ``kind``, f is the reflectance of ``band``; its log2; the log2 of its ratio to ``other``; or
-    the log2 of its texture, the mean of |HL| + |LH| + |HH| at ``level``, in reflectance. Whatever
-    goes into a logarithm is first raised to ``floor``.
+    By ``kind``, f is the reflectance of ``band``; its log2; the log2 of its ratio to ``other``;
+    the log2 of its texture, the mean of |HL| + |LH| + |HH| at ``level``, in reflectance; or the
+    log2 of its speckle, the mean of what pass 1's median removed from a pixel, in reflectance.
+    Whatever goes into a logarithm is first raised to ``floor``. For "no_data", f is the cell's
+    pixels without data, as a share of a usual cell, and ``band`` does not matter.
     """
 
     kind: PlaneKind
@@ -123,8 +125,11 @@ def scaled(values: Integers, multiplier: int, addend: int) -> Integers:
 
 def measure(capture: Capture, survey: Survey, plane: Plane) -> Integers:
     """A plane's f, with `VALUE_BITS` fraction bits."""
+    if plane.kind == "no_data":
+        missing = cells.areas(capture.survey_coding) - survey.valid
+        return missing << (VALUE_BITS - 2 * capture.coding.levels)
     bands = [_calibrated_band(capture, name) for name in plane.bands]
-    if plane.kind == "texture":
+    if plane.kind in ("texture", "speckle"):
         logs = [_log_texture(capture, survey, bands[0], plane.level)]
     else:
         linear = [reflectance(survey.mll[band], *capture.calibration(band)) for band in bands]
@@ -137,10 +142,12 @@ def measure(capture: Capture, survey: Survey, plane: Plane) -> Integers:
 
 
 def _log_texture(capture: Capture, survey: Survey, band: int, level: int) -> Integers:
+    """Level 0 is the speckle, which has a value for every pixel."""
     levels = capture.coding.levels
     # Cells at the edges are brought to the usual area in whole steps, so one table serves all.
-    shortfall = (2 * levels << LOG_BITS) - log2_fixed(cells.areas(capture.coding))
-    codes = survey.texture[level - 1, band] + (shortfall + TEXTURE_STEP // 2) // TEXTURE_STEP
+    shortfall = (2 * levels << LOG_BITS) - log2_fixed(cells.areas(capture.survey_coding))
+    given = survey.texture[level - 1, band] if level else survey.speckle[band]
+    codes = given + (shortfall + TEXTURE_STEP // 2) // TEXTURE_STEP
     log_gain = log2_fixed(capture.calibration(band)[1]) - (GAIN_BITS << LOG_BITS)
     return np.clip(codes, 0, 255) * TEXTURE_STEP + log_gain - (2 * (levels - level) << LOG_BITS)
 

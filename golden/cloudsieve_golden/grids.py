@@ -33,7 +33,7 @@ class CellClass(IntEnum):
     NO_DATA = 3
 
 
-def mask_records(classes: NDArray[np.uint8]) -> list[bytes]:
+def mask_records(classes: NDArray[np.uint8], part: int = 0) -> list[bytes]:
     """A 16-bit word for each row of a block, less any last rows that repeat the one above."""
     framed = []
     for address, window in _blocks(classes.shape, _MASK_BLOCK):
@@ -41,15 +41,15 @@ def mask_records(classes: NDArray[np.uint8]) -> list[bytes]:
         words = (block << _CLASS_SHIFTS[: block.shape[1]]).sum(axis=1).astype("<u2")
         changes = np.flatnonzero(words[1:] != words[:-1])
         needed = changes[-1] + 2 if changes.size else 1
-        framed.append(frame(Kind.MASK, address, words[:needed].tobytes()))
+        framed.append(frame(Kind.MASK, address, words[:needed].tobytes(), part))
     return framed
 
 
 def parse_mask(header: Header, records: Iterable[Record]) -> NDArray[np.uint8]:
     """Each cell's class, or `NOT_RECEIVED`. Records of other kinds are ignored."""
     if not header.verdict.screened:
-        return np.full(cells.shape(header.coding), CellClass.CLEAR, np.uint8)
-    classes = np.full(cells.shape(header.coding), NOT_RECEIVED, np.uint8)
+        return np.full(cells.mask_shape(header.coding), CellClass.CLEAR, np.uint8)
+    classes = np.full(cells.mask_shape(header.coding), NOT_RECEIVED, np.uint8)
     for record in records:
         if record.kind != Kind.MASK:
             continue
@@ -62,8 +62,8 @@ def parse_mask(header: Header, records: Iterable[Record]) -> NDArray[np.uint8]:
 
 
 def preview_step(coding: Coding, budget: int) -> int:
-    """The least power of two that thins the preview's records to ``budget`` bytes, or 0."""
-    cell_bytes = coding.bands * _sample_type(coding).itemsize
+    """The smallest power of two that thins the preview's records to ``budget`` bytes, or 0."""
+    cell_bytes = coding.surveyed_bands * _sample_type(coding).itemsize
     for step in (1 << bits for bits in range(MAX_PREVIEW_STEP.bit_length())):
         rows, columns = _thinned(coding, step)
         down, across = _preview_block(step)
@@ -80,7 +80,7 @@ def preview_records(coding: Coding, mll: NDArray[np.int32], step: int) -> list[b
     thinned = np.clip(mll[:, ::step, ::step], *coding.sample_range)
     samples = thinned.astype(_sample_type(coding)).transpose(1, 2, 0)
     return [
-        frame(Kind.PREVIEW, address, samples[window].tobytes())
+        frame(Kind.PREVIEW, address, samples[window].tobytes(), coding.part)
         for address, window in _blocks(samples.shape, _preview_block(step))
     ]
 
@@ -91,7 +91,7 @@ def parse_preview(
     """The thinned low-pass band as (bands, rows, columns), and which of its cells arrived."""
     coding, step = header.coding, header.verdict.preview_step
     received = np.zeros(_thinned(coding, step) if step else (0, 0), np.bool_)
-    samples = np.zeros((*received.shape, coding.bands), _sample_type(coding))
+    samples = np.zeros((*received.shape, coding.surveyed_bands), _sample_type(coding))
     for record in records:
         if record.kind == Kind.PREVIEW and step:
             window = _window(record.address, _preview_block(step))

@@ -1,12 +1,12 @@
-"""The first record of a `.rhb`: the scene as it was begun, the ARM's verdict, and notes.
+"""The first record of a part: the scene as it was begun, the ARM's verdict, and notes.
 
 The structures here are the one statement of these bytes; the firmware's are generated from them.
 """
 
 import math
+import struct
 from ctypes import (
     LittleEndianStructure,
-    c_double,
     c_int16,
     c_int32,
     c_uint8,
@@ -17,12 +17,25 @@ from ctypes import (
 from dataclasses import dataclass
 from enum import IntEnum
 
-from cloudsieve_golden import records
-from cloudsieve_golden.capture import PARTS, SUN_BITS, Band, Capture, sun_steps
-from cloudsieve_golden.coding import MAX_BANDS, Coding
+from cloudsieve_golden import header_v1, records
+from cloudsieve_golden.capture import (
+    ANGLE_BITS,
+    LOGIT_BITS,
+    MILLION,
+    POLAR_LATITUDE,
+    UNSET,
+    Band,
+    Capture,
+    Extent,
+    Margins,
+    PartKind,
+    angle_steps,
+    logit_steps,
+)
+from cloudsieve_golden.coding import LANES, MAX_BANDS, MAX_SIDE, Coding
 from cloudsieve_golden.registers import SUBBANDS, WAVELETS
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 DIGEST_BYTES = 8
 NO_DIGEST = bytes(DIGEST_BYTES)
 MAX_PREVIEW_STEP = 4096
@@ -44,6 +57,7 @@ class Reason(IntEnum):
     CONTRADICTED = 6
     TOO_DARK = 7
     UPSET = 8
+    REGION = 9
 
     @property
     def explanation(self) -> str:
@@ -60,6 +74,7 @@ _EXPLANATIONS = {
     Reason.CONTRADICTED: "The values contradict the calibration: they give impossible reflectance.",
     Reason.TOO_DARK: "By its calibration the scene is black: it is night, or the scale is wrong.",
     Reason.UPSET: "The ARM found its memory corrupted during the scene.",
+    Reason.REGION: "It is a region that must arrive.",
 }
 
 
@@ -72,8 +87,12 @@ class Anomaly(IntEnum):
     SENSOR_FAULT = 3  # One of too long a run, and so screened like any other.
 
 
+class BandFields(LittleEndianStructure):
+    _fields_ = (("dropped", c_uint8 * SUBBANDS), ("max_error", c_uint8))
+
+
 class SceneFields(LittleEndianStructure):
-    """What the ARM reads of a capture. The header begins with a copy."""
+    """What the ARM reads of a capture. The header begins with a copy, less the unused bands."""
 
     _fields_ = (
         ("version", c_uint8),
@@ -97,10 +116,25 @@ class SceneFields(LittleEndianStructure):
         ("sun_elevation", c_int16),
         ("min_sun_elevation", c_int16),
         ("notes_bytes", c_uint16),
-        ("tag", c_uint32 * MAX_BANDS),
-        ("zero", c_int32 * MAX_BANDS),
-        ("gain", c_uint32 * MAX_BANDS),
-        ("dropped", c_uint8 * SUBBANDS * MAX_BANDS),
+        ("tag", c_uint32 * LANES),
+        ("zero", c_int32 * LANES),
+        ("gain", c_uint32 * LANES),
+        ("max_bytes", c_uint32),
+        ("top", c_uint32),
+        ("bottom", c_uint32),
+        ("left", c_uint16),
+        ("right", c_uint16),
+        ("part", c_uint16),
+        ("parts", c_uint16),
+        ("part_kind", c_uint8),
+        ("corrected", c_uint8),
+        ("margins", c_uint16 * 4),
+        ("cloud_logit", c_int16),
+        ("blank_logit", c_int16),
+        ("latitude", c_int16),
+        ("polar_latitude", c_int16),
+        ("reserved", c_uint16),
+        ("band", BandFields * MAX_BANDS),
     )
 
 
@@ -119,18 +153,8 @@ class VerdictFields(LittleEndianStructure):
         ("preview_step", c_uint16),
         ("cloud_pixels", c_uint32),
         ("valid_pixels", c_uint32),
+        ("sure_pixels", c_uint32),
         ("model_digest", c_uint8 * DIGEST_BYTES),
-    )
-
-
-class _NoteFields(LittleEndianStructure):
-    """Exact figures for the ground; NaN where unknown. Names and the metadata follow."""
-
-    _fields_ = (
-        ("time", c_double),
-        ("sun_elevation", c_double),
-        ("scale", c_double * MAX_BANDS),
-        ("offset", c_double * MAX_BANDS),
     )
 
 
@@ -150,6 +174,7 @@ class Verdict:
     anomaly: Anomaly = Anomaly.NOT_SCORED
     anomaly_run: int = 0
     anomaly_score: int = 0
+    sure_pixels: int = 0
 
     @property
     def screened(self) -> bool:
@@ -157,7 +182,8 @@ class Verdict:
 
     @property
     def cloud_fraction(self) -> float | None:
-        return self.cloud_pixels / max(self.valid_pixels, 1) if self.screened else None
+        counted = self.screened and self.valid_pixels
+        return self.cloud_pixels / self.valid_pixels if counted else None
 
 
 @dataclass(frozen=True)
@@ -170,20 +196,27 @@ class Header:
     def coding(self) -> Coding:
         return self.capture.coding
 
+    @property
+    def kept_for_doubt(self) -> bool:
+        """The cloud is above the limit, but too little of it is sure for a drop."""
+        verdict, limit = self.verdict, self.capture.max_cloud_millionths
+        cloudy = verdict.cloud_pixels * MILLION > limit * verdict.valid_pixels
+        return cloudy and verdict.keep and verdict.anomaly is not Anomaly.ANOMALOUS
+
 
 def notes(capture: Capture) -> bytes:
-    """The end of the header, which the ARM passes on unread."""
-    fields = _NoteFields(time=_or_nan(capture.time), sun_elevation=_or_nan(capture.sun_elevation))
+    """The end of the header, which the ARM passes on unread. An unknown figure is NaN."""
+    figures = [capture.time, capture.sun_elevation]
+    figures += [band.scale for band in capture.bands] + [band.offset for band in capture.bands]
     names = [capture.scene_id]
-    for index, band in enumerate(capture.bands):
-        fields.scale[index], fields.offset[index] = _or_nan(band.scale), band.offset
+    for band in capture.bands:
         names += [band.name, band.role]
     text = b"".join(name.encode(errors="replace") + b"\0" for name in names)
-    return bytes(fields) + text + capture.metadata
+    return _figures(len(capture.bands)).pack(*map(_or_nan, figures)) + text + capture.metadata
 
 
 def scene_fields(capture: Capture) -> SceneFields:
-    coding = capture.coding
+    coding, extent = capture.coding, capture.extent
     fields = SceneFields(
         version=FORMAT_VERSION,
         progression=RPCL,
@@ -199,19 +232,35 @@ def scene_fields(capture: Capture) -> SceneFields:
         has_fill=coding.fill is not None,
         may_blank=capture.blank,
         fill=coding.fill or 0,
-        max_cloud=capture.max_cloud_parts,
+        max_cloud=capture.max_cloud_millionths,
         preview_budget=capture.preview_budget,
         sun_known=capture.sun_elevation is not None,
         sun_corrected=capture.sun_corrected,
-        sun_elevation=sun_steps(capture.sun_elevation or 0),
-        min_sun_elevation=sun_steps(capture.min_sun_elevation),
+        sun_elevation=angle_steps(capture.sun_elevation or 0),
+        min_sun_elevation=angle_steps(capture.min_sun_elevation),
         notes_bytes=len(notes(capture)),
+        max_bytes=capture.max_bytes,
+        top=extent.top,
+        bottom=extent.bottom,
+        left=extent.left,
+        right=extent.right,
+        part=coding.part,
+        parts=extent.parts,
+        part_kind=extent.kind,
+        corrected=capture.corrected,
+        margins=tuple(capture.margins),
+        cloud_logit=logit_steps(capture.cloud_threshold),
+        blank_logit=logit_steps(capture.blank_threshold),
+        latitude=UNSET if capture.latitude is None else angle_steps(capture.latitude),
+        polar_latitude=angle_steps(capture.polar_latitude),
     )
-    for index, band in enumerate(capture.bands):
+    for index, band in enumerate(capture.bands[:LANES]):
         fields.tag[index] = band.tag
         fields.zero[index], fields.gain[index] = band.fixed_point
     for index, row in enumerate(coding.dropped_planes):
-        fields.dropped[index][: len(row)] = row
+        fields.band[index].dropped[: len(row)] = row
+    for index, bound in enumerate(coding.max_error):
+        fields.band[index].max_error = bound
     return fields
 
 
@@ -219,21 +268,25 @@ def header_record(header: Header) -> bytes:
     found = dict(vars(header.verdict))
     found["anomaly_state"] = found.pop("anomaly_run") << ANOMALY_BITS | found.pop("anomaly")
     verdict = VerdictFields(model_digest=tuple(header.model_digest), **found)
-    payload = bytes(scene_fields(header.capture)) + bytes(verdict) + notes(header.capture)
-    return records.frame(records.Kind.HEADER, 0, payload)
+    scene = bytes(scene_fields(header.capture))[: _scene_bytes(header.coding.bands)]
+    payload = scene + bytes(verdict) + notes(header.capture)
+    return records.frame(records.Kind.HEADER, 0, payload, header.coding.part)
 
 
 def parse_header(payload: bytes) -> Header:
     """Read a header record's payload. Raises ValueError if it is not one that we can decode."""
-    if payload and payload[0] != FORMAT_VERSION:
+    if payload and not 1 <= payload[0] <= FORMAT_VERSION:
         raise ValueError(
-            f"the file is .rhb version {payload[0]}; this release reads version {FORMAT_VERSION}"
+            f"the file is .rhb version {payload[0]}; this release reads up to {FORMAT_VERSION}"
         )
-    notes_at = sizeof(SceneFields) + sizeof(VerdictFields)
-    if len(payload) < notes_at + sizeof(_NoteFields):
+    if payload and payload[0] == 1:
+        payload = header_v1.upgraded(payload, _added_since_version_1())
+    scene = SceneFields.from_buffer_copy(payload.ljust(sizeof(SceneFields), b"\0"))
+    verdict_at = _scene_bytes(scene.bands)
+    notes_at = verdict_at + sizeof(VerdictFields)
+    if len(payload) < notes_at + _figures(scene.bands).size:
         raise ValueError(f"the header is too short, at {len(payload)} bytes")
-    scene = SceneFields.from_buffer_copy(payload)
-    found = VerdictFields.from_buffer_copy(payload, sizeof(SceneFields))
+    found = VerdictFields.from_buffer_copy(payload, verdict_at)
     step = found.preview_step
     if step & (step - 1) or step > MAX_PREVIEW_STEP or found.cloud_pixels > found.valid_pixels:
         raise ValueError("the header's preview step or cloud count is impossible")
@@ -247,14 +300,37 @@ def parse_header(payload: bytes) -> Header:
         Anomaly(found.anomaly_state % (1 << ANOMALY_BITS)),
         found.anomaly_state >> ANOMALY_BITS,
         found.anomaly_score,
+        found.sure_pixels,
     )
     return Header(_capture(scene, payload[notes_at:]), verdict, bytes(found.model_digest))
+
+
+def _scene_bytes(bands: int) -> int:
+    return SceneFields.band.offset + bands * sizeof(BandFields)
+
+
+def _figures(bands: int) -> struct.Struct:
+    """The time, the sun's elevation, each band's scale, and each band's offset."""
+    return struct.Struct(f"<{2 + 2 * bands}d")
+
+
+def _added_since_version_1() -> bytes:
+    defaults = SceneFields(
+        parts=1,
+        cloud_logit=UNSET,
+        blank_logit=UNSET,
+        latitude=UNSET,
+        polar_latitude=angle_steps(POLAR_LATITUDE),
+    )
+    return bytes(defaults)[SceneFields.max_bytes.offset : SceneFields.band.offset]
 
 
 def _coding(scene: SceneFields) -> Coding:
     if scene.wavelet >= len(WAVELETS) or scene.progression != RPCL:
         raise ValueError("the header names an unknown wavelet or progression")
-    subbands = 3 * scene.levels + 1
+    if scene.height > MAX_SIDE:
+        raise ValueError(f"a part's height is {scene.height}; it must be at most {MAX_SIDE}")
+    subbands, bands = 3 * scene.levels + 1, scene.band[: scene.bands]
     return Coding(
         width=scene.width,
         height=scene.height,
@@ -264,36 +340,55 @@ def _coding(scene: SceneFields) -> Coding:
         wavelet=WAVELETS[scene.wavelet],
         levels=scene.levels,
         colour_transform=bool(scene.colour_transform),
-        dropped_planes=tuple(tuple(row[:subbands]) for row in scene.dropped[: scene.bands]),
+        dropped_planes=tuple(tuple(band.dropped[:subbands]) for band in bands),
         strip_width=scene.strip_width,
         fill=scene.fill if scene.has_fill else None,
+        max_error=tuple(band.max_error for band in bands),
+        part=scene.part,
+        continued=scene.bottom > 0 and scene.part_kind != PartKind.REGION,
     )
 
 
 def _capture(scene: SceneFields, noted: bytes) -> Capture:
     coding = _coding(scene)
-    exact = _NoteFields.from_buffer_copy(noted)
+    figures = _figures(coding.bands)
+    time, sun_elevation, *calibration = figures.unpack_from(noted)
+    scales, offsets = calibration[: coding.bands], calibration[coding.bands :]
     count = 1 + 2 * coding.bands
-    *texts, metadata = noted[sizeof(exact) :].split(b"\0", count)
+    *texts, metadata = noted[figures.size :].split(b"\0", count)
     if len(noted) != scene.notes_bytes or len(texts) != count:
         raise ValueError("the header's notes are not as long as it says")
     scene_id, *names = (text.decode(errors="replace") for text in texts)
     return Capture(
         coding,
         tuple(
-            Band(names[2 * band], _or_none(exact.scale[band]), exact.offset[band], role)
+            Band(names[2 * band], _or_none(scales[band]), offsets[band], role)
             for band, role in enumerate(names[1::2])
         ),
         scene_id=scene_id,
-        time=_or_none(exact.time),
-        sun_elevation=_or_none(exact.sun_elevation),
+        time=_or_none(time),
+        sun_elevation=_or_none(sun_elevation),
         sun_corrected=bool(scene.sun_corrected),
-        min_sun_elevation=scene.min_sun_elevation / (1 << SUN_BITS),
+        min_sun_elevation=scene.min_sun_elevation / (1 << ANGLE_BITS),
         metadata=metadata,
-        max_cloud=scene.max_cloud / PARTS,
+        max_cloud=scene.max_cloud / MILLION,
         blank=bool(scene.may_blank),
         preview_budget=scene.preview_budget,
+        cloud_threshold=_probability(scene.cloud_logit),
+        blank_threshold=_probability(scene.blank_logit),
+        latitude=None if scene.latitude == UNSET else scene.latitude / (1 << ANGLE_BITS),
+        polar_latitude=scene.polar_latitude / (1 << ANGLE_BITS),
+        max_bytes=scene.max_bytes,
+        corrected=bool(scene.corrected),
+        margins=Margins(*scene.margins),
+        extent=Extent(
+            scene.top, scene.left, scene.bottom, scene.right, scene.parts, PartKind(scene.part_kind)
+        ),
     )
+
+
+def _probability(logit: int) -> float | None:
+    return None if logit == UNSET else 1 / (1 + math.exp(-logit / (1 << LOGIT_BITS)))
 
 
 def _or_nan(value: float | None) -> float:

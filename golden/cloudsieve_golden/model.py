@@ -3,13 +3,14 @@
 import hashlib
 import json
 import math
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
-from cloudsieve_golden.coding import MAX_BANDS, MAX_LEVELS, MIN_LEVELS
+from cloudsieve_golden.capture import LOGIT_BITS, NEVER, Capture, logit_steps
+from cloudsieve_golden.coding import LANES, MAX_LEVELS, MIN_LEVELS
 from cloudsieve_golden.features import Inputs, Plane
 from cloudsieve_golden.grids import CellClass
 from cloudsieve_golden.header import DIGEST_BYTES, LONGEST_RUN, SCORE_BITS, USUAL_RUN_LIMIT
@@ -19,7 +20,8 @@ from cloudsieve_golden.network import Network
 
 METADATA_KEY = "cloudsieve"
 DETECTOR_KEY = "cloudsieve-anomaly"  # A detector's file also has this, for its threshold.
-MODEL_VERSION = 1
+MODEL_VERSION = 2  # Version 1 lacks `despeckle` and `sure_share`, and takes their defaults.
+SHARE_BITS = 8  # Fraction bits of the sure share.
 
 
 class ModelError(ValueError):
@@ -28,7 +30,11 @@ class ModelError(ValueError):
 
 @dataclass(frozen=True)
 class Declaration:
-    """A cell is cloud, or sure cloud, where its probability is above the threshold."""
+    """A cell is cloud, or sure cloud, where its probability is above the threshold.
+
+    A scene is dropped only if ``sure_share`` of its cloud is sure. ``despeckle`` asks pass 1 for a
+    median of three along rows, which removes stuck pixels.
+    """
 
     inputs: Inputs
     wavelet: Wavelet = "53"
@@ -36,6 +42,8 @@ class Declaration:
     cloud_threshold: float = 0.5
     blank_threshold: float = 0.9
     name: str = ""
+    despeckle: bool = False
+    sure_share: float = 0.5
 
     def __post_init__(self) -> None:
         if self.wavelet not in SCHEMES:
@@ -44,10 +52,19 @@ class Declaration:
             raise ModelError(f"levels is {self.levels}; it must be {MIN_LEVELS} to {MAX_LEVELS}")
         if not 0 < self.cloud_threshold <= self.blank_threshold <= 1:
             raise ModelError("the thresholds must satisfy 0 < cloud <= blank <= 1")
-        if len(self.inputs.bands) > MAX_BANDS:
-            raise ModelError(f"the planes name more than {MAX_BANDS} bands")
+        if not 0 < self.sure_share <= 1:
+            raise ModelError(f"the sure share is {self.sure_share}; it must be above 0, up to 1")
+        if not self.despeckle and any(plane.kind == "speckle" for plane in self.inputs.planes):
+            raise ModelError("a speckle plane needs pass 1 to despeckle")
+        if len(self.inputs.bands) > LANES:
+            raise ModelError(f"the planes name more than {LANES} bands")
         if any(plane.level > self.levels for plane in self.inputs.planes):
             raise ModelError(f"a texture plane is deeper than the model's {self.levels} levels")
+
+    @property
+    def sure_share_steps(self) -> int:
+        """Rounded up, which errs toward keeping."""
+        return math.ceil(self.sure_share * (1 << SHARE_BITS))
 
     def to_json(self) -> str:
         return json.dumps({"version": MODEL_VERSION, **asdict(self)})
@@ -56,8 +73,8 @@ class Declaration:
     def from_json(cls, text: str) -> "Declaration":
         try:
             fields = json.loads(text)
-            if (version := fields.pop("version")) != MODEL_VERSION:
-                raise ModelError(f"it is version {version}; this release reads {MODEL_VERSION}")
+            if (version := fields.pop("version")) not in (1, MODEL_VERSION):
+                raise ModelError(f"it is version {version}; we read up to {MODEL_VERSION}")
             inputs = fields.pop("inputs")
             planes = tuple(Plane(**plane) for plane in inputs.pop("planes"))
             return cls(Inputs(planes, **inputs), **fields)
@@ -97,57 +114,65 @@ class Detector:
 
 @dataclass(frozen=True, eq=False)
 class Model:
-    """``detector`` and ``fallback`` have files of their own, which ``digest`` does not cover.
-
-    Stuck pixels swamp the texture that a model reads, so a ``fallback`` made for them takes over
-    once a run of strange scenes has reached the detector's limit.
-    """
+    """``detector`` has a file of its own, which ``digest`` does not cover."""
 
     declaration: Declaration
     network: Network
     digest: bytes
     detector: Detector | None = None
-    fallback: "Model | None" = None
 
     def __post_init__(self) -> None:
         own = self.declaration
         _require_declared_input(own, self.network)
-        for other in (part.declaration for part in (self.detector, self.fallback) if part):
+        if self.detector:
+            other = self.detector.declaration
             if (other.wavelet, other.levels) != (own.wavelet, own.levels):
                 raise ModelError(
                     f"it was made for --wavelet {other.wavelet} --levels {other.levels}"
                 )
             if extra := [band for band in other.inputs.bands if band not in own.inputs.bands]:
                 raise ModelError(f"it reads the {extra[0]} band, and the cloud model does not")
-        self.after_run(LONGEST_RUN)  # The fallback must suit the detector too.
-
-    def after_run(self, run: int) -> "Model":
-        """The model that screens the next scene, after so many strange ones in a row."""
-        if self.detector and self.fallback and run >= self.detector.run_limit:
-            return replace(self.fallback, detector=self.detector, fallback=None)
-        return self
+            if other.despeckle != own.despeckle:
+                raise ModelError(
+                    "one of it and the cloud model was trained with pass 1's median, and the other "
+                    "without; train the older one again"
+                )
 
     @property
     def thresholds(self) -> tuple[int, int]:
-        """The least output that is cloud, and the least that is sure cloud."""
+        """The lowest output that is cloud, and the lowest that is sure cloud."""
+        cloud, sure = (
+            self._lowest_above(math.log(p / (1 - p)) if p < 1 else math.inf)
+            for p in (self.declaration.cloud_threshold, self.declaration.blank_threshold)
+        )
+        return cloud, sure
+
+    def thresholds_for(self, capture: Capture) -> tuple[int, int]:
+        """`thresholds`, with the mission's in place of the model's. Near a pole nothing is sure."""
+
+        def chosen(own: int, probability: float | None) -> int:
+            if probability is None:
+                return own
+            steps = logit_steps(probability)
+            return self._lowest_above(steps / (1 << LOGIT_BITS) if steps < NEVER else math.inf)
+
+        cloud = chosen(self.thresholds[0], capture.cloud_threshold)
+        sure = chosen(self.thresholds[1], 1 if capture.polar else capture.blank_threshold)
+        return cloud, max(cloud, sure)
+
+    def _lowest_above(self, logit: float) -> int:
         output = self.network.formats[-1]
         low, high = output.limits
-
-        def least_above(probability: float) -> int:
-            if probability == 1:
-                return high + 1
-            logit = math.log(probability / (1 - probability))
-            return min(max(math.floor(math.ldexp(logit, -output.exponent)) + 1, low), high + 1)
-
-        declared = self.declaration
-        return least_above(declared.cloud_threshold), least_above(declared.blank_threshold)
+        return math.floor(min(max(math.ldexp(logit, -output.exponent), low - 1), high)) + 1
 
     def logits(self, planes: NDArray[np.int8]) -> NDArray[np.float32]:
         return self.network.formats[-1].real(self.network.run(planes)[0])
 
-    def classify(self, planes: NDArray[np.int8]) -> NDArray[np.uint8]:
+    def classify(
+        self, planes: NDArray[np.int8], capture: Capture | None = None
+    ) -> NDArray[np.uint8]:
         output = self.network.run(planes)[0]
-        cloud, sure = self.thresholds
+        cloud, sure = self.thresholds_for(capture) if capture else self.thresholds
         classes = np.full(output.shape, CellClass.CLEAR, np.uint8)
         classes[output >= cloud] = CellClass.CLOUD
         classes[output >= sure] = CellClass.SURE_CLOUD

@@ -98,7 +98,7 @@ class Network:
             raise ValueError(f"the network takes {self.planes} planes, not shape {planes.shape}")
         padded = pad_to_stride(self.layers, planes)
         output = np.empty((self.channels[-1], *padded.shape[1:]), np.int16)
-        tile, margin = (-(-size // self.stride) * self.stride for size in (tile, self._reach))
+        tile, margin = (-(-size // self.stride) * self.stride for size in (tile, self.reach))
         for y in range(0, output.shape[1], tile):
             for x in range(0, output.shape[2], tile):
                 top, left = max(y - margin, 0), max(x - margin, 0)
@@ -108,7 +108,7 @@ class Network:
         return output[:, : planes.shape[1], : planes.shape[2]]
 
     @cached_property
-    def _reach(self) -> int:
+    def reach(self) -> int:
         """At least as many cells as an output sees to any side."""
         reach = [0]
         for layer in self.layers:

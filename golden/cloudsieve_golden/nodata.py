@@ -1,32 +1,39 @@
-"""Records that say exactly which pixels had no data.
+"""Records that say exactly which samples had no data.
 
-A record covers 32 rows of one strip. It lists each group of 32 pixels that differs from the
-group above it; above a record's first row, every pixel counts as valid.
+A record covers 32 rows of one strip and one group of bands. Lane 0 lists the group's first band,
+and each other lane lists where its band differs from the first, which is usually nowhere. An entry
+is a run of 32 pixels that differs from the run above it. Above a record's first row, all is zero.
 """
 
 import numpy as np
 from numpy.typing import NDArray
 
 ROWS = 32
-GROUP_PIXELS = 32
-ENTRY = np.dtype([("bits", "<u4"), ("group", "<u2"), ("row", "<u2")])
+RUN_PIXELS = 32
+ENTRY = np.dtype([("bits", "<u4"), ("run", "u1"), ("lane", "u1"), ("row", "<u2")])
 
 
 def pack(missing: NDArray[np.bool_]) -> bytes:
-    """The payload for up to `ROWS` rows of a strip."""
-    padded = np.pad(missing, ((1, 0), (0, -missing.shape[1] % GROUP_PIXELS)))
-    groups = np.packbits(np.ascontiguousarray(padded), axis=1, bitorder="little").view("<u4")
-    rows, columns = np.nonzero(groups[1:] != groups[:-1])
+    """The payload for (lanes, up to `ROWS` rows, a strip's columns); by row, run, then lane."""
+    padded = np.pad(missing, ((0, 0), (1, 0), (0, -missing.shape[2] % RUN_PIXELS)))
+    runs = np.packbits(np.ascontiguousarray(padded), axis=2, bitorder="little").view("<u4")
+    runs[1:] ^= runs[0]
+    runs = runs.transpose(1, 2, 0)
+    rows, columns, lanes = np.nonzero(runs[1:] != runs[:-1])
     entries = np.empty(rows.size, ENTRY)
-    entries["bits"], entries["group"], entries["row"] = groups[rows + 1, columns], columns, rows
+    entries["bits"] = runs[rows + 1, columns, lanes]
+    entries["run"], entries["lane"], entries["row"] = columns, lanes, rows
     return entries.tobytes()
 
 
-def unpack(payload: bytes, height: int, width: int) -> NDArray[np.bool_]:
+def unpack(payload: bytes, lanes: int, height: int, width: int) -> NDArray[np.bool_]:
     """Undo `pack`, for a piece of this size."""
-    groups = np.zeros((height, -(-width // GROUP_PIXELS)), "<u4")
-    for bits, group, row in np.frombuffer(payload, ENTRY).tolist():
-        if row >= height or group >= groups.shape[1]:
-            raise ValueError(f"a no-data record names row {row}, group {group}, outside its strip")
-        groups[row:, group] = bits
-    return np.unpackbits(groups.view(np.uint8), axis=1, count=width, bitorder="little").view(bool)
+    runs = np.zeros((lanes, height, -(-width // RUN_PIXELS)), "<u4")
+    for bits, run, lane, row in np.frombuffer(payload, ENTRY).tolist():
+        if lane >= lanes or row >= height or run >= runs.shape[2]:
+            raise ValueError(
+                f"a no-data record names lane {lane}, row {row}, run {run}, outside its strip"
+            )
+        runs[lane, row:, run] = bits
+    runs[1:] ^= runs[0]
+    return np.unpackbits(runs.view(np.uint8), axis=2, count=width, bitorder="little").view(bool)

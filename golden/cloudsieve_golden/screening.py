@@ -5,8 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from cloudsieve_golden import grids, registers
-from cloudsieve_golden.capture import GAIN_BITS, PARTS, ZERO_BITS, Capture
+from cloudsieve_golden import cells, grids, registers
+from cloudsieve_golden.capture import GAIN_BITS, MILLION, ZERO_BITS, Capture
+from cloudsieve_golden.coding import Coding
 from cloudsieve_golden.features import VALUE_BITS, features, reflectance
 from cloudsieve_golden.grids import CellClass
 from cloudsieve_golden.header import (
@@ -18,20 +19,20 @@ from cloudsieve_golden.header import (
     Verdict,
     header_record,
 )
-from cloudsieve_golden.model import Declaration, Detector, Model
+from cloudsieve_golden.model import SHARE_BITS, Declaration, Detector, Model
 from cloudsieve_golden.survey import Survey
 
 TYPICAL_GROUND = round(0.1 * (1 << GAIN_BITS))
 # Low sun on snowy slopes passes 1, and the wavelet rings below 0 beside bright cloud.
-LEAST_PLAUSIBLE = round(-0.1 * (1 << VALUE_BITS))
-MOST_PLAUSIBLE = 2 << VALUE_BITS
+MIN_PLAUSIBLE = round(-0.1 * (1 << VALUE_BITS))
+MAX_PLAUSIBLE = 2 << VALUE_BITS
 IMPLAUSIBLE_SHARE = 8  # More than one implausible value in so many contradicts the calibration.
 DARKEST_DAY = round(0.01 * (1 << VALUE_BITS))
 
 
 @dataclass(frozen=True, eq=False)
 class Screening:
-    """``settings`` start pass 2, and are empty for a dropped scene. ``records`` begin the file."""
+    """``settings`` start pass 2, and are empty for a dropped scene. ``records`` begin the part."""
 
     classes: NDArray[np.uint8]
     verdict: Verdict
@@ -56,13 +57,23 @@ class Screening:
 
 
 def stand_in(capture: Capture) -> tuple[int, ...]:
-    """For each band, the sample of typical ground; mid-range where it is not calibrated."""
+    """For each surveyed band, the sample of typical ground; mid-range if it is not calibrated."""
     lowest, highest = capture.coding.sample_range
     samples = []
-    for zero, gain in map(capture.calibration, range(len(capture.bands))):
+    for zero, gain in map(capture.calibration, range(capture.coding.surveyed_bands)):
         typical = (zero >> ZERO_BITS) + TYPICAL_GROUND // gain if gain else (lowest + highest) // 2
         samples.append(min(max(typical, lowest), highest))
     return tuple(samples)
+
+
+def despeckles(model: Model | None) -> bool:
+    return model is not None and model.declaration.despeckle
+
+
+def survey_settings(capture: Capture, model: Model | None) -> registers.Settings:
+    return registers.survey_settings(
+        capture.survey_coding, stand_in(capture), despeckles(model), capture.corrected
+    )
 
 
 def doubt(capture: Capture, survey: Survey, declared: Declaration) -> Reason:
@@ -89,42 +100,95 @@ def judge_anomaly(detector: Detector, score: int, run_before: int) -> tuple[Anom
 
 
 def screen(capture: Capture, survey: Survey, model: Model | None) -> Screening:
-    coding, has_data = capture.coding, survey.valid > 0
-    model = model and model.after_run(capture.anomaly_run)
+    """``survey`` covers the segment's context too, which only the network reads."""
+    coding, valid = capture.coding, _valid_pixels(capture, survey)
+    own, masked = _cell_rows(capture)
     reason = doubt(capture, survey, model.declaration) if model else Reason.NO_MODEL
-    classes = np.full(has_data.shape, CellClass.CLEAR, np.uint8)
+    classes = np.full(valid.shape, CellClass.CLEAR, np.uint8)
     mask = []
     if model and not reason:
-        classes = model.classify(features(capture, survey, model.declaration.inputs))
-        classes[~has_data] = CellClass.NO_DATA
-        mask = grids.mask_records(classes)
-    valid_pixels = int(survey.valid.sum())
-    cloud_pixels = int(survey.valid.sum(where=classes != CellClass.CLEAR))
+        classes = model.classify(features(capture, survey, model.declaration.inputs), capture)
+        classes[valid == 0] = CellClass.NO_DATA
+        mask = grids.mask_records(classes[masked], coding.part)
+    valid_pixels = int(valid[own].sum())
+    cloud_pixels = int(valid[own].sum(where=classes[own] != CellClass.CLEAR))
+    sure_pixels = int(valid[own].sum(where=classes[own] == CellClass.SURE_CLOUD))
     anomaly, run, score = Anomaly.NOT_SCORED, 0, 0
     if model and model.detector and not reason and valid_pixels:
         planes = features(capture, survey, model.detector.declaration.inputs)
-        score = model.detector.score(planes, has_data)
+        score = model.detector.score(planes[:, own], valid[own] > 0)
         anomaly, run = judge_anomaly(model.detector, score, capture.anomaly_run)
     spared = anomaly is Anomaly.ANOMALOUS
-    keep = spared or cloud_pixels * PARTS <= capture.max_cloud_parts * valid_pixels
+    keep = spared or not (
+        model and may_drop(capture, model.declaration, valid_pixels, cloud_pixels, sure_pixels)
+    )
     blanking = keep and capture.blank and not reason and not spared
     step = grids.preview_step(coding, capture.preview_budget)
-    verdict = Verdict(reason, keep, blanking, cloud_pixels, valid_pixels, step, anomaly, run, score)
+    verdict = Verdict(
+        reason, keep, blanking, cloud_pixels, valid_pixels, step, anomaly, run, score, sure_pixels
+    )
     header = header_record(Header(capture, verdict, model.digest if model else NO_DIGEST))
     return Screening(
-        classes,
+        classes[masked],
         verdict,
         registers.encode_settings(coding, blanking) if keep else [],
-        (header, *mask, *grids.preview_records(coding, survey.mll, step)),
+        (header, *mask, *grids.preview_records(coding, survey.mll[:, own], step)),
     )
+
+
+def may_drop(capture: Capture, declared: Declaration, valid: int, cloud: int, sure: int) -> bool:
+    """A drop cannot be undone, so it needs both too much cloud and enough that is sure."""
+    cloudy = cloud * MILLION > capture.max_cloud_millionths * valid
+    return cloudy and sure << SHARE_BITS >= declared.sure_share_steps * cloud
+
+
+def pass_region(capture: Capture) -> Screening:
+    """A region skips pass 1 and the network: its header is all that the ARM writes."""
+    verdict = Verdict(Reason.REGION, True, False, 0, 0, 0)
+    return Screening(
+        np.full(cells.mask_shape(capture.coding), CellClass.CLEAR, np.uint8),
+        verdict,
+        registers.encode_settings(capture.coding, False),
+        (header_record(Header(capture, verdict)),),
+    )
+
+
+def _cell_rows(capture: Capture) -> tuple[slice, slice]:
+    """The survey's rows that belong to the segment, and those that its mask holds."""
+    coding = capture.coding
+    first = capture.above >> coding.levels
+    own, masked = cells.shape(coding)[0], cells.mask_shape(coding)[0]
+    return slice(first, first + own), slice(first, first + masked)
+
+
+def _valid_pixels(capture: Capture, survey: Survey) -> NDArray[np.uint16]:
+    """The survey's counts, with none in any cell that touches a margin."""
+    coding, margins, (height, width) = capture.coding, capture.margins, capture.scene_shape
+    first_row = (capture.extent.top - capture.above) >> coding.levels
+    rows = first_row + np.arange(survey.valid.shape[0])
+    down = _clear_of_margins(coding, rows, height, margins.top, margins.bottom)
+    columns = np.arange(survey.valid.shape[1])
+    across = _clear_of_margins(coding, columns, width, margins.left, margins.right)
+    return survey.valid * np.outer(down, across)
+
+
+def _clear_of_margins(
+    coding: Coding, indices: NDArray[np.intp], pixels: int, before: int, after: int
+) -> NDArray[np.bool_]:
+    """Which of these cells, along a side of so many pixels, hold no pixel of either margin."""
+    starts = np.maximum((indices << coding.levels) - cells.lead(coding), 0)
+    ends = ((indices + 1) << coding.levels) - cells.lead(coding)
+    ends[indices == cells.count(coding, pixels) - 1] = pixels
+    return (starts >= before) & (ends <= pixels - after)
 
 
 def _plausibility(capture: Capture, survey: Survey, bands: list[int]) -> Reason:
     """Whether the model's bands, in the cells that have data, look like sunlit reflectance."""
-    has_data, brightest = survey.valid > 0, 0
+    own = _cell_rows(capture)[0]
+    has_data, brightest = _valid_pixels(capture, survey)[own] > 0, 0
     for band in bands:
-        values = reflectance(survey.mll[band][has_data], *capture.calibration(band))
-        implausible = np.count_nonzero((values < LEAST_PLAUSIBLE) | (values > MOST_PLAUSIBLE))
+        values = reflectance(survey.mll[band, own][has_data], *capture.calibration(band))
+        implausible = np.count_nonzero((values < MIN_PLAUSIBLE) | (values > MAX_PLAUSIBLE))
         if implausible * IMPLAUSIBLE_SHARE > values.size:
             return Reason.CONTRADICTED
         brightest = int(values.max(initial=brightest))

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cloudsieve_golden import nodata, records
-from cloudsieve_golden.coding import Coding
+from cloudsieve_golden.coding import MAX_BANDS, MAX_PARTS, Coding
 from cloudsieve_golden.records import Kind, Place
 
 payloads = st.lists(st.binary(max_size=40), min_size=1, max_size=6)
@@ -27,22 +27,45 @@ def test_a_flipped_byte_loses_only_its_own_record(bodies, data):
     assert [record.address for record in found] == [at for at in range(len(framed)) if at != hit]
 
 
-@given(st.integers(1, nodata.ROWS), st.integers(1, 256), st.floats(0, 1), st.integers(0, 2**32))
-def test_no_data_pixels_come_back_exactly(height, width, share, seed):
-    missing = np.random.default_rng(seed).random((height, width)) < share
-    assert (nodata.unpack(nodata.pack(missing), height, width) == missing).all()
+@given(st.integers(0, MAX_PARTS - 1), st.integers(0, MAX_BANDS - 1))
+def test_a_record_keeps_its_part_and_its_band(part, band):
+    place = Place(resolution=4, strip=255, row=511, band=band)
+    [found] = records.scan(records.frame(Kind.PACKET, place.address, b"ab", part))
+    assert (found.kind, Place.at(found.address), found.part) == (Kind.PACKET, place, part)
+
+
+def test_no_damage_to_one_byte_of_a_crc_gives_another_parts_stamp():
+    stamps = np.array([records.stamp(part) for part in range(MAX_PARTS)])
+    damage = np.outer(np.arange(1, 256), 1 << np.arange(0, 32, 8)).ravel()
+    assert not np.isin(stamps[:, None] ^ damage, stamps).any()
+
+
+@given(
+    st.tuples(st.integers(1, 4), st.integers(1, nodata.ROWS), st.integers(1, 256)),
+    st.floats(0, 1),
+    st.integers(0, 2**32),
+)
+def test_no_data_samples_come_back_exactly(shape, share, seed):
+    missing = np.random.default_rng(seed).random(shape) < share
+    assert (nodata.unpack(nodata.pack(missing), *shape) == missing).all()
+
+
+def test_bands_that_lack_the_same_pixels_cost_no_more_than_one(rng):
+    missing = rng.random((1, 32, 256)) < 0.1
+    assert nodata.pack(missing.repeat(4, axis=0)) == nodata.pack(missing)
 
 
 def test_a_no_data_entry_outside_its_strip_is_refused():
     with pytest.raises(ValueError, match="outside"):
-        nodata.unpack(nodata.pack(np.ones((2, 64), bool)), 2, 32)
+        nodata.unpack(nodata.pack(np.ones((1, 2, 64), bool)), 1, 2, 32)
 
 
 @pytest.mark.parametrize(
     ("change", "message"),
     [
         ({"width": 16385}, "width is 16385"),
-        ({"bands": 5}, "bands is 5"),
+        ({"bands": 17}, "bands is 17"),
+        ({"max_error": (256,)}, "bound is 256"),
         ({"depth": 17}, "depth is 17"),
         ({"levels": 1}, "levels is 1"),
         ({"colour_transform": True}, "three bands"),

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cloudsieve_golden import cells, grids, records, screening
-from cloudsieve_golden.capture import Band
+from cloudsieve_golden.capture import Band, Margins
 from cloudsieve_golden.features import Inputs, Plane, features, measure
 from cloudsieve_golden.grids import NOT_RECEIVED, CellClass
 from cloudsieve_golden.header import parse_header
@@ -125,6 +125,48 @@ def test_any_spoiled_header_parses_or_raises_value_error(rng):
     assert refused > len(payload) + 20
 
 
+def overcast(**options):
+    """A scene whose cloud fraction passes any limit below a half, and the model that sees it."""
+    capture = capture_for(400, 400, max_cloud=0.3, **options)
+    surveyed = survey_for(capture, np.random.default_rng(1))
+    surveyed.mll[:] += 25_000
+    result = screening.screen(capture, surveyed, small_model())
+    assert result.cloud_fraction > 0.5
+    return parsed(result)[0], result
+
+
+def test_sure_cloud_is_dropped_and_doubtful_cloud_is_kept():
+    header, result = overcast(blank_threshold=0.5)
+    assert (result.keep, header.kept_for_doubt) == (False, False)
+    header, result = overcast(blank_threshold=1)
+    assert (result.keep, header.kept_for_doubt, result.verdict.sure_pixels) == (True, True, 0)
+
+
+@pytest.mark.parametrize(("latitude", "kept"), [(59.9, False), (72, True), (-60, True)])
+def test_nothing_is_destroyed_where_the_ground_may_be_an_ice_sheet(latitude, kept):
+    _, result = overcast(blank_threshold=0.5, latitude=latitude)
+    assert result.keep == kept
+    assert (result.classes == CellClass.SURE_CLOUD).any() != kept
+
+
+def test_a_scene_with_no_data_at_all_has_no_fraction(rng):
+    capture = capture_for(64, 64, fill=0)
+    surveyed = survey(capture.coding, np.zeros((3, 64, 64), int), screening.stand_in(capture))
+    result = screening.screen(capture, surveyed, small_model())
+    assert (result.cloud_fraction, result.keep) == (None, True)
+
+
+@given(st.tuples(*[st.integers(0, 90)] * 4), st.sampled_from(["53", "haar"]))
+def test_just_the_cells_that_touch_a_margin_are_not_judged(margins, wavelet):
+    capture = capture_for(203, 190, wavelet=wavelet, margins=Margins(*margins))
+    top, left, bottom, right = margins
+    wrapped = np.ones((190, 203), bool)
+    wrapped[top : 190 - bottom, left : 203 - right] = False
+    surveyed = survey_for(capture, np.random.default_rng(0))
+    classes = screening.screen(capture, surveyed, small_model(wavelet)).classes
+    assert ((classes == CellClass.NO_DATA) == (cells.sums(capture.coding, wrapped) > 0)).all()
+
+
 def test_thresholds_are_probabilities():
     model = small_model()
     planes = np.random.default_rng(0).integers(-60, 60, (len(PLANES), 30, 30), dtype=np.int8)
@@ -153,7 +195,7 @@ def test_a_version_1_model_still_gives_its_mask():
     [
         (lambda data: b"", "not a whole ONNX"),
         (lambda data: data[: len(data) // 2], "not a whole ONNX"),
-        (lambda data: data.replace(b'"version": 1', b'"version": 2'), "version 2"),
+        (lambda data: data.replace(b'"version": 2', b'"version": 3'), "version 3"),
         (lambda data: data.replace(b'"levels"', b'"levelz"'), "levelz"),
         (lambda data: data.replace(b"cloudsieve", b"elsewhere!"), "model compile"),
     ],
