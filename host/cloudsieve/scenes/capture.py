@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 from cloudsieve.errors import BadInput
 from cloudsieve.mission import Mission
 from cloudsieve.scenes.bands import has_colour
+from cloudsieve.scenes.geometry import BAYER_PATTERNS
 from cloudsieve.scenes.georeference import Georeference, creation_options
 from cloudsieve.scenes.scene import Band, Calibration, Description, Scene
 from cloudsieve_golden import capture as golden
@@ -71,6 +72,10 @@ def _metadata(scene: Scene) -> bytes:
     positions = [band.position for band in scene.bands]
     if positions != sorted(positions):
         fields["positions"] = positions
+    if scene.bayer:
+        fields["bayer"] = scene.bayer
+    if scene.band_offsets:
+        fields["band_offsets"] = scene.band_offsets
     if scene.declared and not scene.calibration:
         fields["scales"], fields["offsets"] = scene.declared.scales, scene.declared.offsets
     return json.dumps(fields, separators=(",", ":")).encode() if fields else b""
@@ -81,10 +86,16 @@ def describe(capture: golden.Capture) -> Description:
     count = len(capture.bands)
     positions, declared, time = list(range(count)), None, None
     place: Georeference = {}
-    with suppress(ValueError, TypeError, AttributeError, KeyError, RecursionError):
+    bayer: str | None = None
+    band_offsets: tuple[tuple[int, int], ...] = ()
+    with suppress(ValueError, TypeError, AttributeError, KeyError, OverflowError, RecursionError):
         fields = json.loads(capture.metadata)
         if sorted(fields.get("positions", ())) == positions:
             positions = [int(position) for position in fields["positions"]]
+        if fields.get("bayer") in BAYER_PATTERNS and count == len(fields["bayer"]):
+            bayer = fields["bayer"]
+        if len(fields.get("band_offsets", ())) == count:
+            band_offsets = tuple((int(dy), int(dx)) for dy, dx in fields["band_offsets"])
         if len(fields.get("scales", ())) == len(fields.get("offsets", ())) == count:
             scales, offsets = (tuple(map(float, fields[key])) for key in ("scales", "offsets"))
             declared = Calibration(scales, offsets, "the header")
@@ -111,4 +122,6 @@ def describe(capture: golden.Capture) -> Description:
         time=time,
         sun_elevation=capture.sun_elevation,
         georeference=place,
+        bayer=bayer,
+        band_offsets=band_offsets,
     )

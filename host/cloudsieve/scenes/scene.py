@@ -3,12 +3,14 @@
 import math
 from dataclasses import dataclass, field, replace
 from datetime import datetime
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from cloudsieve.scenes.frame_store import Pixels
+from cloudsieve.scenes.geometry import Geometry
 from cloudsieve.scenes.georeference import Georeference, shifted
 
 
@@ -41,7 +43,11 @@ class Calibration:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Description:
-    """What survives to the decoded file. Bands, and their calibration, are in coded order."""
+    """What survives to the decoded file.
+
+    Bands, their calibration and their offsets are in coded order. The georeference is that of the
+    user's file, so of the mosaic if there is one.
+    """
 
     name: str
     bands: tuple[Band, ...]
@@ -50,6 +56,32 @@ class Description:
     time: datetime | None = None
     sun_elevation: float | None = None
     georeference: Georeference = field(default_factory=dict)
+    bayer: str | None = None
+    band_offsets: tuple[tuple[int, int], ...] = ()
+
+    @property
+    def geometry(self) -> Geometry:
+        return Geometry(tuple(band.position for band in self.bands), self.bayer, self.band_offsets)
+
+    def as_file(self) -> "Description":
+        """The description of the decoded file, in which a mosaic is one band."""
+        if not self.bayer:
+            return self
+        declared = self.declared
+        if declared:
+            # A file has one scale a band, which cannot describe colours that differ.
+            scales, offsets = declared.scales, declared.offsets
+            alike = len(set(scales)) == len(set(offsets)) == 1
+            declared = replace(declared, scales=scales[:1], offsets=offsets[:1]) if alike else None
+        return Description(
+            name=self.name,
+            bands=(Band(self.bayer, None, 0),),
+            fill=self.fill,
+            declared=declared,
+            time=self.time,
+            sun_elevation=self.sun_elevation,
+            georeference=self.georeference,
+        )
 
     @property
     def roles(self) -> tuple[str | None, ...]:
@@ -66,13 +98,19 @@ class Scene(Description):
     """Integer pixels of shape (bands, height, width), with the bands in coded order.
 
     Unlike ``declared``, ``calibration`` is None unless it can be trusted for screening.
-    ``notes`` tell the user what was found and what was assumed.
+    ``notes`` tell the user what was found and what was assumed. ``left_out`` names the parts of
+    the input that are not coded. ``guess`` says what was guessed of the bands' roles; then nothing
+    may be dropped or blanked. ``files`` are all those that were read for ``path``.
     """
 
     pixels: Pixels
     depth: int
     calibration: Calibration | None = None
     notes: tuple[str, ...] = ()
+    left_out: tuple[str, ...] = ()
+    guess: str | None = None
+    path: Path | None = None
+    files: tuple[Path, ...] = ()
 
     @property
     def height(self) -> int:
