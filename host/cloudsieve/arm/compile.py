@@ -16,7 +16,7 @@ from cloudsieve.arm.client import NoRoom
 from cloudsieve.arm.connect import open_arm
 from cloudsieve.arm.profile import Profile, profile_model
 from cloudsieve.errors import BadInput, Mismatch
-from cloudsieve.files import refuse_overwrite, replacing
+from cloudsieve.files import check_outputs, marked, writing
 from cloudsieve.progress import Progress, silent
 from cloudsieve.scenes.datasets.entries import Reading
 from cloudsieve_firmware.build import DEFAULT_RAM_KIB, MOST_RAM_KIB
@@ -88,6 +88,7 @@ def compile_model(
     blank_threshold: float | None = None,
     ram_kib: int | None = None,
     reading: Reading | None = None,
+    force: bool = False,
     progress: Progress = silent,
 ) -> Compiled:
     """Write ``NAME.int8.onnx`` and ``NAME.blob`` in ``out``.
@@ -97,6 +98,9 @@ def compile_model(
     """
     network, out, reading = Path(network), Path(out), reading or Reading()
     file = _read(network)
+    onnx_name, blob_name = f"{network.stem}.int8.onnx", f"{network.stem}.blob"
+    outputs = {blob_name: marked(start=b"CSM"), onnx_name: marked(b"cloudsieve")}
+    check_outputs(out, outputs, inputs=[network], force=force)
     try:
         declared = _declared(file, planes, reading)
         mission = reading.mission.override(
@@ -134,12 +138,10 @@ def compile_model(
     ]
     loss = _loss(model, patches, floats, [model.logits(planes) for planes in calibration])
 
-    paths = [out / f"{network.stem}{suffix}" for suffix in (".int8.onnx", ".blob")]
-    refuse_overwrite(network, *paths)
-    with replacing(paths[0]) as onnx_draft, replacing(paths[1]) as blob_draft:
-        onnx_draft.write_bytes(data)
-        blob_draft.write_bytes(blob)
-    return Compiled(paths[0], paths[1], declared, ram_kib, profile, loss)
+    with writing(out, outputs, inputs=[network], force=force) as drafts:
+        (drafts / onnx_name).write_bytes(data)
+        (drafts / blob_name).write_bytes(blob)
+    return Compiled(out / onnx_name, out / blob_name, declared, ram_kib, profile, loss)
 
 
 def _read(path: Path) -> onnx.ModelProto:

@@ -8,7 +8,7 @@ import typer
 
 import cloudsieve
 from cloudsieve.cli import groups, shared
-from cloudsieve.cli.app import AsJson, bench, export, model
+from cloudsieve.cli.app import AsJson, Force, bench, export, model
 from cloudsieve.cli.groups import taking
 from cloudsieve.cli.shared import print_figures, say, shown_progress
 from cloudsieve.errors import BadInput
@@ -52,6 +52,7 @@ def compile_command(
     ] = None,
     wavelet: shared.Wavelet = None,
     levels: shared.Levels = None,
+    force: Force = False,
     as_json: AsJson = False,
 ) -> None:
     """Quantise a network on calibration scenes, and write its blob and its int8 ONNX file."""
@@ -81,6 +82,7 @@ def compile_command(
             blank_threshold=blank_threshold,
             ram_kib=ram,
             reading=reading,
+            force=force,
             progress=progress,
         )
     if as_json:
