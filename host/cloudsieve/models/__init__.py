@@ -18,7 +18,7 @@ from cloudsieve_golden.model import (
     load_model,
 )
 
-NAMES, DETECTOR, NO_FALLBACK = ("mobunet-slim", "mobunet", "mobunet-stuck"), "autoencoder", "none"
+NAMES, DETECTOR = ("mobunet-slim", "mobunet"), "autoencoder"
 
 
 def find_model(
@@ -34,17 +34,16 @@ def find_model(
 
 
 def mission_model(mission: Mission) -> Model:
-    """The mission's cloud model, with its detector and its fallback if anomalies are on."""
+    """The mission's cloud model, with its detector if anomalies are on."""
     options = mission.screening
-    model = _cloud_model(mission, options.model)
+    path = find_model(options.model, mission.coding.wavelet, mission.coding.levels)
+    with _blaming(path, "a model"):
+        model = load_model(path)
+    _require_made_for(mission, path, model.declaration)
     if not options.anomaly:
         return model
     with _blaming(options.detector, "this model's detector"):
-        model = replace(model, detector=mission_detector(mission))
-    if options.fallback.lower() == NO_FALLBACK:
-        return model
-    with _blaming(options.fallback, "this model's fallback"):
-        return replace(model, fallback=_cloud_model(mission, options.fallback))
+        return replace(model, detector=mission_detector(mission))
 
 
 def mission_detector(mission: Mission) -> Detector:
@@ -62,19 +61,11 @@ def mission_detector(mission: Mission) -> Detector:
 def models_digest(mission: Mission) -> bytes:
     """Changes with the file of any network that flies."""
     model, coding = mission_model(mission), mission.coding
-    digest = model.digest + (model.fallback.digest if model.fallback else b"")
+    digest = model.digest
     if model.detector:
         path = find_model(mission.screening.detector, coding.wavelet, coding.levels, (DETECTOR,))
         digest += hashlib.sha256(path.read_bytes()).digest()
     return digest
-
-
-def _cloud_model(mission: Mission, name: str) -> Model:
-    path = find_model(name, mission.coding.wavelet, mission.coding.levels)
-    with _blaming(path, "a model"):
-        model = load_model(path)
-    _require_made_for(mission, path, model.declaration)
-    return model
 
 
 @contextmanager
