@@ -32,6 +32,7 @@ def run(
     anomaly_run: Annotated[
         int, typer.Option(help="The last scored scene's anomaly_run.", rich_help_panel="Screening")
     ] = 0,
+    force: Force = False,
     as_json: AsJson = False,
 ) -> None:
     """Screen and code a scene, and check every stage."""
@@ -44,6 +45,7 @@ def run(
             arm=arm,
             fpga=fpga,
             anomaly_run=anomaly_run,
+            force=force,
             progress=progress,
             **reading,
         )
@@ -76,8 +78,12 @@ def _print_summary(summary: "Summary", out: Path, as_json: bool) -> None:
     if summary.health_warning:
         say(summary.health_warning)
     if summary.decision == "keep":
-        rest = f"has an RMS error of {summary.rms_error:.3g}" if summary.rms_error else "is exact"
+        rest = "is exact"
+        if summary.max_error:
+            rest = f"errs by at most {summary.max_error}, and by {summary.rms_error:.3g} RMS"
         say(f"Blanked {percent(summary.blanked_fraction)} of the pixels; the rest {rest}.")
+    if count := len(summary.regions):
+        say("The region is exact." if count == 1 else f"All {count} regions are exact.")
     say(f"{size(summary.raw_bytes)} raw, {size(summary.rhb_bytes)} in {out / 'scene.rhb'}.")
     if summary.bit_exact:
         where = f"FPGA {summary.fpga}, ARM {summary.arm}"

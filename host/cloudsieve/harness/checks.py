@@ -1,7 +1,7 @@
 """Comparisons with the golden models, each naming the first value that differs."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import zip_longest
 from typing import Any
 
@@ -24,6 +24,17 @@ class Check:
     @property
     def message(self) -> str:
         return f"mismatch in {self.stage}, {self.what}: {self.failure}"
+
+
+def merged(checks: Iterable[Check]) -> list[Check]:
+    """One check of each kind over all of a scene's parts, with its first failure."""
+    totals: dict[tuple[str, str], Check] = {}
+    for check in checks:
+        if earlier := totals.get((check.stage, check.what)):
+            compared = earlier.compared + check.compared
+            check = replace(check, compared=compared, failure=earlier.failure or check.failure)
+        totals[check.stage, check.what] = check
+    return list(totals.values())
 
 
 def first_difference(

@@ -18,16 +18,19 @@ from cloudsieve.mission import Mission
 from cloudsieve.models import mission_model
 from cloudsieve.scenes import Scene, capture_of
 from cloudsieve_firmware.messages import MAX_STRIP
-from cloudsieve_golden.capture import Capture
-from cloudsieve_golden.coding import Frame
+from cloudsieve_golden import parts
+from cloudsieve_golden.capture import Capture, PartKind
+from cloudsieve_golden.coding import MAX_SIDE, Frame
+from cloudsieve_golden.correction import ColumnTables
 from cloudsieve_golden.model import Model, load_detector, load_model
 from cloudsieve_golden.records import Place
 
 INDEX, PIXELS = "fault.json", "pixels.npy"
-MODEL, DETECTOR, FALLBACK = "model.onnx", "detector.onnx", "fallback.onnx"
+MODEL, DETECTOR, TABLES = "model.onnx", "detector.onnx", "column-tables.npy"
+FALLBACK = "fallback.onnx"  # Only in version 1.
 PICTURE, WAVEFORM, TRAFFIC = "difference.png", "waveform.vcd", "{}-traffic.txt"
 _MEMBERS = {
-    PIXELS: marked(start=b"\x93NUMPY"),
+    **dict.fromkeys((PIXELS, TABLES), marked(start=b"\x93NUMPY")),
     PICTURE: marked(b"Matplotlib", start=b"\x89PNG"),
     WAVEFORM: marked(b"$enddefinitions"),
     **dict.fromkeys((MODEL, DETECTOR, FALLBACK), marked(b"cloudsieve")),
@@ -39,16 +42,42 @@ _ROWS_AT_ONCE = 256
 
 @dataclass(frozen=True, eq=False)
 class Case:
-    """All that decides a scene's output. ``widest_strip`` is the ARM's, in cells."""
+    """All that decides one part's output.
+
+    ``pixels`` include the capture's rows of context. ``widest_strip`` is the ARM's, in cells.
+    """
 
     capture: Capture
     pixels: Frame
     model: Model
     widest_strip: int = MAX_STRIP
+    tables: ColumnTables | None = None
 
     @classmethod
     def of(cls, scene: Scene, mission: Mission) -> Self:
-        return cls(capture_of(scene, mission), scene.pixels, mission_model(mission))
+        """A whole scene as one part."""
+        if scene.height > MAX_SIDE:
+            raise BadInput(f"{scene.name} has over {MAX_SIDE:,} rows; check a crop of it")
+        capture, model = capture_of(scene, mission), mission_model(mission)
+        return cls(capture, scene.pixels, model, tables=scene.column_tables)
+
+    @classmethod
+    def of_part(
+        cls, part: Capture, scene: Frame, model: Model, tables: ColumnTables | None
+    ) -> Self:
+        if part.extent.kind is PartKind.REGION:
+            return cls(part, parts.coded_pixels(part, scene), model)
+        return cls(part, parts.surveyed_pixels(part, scene), model, tables=tables)
+
+    @property
+    def is_region(self) -> bool:
+        return self.capture.extent.kind is PartKind.REGION
+
+    @property
+    def coded_pixels(self) -> Frame:
+        coding = self.capture.coding
+        own = parts.Region(0, self.capture.above, coding.width, coding.height)
+        return parts.Crop(self.pixels, own)
 
 
 @dataclass(frozen=True)
@@ -64,13 +93,13 @@ class Fault:
 class _Index(BaseModel):
     model_config = ConfigDict(ser_json_bytes="hex", val_json_bytes="hex", defer_build=True)
 
-    version: Literal[1] = 1
+    version: Literal[1, 2] = 2
     fault: Fault
     capture: Capture
     model_digest: bytes
     widest_strip: int
     run_limit: int | None = None  # of the detector, if there was one
-    fallback_digest: bytes | None = None
+    fallback_digest: bytes | None = None  # of version 1's second model
 
 
 def traffic_of(link: Link) -> str:
@@ -88,16 +117,15 @@ def save(
         fault=fault, capture=case.capture, model_digest=model.digest, widest_strip=case.widest_strip
     )
     files = {TRAFFIC.format(name): text.encode() for name, text in traffic.items()}
-    for name, each in ((MODEL, model), (FALLBACK, model.fallback)):
-        if each:
-            files[name] = declare(write_network(each.network), each.declaration).SerializeToString()
-    index.fallback_digest = model.fallback.digest if model.fallback else None
+    files[MODEL] = declare(write_network(model.network), model.declaration).SerializeToString()
     if model.detector:
         index.run_limit = model.detector.run_limit
         files[DETECTOR] = write_detector(model.detector).SerializeToString()
     files[INDEX] = index.model_dump_json(indent=2).encode() + b"\n"
     with writing(folder, _MEMBERS) as drafts:
         _save_pixels(case, drafts / PIXELS)
+        if case.tables:
+            np.save(drafts / TABLES, np.stack([case.tables.gain, case.tables.offset]))
         if found:
             _draw(found, fault.message, drafts / PICTURE)
         for name, content in files.items():
@@ -106,7 +134,7 @@ def save(
 
 def _save_pixels(case: Case, path: Path) -> None:
     """Write a .npy file in blocks. A memory map would kill the process on a full disk."""
-    coding = case.capture.coding
+    coding = case.capture.survey_coding
     dtype, shape = "<i2" if coding.signed else "<u2", (coding.bands, coding.height, coding.width)
     with path.open("wb") as file:
         header = {"descr": dtype, "fortran_order": False, "shape": shape}
@@ -122,16 +150,21 @@ def load(folder: Path) -> tuple[Case, Fault]:
     try:
         index = _Index.model_validate_json((folder / INDEX).read_bytes())
         detector = load_detector(folder / DETECTOR, index.run_limit) if index.run_limit else None
-        model = replace(load_model(folder / MODEL), digest=index.model_digest, detector=detector)
-        if index.fallback_digest:
-            fallback = replace(load_model(folder / FALLBACK), digest=index.fallback_digest)
-            model = replace(model, fallback=fallback)
-        pixels, coding = np.load(folder / PIXELS, mmap_mode="r"), index.capture.coding
+        name, digest = MODEL, index.model_digest
+        # In version 1 a second model screened once the sensor was taken to be at fault.
+        if index.fallback_digest and detector and index.capture.anomaly_run >= detector.run_limit:
+            name, digest = FALLBACK, index.fallback_digest
+        model = replace(load_model(folder / name), digest=digest, detector=detector)
+        tables = None
+        if index.capture.corrected:
+            gain, offset = np.load(folder / TABLES)
+            tables = ColumnTables(gain.astype(np.uint16), offset.astype(np.int16))
+        pixels, coding = np.load(folder / PIXELS, mmap_mode="r"), index.capture.survey_coding
         if pixels.shape != (coding.bands, coding.height, coding.width):
             raise ValueError(f"{PIXELS} is of another scene")
     except (OSError, EOFError, ValueError) as error:
         raise BadInput(f"{folder} is not the whole folder of a fault: {error}") from None
-    return Case(index.capture, pixels, model, index.widest_strip), index.fault
+    return Case(index.capture, pixels, model, index.widest_strip, tables), index.fault
 
 
 def advice(folder: Path, fault: Fault, url: str | None) -> str:
@@ -149,11 +182,11 @@ def _draw(found: Difference, message: str, path: Path) -> None:
     row, column = first_index(expected, actual)
     extent = left - 0.5, left + columns - 0.5, top + rows - 0.5, top - 0.5
     grey = "gray", expected.min(), expected.max()
-    most = np.abs(actual - expected).max()
+    largest = np.abs(actual - expected).max()
     panels = {
         "Expected": (expected, *grey),
         "Actual": (actual, *grey),
-        "Actual less expected": (actual - expected, "bwr", -most, most),
+        "Actual less expected": (actual - expected, "bwr", -largest, largest),
     }
     figure = Figure(figsize=(12, 4), layout="constrained")
     figure.suptitle(textwrap.fill(message, 150), fontsize=9, parse_math=False)

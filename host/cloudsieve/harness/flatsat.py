@@ -12,7 +12,6 @@ from cloudsieve.harness.evidence import Case
 from cloudsieve.harness.judge import Judge
 from cloudsieve.mission import Mission
 from cloudsieve.scenes import Scene
-from cloudsieve_golden import screening
 from cloudsieve_golden.screening import Screening
 
 
@@ -33,7 +32,9 @@ class Flatsat:
         arm, fpga = self.arm(), self.fpga()
         with self._judging(scene, mission) as judge:
             judge.load(arm)
-            screened = judge.screen(arm, judge.survey(fpga, judge.begin(arm))).screening
+            settings = judge.begin(arm)
+            surveyed = None if judge.case.is_region else judge.survey(fpga, settings)
+            screened = judge.screen(arm, surveyed).screening
             if screened.keep:
                 judge.encode(fpga, screened.settings, screened.blank_cells)
         return screened
@@ -44,17 +45,19 @@ class Flatsat:
         with self._judging(scene, mission) as judge:
             judge.load(arm)
             judge.begin(arm)
-            screened = judge.screen(arm, judge.golden_survey).screening
-            if screened.verdict.screened and not judge.fault:
-                judge.probe(arm, judge.golden_survey)
+            surveyed = None if judge.case.is_region else judge.golden_survey
+            screened = judge.screen(arm, surveyed).screening
+            if surveyed and screened.verdict.screened and not judge.fault:
+                judge.probe(arm, surveyed)
         return screened
 
     def check_fpga(self, scene: Scene | Case, mission: Mission | None = None) -> list[bytes]:
         """The FPGA alone, on the golden settings and mask. Gives the records of pass 2."""
         fpga = self.fpga()
         with self._judging(scene, mission) as judge:
-            judge.survey(fpga, judge.survey_settings)
-            screened = screening.screen(judge.case.capture, judge.golden_survey, judge.case.model)
+            if not judge.case.is_region:
+                judge.survey(fpga, judge.survey_settings)
+            screened = judge.golden_screening()
             if not screened.keep:
                 return []
             return judge.encode(fpga, screened.settings, screened.blank_cells).records

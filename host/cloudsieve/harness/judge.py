@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import partial
 from itertools import chain
 from pathlib import Path
 
@@ -19,14 +19,13 @@ from cloudsieve.harness.checks import Check, compare_fields, compare_grids, comp
 from cloudsieve.harness.evidence import Case, Fault
 from cloudsieve.harness.locate import Difference
 from cloudsieve.link import Link
-from cloudsieve.parallel import coded_strips
+from cloudsieve.parallel import coded_strips, threaded_survey
 from cloudsieve.progress import PASS_1, PASS_2, SCREENING, Progress, silent
 from cloudsieve_golden import registers, screening
 from cloudsieve_golden.features import features
-from cloudsieve_golden.model import Model
 from cloudsieve_golden.records import file_order
 from cloudsieve_golden.registers import Settings
-from cloudsieve_golden.survey import Survey, survey
+from cloudsieve_golden.survey import Survey
 
 
 class Judge:
@@ -36,8 +35,7 @@ class Judge:
     """
 
     def __init__(self, case: Case, progress: Progress = silent) -> None:
-        self.case, self._progress = case, progress
-        self._in_use = case.model.after_run(case.capture.anomaly_run)
+        self.take(case, progress)
         self.checks: list[Check] = []
         self.links: dict[str, Link] = {}
         self.fault: Fault | None = None
@@ -45,16 +43,31 @@ class Judge:
         self._processor = ""
         self._difference: Difference | None = None
         self._traffic: dict[str, str] = {}
+        self._faulty_case = case
 
-    @cached_property
+    def take(self, case: Case, progress: Progress = silent) -> None:
+        """Go on to another part of the same scene."""
+        self.case, self._progress = case, progress
+        self._golden_survey: Survey | None = None
+
+    @property
     def survey_settings(self) -> Settings:
-        capture = self.case.capture
-        return registers.survey_settings(capture.coding, screening.stand_in(capture))
+        return screening.survey_settings(self.case.capture, self.case.model)
 
-    @cached_property
+    @property
     def golden_survey(self) -> Survey:
-        capture = self.case.capture
-        return survey(capture.coding, self.case.pixels, screening.stand_in(capture))
+        if self._golden_survey is None:
+            case = self.case
+            self._golden_survey = threaded_survey(
+                case.capture, case.pixels, case.model, case.tables
+            )
+        return self._golden_survey
+
+    def golden_screening(self, surveyed: Survey | None = None) -> screening.Screening:
+        """Of ``surveyed``, or else of the golden pass 1."""
+        if self.case.is_region:
+            return screening.pass_region(self.case.capture)
+        return screening.screen(self.case.capture, surveyed or self.golden_survey, self.case.model)
 
     @contextmanager
     def keeping_evidence(
@@ -78,17 +91,20 @@ class Judge:
 
     def begin(self, arm: Arm) -> Settings:
         settings = arm.begin(self.case.capture, widest_strip=self.case.widest_strip)
-        self._note(compare_fields("ARM", "settings for pass 1", self.survey_settings, settings))
+        expected = [] if self.case.is_region else self.survey_settings
+        self._note(compare_fields("ARM", "settings for pass 1", expected, settings))
         return settings
 
     def survey(self, fpga: Fpga, settings: Settings) -> Survey:
         self._use_fpga(fpga)
-        actual = fpga.survey(settings, self.case.pixels, partial(self._progress, PASS_1))
+        advance = partial(self._progress, PASS_1)
+        actual = fpga.survey(settings, self.case.pixels, advance, tables=self.case.tables)
         expected = self.golden_survey
         for what, right, given, plane, axes in (
             ("low-pass band (mLL)", expected.mll, actual.mll, 0, {"band": 0}),
             ("texture", expected.texture, actual.texture, 1, {"level": 1, "band": 0}),
             ("valid pixels", expected.valid, actual.valid, registers.VALID_PLANE, {}),
+            ("speckle", expected.speckle, actual.speckle, registers.SPECKLE_PLANE, {"band": 0}),
         ):
             check = compare_grids("FPGA pass 1", what, right, given, **axes)
             if fault := self._note(check, partial(locate.in_grids, right, given)):
@@ -96,19 +112,16 @@ class Judge:
                 self.fault = replace(fault, cell=(plane + level, band, row, column))
         return actual
 
-    def screen(self, arm: Arm, surveyed: Survey) -> ArmRun:
+    def screen(self, arm: Arm, surveyed: Survey | None) -> ArmRun:
         self._use_arm(arm)
         run = arm.screen(surveyed, partial(self._progress, SCREENING))
-        expected = screening.screen(self.case.capture, surveyed, self.case.model)
-        actual = run.screening
+        expected, actual = self.golden_screening(surveyed), run.screening
 
         def behind_the_mask() -> Difference | None:
             in_mask = locate.in_grids(expected.classes, actual.classes)
-            return (
-                self._in_network(arm, self._in_use, surveyed, in_mask)
-                if expected.verdict.screened
-                else in_mask
-            )
+            if surveyed and expected.verdict.screened:
+                return self._in_network(arm, surveyed, in_mask)
+            return in_mask
 
         self._note(
             compare_grids("ARM", "cloud mask", expected.classes, actual.classes), behind_the_mask
@@ -124,20 +137,18 @@ class Judge:
     def probe(self, arm: Arm, surveyed: Survey) -> None:
         """Compare the network's whole output, of which the mask shows only a little."""
         self._use_arm(arm)
-        planes = self._planes(surveyed, self.case.model)
+        planes = self._planes(surveyed)
         expected = self.case.model.network.run(planes)
         actual = arm.probe(planes, widest_strip=self.case.widest_strip)
         check = compare_grids("ARM", "network", expected, actual, channel=0)
         self._note(
             check,
-            partial(
-                self._in_network, arm, self.case.model, surveyed, locate.in_grids(expected, actual)
-            ),
+            partial(self._in_network, arm, surveyed, locate.in_grids(expected, actual)),
         )
 
     def encode(self, fpga: Fpga, settings: Settings, blank_cells: NDArray[np.bool_]) -> Encoded:
         self._use_fpga(fpga)
-        coding, pixels = self.case.capture.coding, self.case.pixels
+        coding, pixels = self.case.capture.coding, self.case.coded_pixels
         encoded = fpga.encode(settings, pixels, blank_cells, partial(self._progress, PASS_2))
         golden = sorted(
             chain.from_iterable(coded_strips(coding, pixels, blank_cells)), key=file_order
@@ -146,16 +157,14 @@ class Judge:
         self._note(check, partial(locate.in_packets, coding, golden, encoded.records))
         return encoded
 
-    def _planes(self, surveyed: Survey, model: Model) -> NDArray[np.int8]:
-        return features(self.case.capture, surveyed, model.declaration.inputs)
+    def _planes(self, surveyed: Survey) -> NDArray[np.int8]:
+        return features(self.case.capture, surveyed, self.case.model.declaration.inputs)
 
-    def _in_network(
-        self, arm: Arm, model: Model, surveyed: Survey, seen: Difference | None
-    ) -> Difference | None:
+    def _in_network(self, arm: Arm, surveyed: Survey, seen: Difference | None) -> Difference | None:
         """The layer behind the difference that was ``seen``, or else that difference."""
-        planes = self._planes(surveyed, model)
+        planes = self._planes(surveyed)
         try:
-            found = locate.in_network(arm, model, planes, self.case.widest_strip)
+            found = locate.in_network(arm, self.case.model, planes, self.case.widest_strip)
             arm.load(self.case.model)
         except CloudsieveError:  # A wrong firmware may also fail to run the parts of a network.
             return seen
@@ -187,10 +196,10 @@ class Judge:
 
     def _blame(self, message: str) -> Fault:
         self._traffic = {name: evidence.traffic_of(link) for name, link in self.links.items()}
-        self.fault = Fault(self._processor, message)
+        self.fault, self._faulty_case = Fault(self._processor, message), self.case
         return self.fault
 
     def _save(self, folder: Path | None, urls: Mapping[str, str | None]) -> None:
         if self.fault and folder:
-            evidence.save(folder, self.case, self.fault, self._difference, self._traffic)
+            evidence.save(folder, self._faulty_case, self.fault, self._difference, self._traffic)
             self.advice = evidence.advice(folder, self.fault, urls.get(self.fault.processor))

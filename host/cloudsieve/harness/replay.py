@@ -12,7 +12,6 @@ from cloudsieve.harness.evidence import Case, Fault
 from cloudsieve.harness.flatsat import Flatsat
 from cloudsieve.harness.judge import Judge
 from cloudsieve.progress import Progress, silent
-from cloudsieve_golden import screening
 
 
 @dataclass(frozen=True)
@@ -60,7 +59,7 @@ def _record(case: Case, fault: Fault, out: Path) -> None:
             judge.survey_settings, case.pixels, None, probes.CellAt(*fault.cell), out
         )
     elif fault.packet:
-        screened = screening.screen(case.capture, judge.golden_survey, case.model)
+        screened = judge.golden_screening()
         probes.record_waveform(
-            screened.settings, case.pixels, screened.blank_cells, fault.packet, out
+            screened.settings, case.coded_pixels, screened.blank_cells, fault.packet, out
         )

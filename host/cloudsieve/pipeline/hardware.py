@@ -1,28 +1,67 @@
 """The hardware engine: the gateware and the firmware work, and the golden models judge them."""
 
+from contextlib import ExitStack
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO
 
 from cloudsieve.arm import Arm, open_arm
-from cloudsieve.fpga import open_fpga
+from cloudsieve.fpga import Fpga, open_fpga
+from cloudsieve.harness.checks import merged
 from cloudsieve.harness.evidence import Case
 from cloudsieve.harness.judge import Judge
 from cloudsieve.mission import Payload
-from cloudsieve.pipeline.golden import Flight
+from cloudsieve.pipeline.job import Flight, Job
 from cloudsieve.pipeline.timeline import timeline
 from cloudsieve.progress import PASS_1, PASS_2, SCREENING, Progress
 from cloudsieve_golden.capture import Capture
-from cloudsieve_golden.coding import Frame
-from cloudsieve_golden.model import Model
 from cloudsieve_golden.registers import REGISTERS
+from cloudsieve_golden.screening import Screening
+from cloudsieve_golden.survey import Survey
 
 START = "Starting the ARM"
 
 
+@dataclass
+class _Relay:
+    """Carries each part between the two processors, and adds up what they spend."""
+
+    job: Job
+    rhb: IO[bytes]
+    judge: Judge
+    arm: Arm
+    fpga: Fpga
+    pass_1_cycles: int = 0
+    pass_2_cycles: list[int] = field(default_factory=list)
+    on_arm: list[tuple[int | None, int]] = field(default_factory=list)  # cycles, bytes of RAM
+
+    def fly(self, part: Capture, progress: Progress) -> tuple[Survey | None, Screening]:
+        job, judge, surveyed = self.job, self.judge, None
+        judge.take(Case.of_part(part, job.pixels, job.model, job.tables), progress)
+        settings = judge.begin(self.arm)
+        if not judge.case.is_region:
+            progress(PASS_1, 0)
+            surveyed = judge.survey(self.fpga, settings)
+            port = self.fpga.port_for(part.coding.wavelet)
+            self.pass_1_cycles += port.read(REGISTERS["cycles"].address)
+
+        progress(SCREENING, 0)
+        run = judge.screen(self.arm, surveyed)
+        self.on_arm.append((run.cycles, run.ram_bytes))
+        screened = run.screening
+        self.rhb.writelines(screened.records)
+        progress(SCREENING, 1)
+
+        if screened.keep:
+            progress(PASS_2, 0)
+            records, cycles = judge.encode(self.fpga, screened.settings, screened.blank_cells)
+            self.rhb.writelines(records)
+            self.pass_2_cycles.append(cycles)
+        return surveyed, screened
+
+
 def fly(
-    capture: Capture,
-    pixels: Frame,
-    model: Model,
+    job: Job,
     rhb: IO[bytes],
     progress: Progress,
     *,
@@ -31,52 +70,38 @@ def fly(
     payload: Payload,
     fault_folder: Path,
 ) -> Flight:
-    judge = Judge(Case(capture, pixels, model), progress)
+    judge = Judge(Case.of_part(job.parts[0], job.pixels, job.model, job.tables))
     progress(START, 0)
-    with (
-        judge.keeping_evidence(fault_folder, {"arm": arm_url, "fpga": fpga_url}),
-        open_arm(arm_url) as arm,
-        open_fpga(fpga_url) as fpga,
-    ):
+    with ExitStack() as stack:
+        stack.enter_context(
+            judge.keeping_evidence(fault_folder, {"arm": arm_url, "fpga": fpga_url})
+        )
+        arm, fpga = stack.enter_context(open_arm(arm_url)), stack.enter_context(open_fpga(fpga_url))
         judge.load(arm)
         before_the_scene = _link_bytes(arm)
-        settings = judge.begin(arm)
         progress(START, 1)
-
-        progress(PASS_1, 0)
-        surveyed = judge.survey(fpga, settings)
-        pass_1_cycles = fpga.port_for(capture.coding.wavelet).read(REGISTERS["cycles"].address)
-
-        progress(SCREENING, 0)
-        on_arm = judge.screen(arm, surveyed)
-        screened = on_arm.screening
-        rhb.writelines(screened.records)
-        progress(SCREENING, 1)
-
-        cycles = None
-        if screened.keep:
-            progress(PASS_2, 0)
-            records, cycles = judge.encode(fpga, screened.settings, screened.blank_cells)
-            rhb.writelines(records)
+        relay = _Relay(job, rhb, judge, arm, fpga)
+        flown = job.fly_parts(relay.fly, progress)
+        counted = [cycles for cycles, _ in relay.on_arm if cycles is not None]
         measured: dict[str, object] = {
-            "fpga_cycles": cycles,
-            "arm_cycles": on_arm.cycles,
-            "arm_ram_bytes": on_arm.ram_bytes,
+            "fpga_cycles": sum(relay.pass_2_cycles) if relay.pass_2_cycles else None,
+            "arm_cycles": sum(counted) if counted else None,
+            "arm_ram_bytes": max(ram for _, ram in relay.on_arm),
             "fpga": f"on {fpga_url}" if fpga_url else "simulated",
             "arm": f"on {arm_url}" if arm_url else "emulated",
             "arm_link": {**vars(arm.counters), "restarts": arm.restarts},
             "fpga_link": {**vars(judge.links["fpga"].counters)} if fpga_url else None,
         }
         # A board's cycles include its waits for this computer, and tracing a fault adds traffic.
-        if on_arm.cycles is not None and not fpga_url and not judge.fault:
+        if counted and not fpga_url and not judge.fault:
             measured["timeline"] = timeline(
                 payload,
-                pass_1_cycles=pass_1_cycles,
+                pass_1_cycles=relay.pass_1_cycles,
                 link_bytes=_link_bytes(arm) - before_the_scene,
-                arm_cycles=on_arm.cycles,
-                pass_2_cycles=cycles or 0,
+                arm_cycles=sum(counted),
+                pass_2_cycles=sum(relay.pass_2_cycles),
             )
-    return Flight(surveyed, screened, judge.checks, measured, judge.advice)
+    return Flight(flown, merged(judge.checks), measured, judge.advice)
 
 
 def _link_bytes(arm: Arm) -> int:

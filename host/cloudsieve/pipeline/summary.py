@@ -7,26 +7,58 @@ from cloudsieve.harness.checks import Check
 from cloudsieve.pipeline.timeline import Timeline
 
 
+@dataclass(frozen=True)
+class Region:
+    """In the input's pixels."""
+
+    left: int
+    top: int
+    width: int
+    height: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class Segment:
+    """``top`` and ``rows`` count the input's rows. ``sure_fraction`` is of the pixels with data."""
+
+    top: int
+    rows: int
+    decision: str
+    cloud_fraction: float | None
+    sure_fraction: float | None
+    kept_for_doubt: bool
+    not_screened: str | None
+
+
 @dataclass(frozen=True, kw_only=True)
 class Summary(Finding):
     """``bit_exact`` and the figures after it are None where nothing measured them.
 
     ``fpga_cycles`` is simulated, for pass 2. ``arm_cycles`` is modelled, from calibration to the
     decision. ``fpga`` and ``arm`` say where each ran. Fractions are of the pixels that have data.
+    The scene is kept if any of its ``segments`` is. ``max_error`` is the largest error that was
+    seen, and ``error_bound`` the largest that was allowed in each band.
     """
 
-    version: int = 1
+    version: int = 2
     scene: str
     engine: str
     decision: str
     cloud_fraction: float | None
+    sure_fraction: float | None
+    kept_for_doubt: bool
     not_screened: str | None
+    segments: list[Segment]
+    regions: list[Region]
     max_cloud: float
+    polar: bool
+    guess: str | None
     blanked_fraction: float
     no_data_pixels: int
     width: int
     height: int
     bands: list[str]
+    left_out: list[str]
     depth: int
     wavelet: str
     levels: int
@@ -36,6 +68,8 @@ class Summary(Finding):
     raw_bytes: int
     rhb_bytes: int
     rms_error: float | None
+    max_error: int | None
+    error_bound: list[int] | None
     anomaly_threshold: float | None
     anomaly_run_before: int
     health_warning: str | None
@@ -54,11 +88,23 @@ class Summary(Finding):
     @property
     def reason(self) -> str:
         """Why the scene was kept or dropped, in a sentence."""
-        if self.cloud_fraction is None:
+        if self.not_screened:
             return f"{self.not_screened} It is coded whole, with nothing dropped or blanked."
-        if self.no_data_pixels == self.width * self.height:
+        if self.cloud_fraction is None:
             return "No pixel of the scene has data."
+        cloud, limit = f"{self.cloud_fraction:.1%} cloud", f"the limit of {100 * self.max_cloud:g}%"
+        if self.guess:
+            return f"It seems to have {cloud}, but nothing is dropped or blanked on a guess."
+        if len(self.segments) > 1:
+            kept = sum(segment.decision == "keep" for segment in self.segments)
+            doubted = sum(segment.kept_for_doubt for segment in self.segments)
+            doubt = f", {doubted} of them for doubt" if doubted else ""
+            return f"It has {cloud}; {kept} of its {len(self.segments)} segments are kept{doubt}."
         if self.anomaly == ANOMALOUS:
             return f"It is anomalous, so its {self.cloud_fraction:.1%} of cloud is not blanked."
-        side = "within" if self.decision == "keep" else "above"
-        return f"{self.cloud_fraction:.1%} cloud is {side} the limit of {100 * self.max_cloud:g}%."
+        if self.kept_for_doubt:
+            why = "it may be polar ice" if self.polar else "too little of it is sure"
+            return f"{cloud} is above {limit}, but {why}, so the scene is kept for doubt."
+        if self.decision == "keep" and self.cloud_fraction > self.max_cloud:
+            return f"{cloud} is above {limit}, but most of the scene is a region that must arrive."
+        return f"{cloud} is {'within' if self.decision == 'keep' else 'above'} {limit}."

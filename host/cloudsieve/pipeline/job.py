@@ -1,0 +1,103 @@
+"""What an engine is asked to fly, and what it gives back besides the file."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cloudsieve.errors import BadInput
+from cloudsieve.harness.checks import Check
+from cloudsieve.mission import Mission
+from cloudsieve.models import mission_model
+from cloudsieve.progress import PASS_1, PASS_2, SCREENING, Progress
+from cloudsieve.scenes import Scene, capture_of, regions_of
+from cloudsieve_golden import cells, parts
+from cloudsieve_golden.capture import Capture
+from cloudsieve_golden.coding import Frame
+from cloudsieve_golden.correction import ColumnTables
+from cloudsieve_golden.header import Verdict
+from cloudsieve_golden.model import Model
+from cloudsieve_golden.parts import Context, Region
+from cloudsieve_golden.screening import Screening
+from cloudsieve_golden.survey import Survey
+
+_CELLS_SHOWN = 1024  # Along either side of the report's low-pass picture.
+
+
+@dataclass(frozen=True, eq=False)
+class FlownPart:
+    """``low_pass`` is thinned by `Job.cell_stride`, and is empty for a region."""
+
+    capture: Capture
+    classes: NDArray[np.uint8]
+    verdict: Verdict
+    low_pass: NDArray[np.int32]
+
+
+@dataclass(frozen=True)
+class Flight:
+    """``measured`` joins the summary. ``advice`` says where a mismatch's evidence is."""
+
+    parts: list[FlownPart]
+    checks: list[Check] = field(default_factory=list)
+    measured: dict[str, Any] = field(default_factory=dict)
+    advice: str = ""
+
+
+# Flies one part. The survey is None for a region.
+FlyPart = Callable[[Capture, Progress], tuple[Survey | None, Screening]]
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    """``parts`` is what the golden model cuts ``capture`` into."""
+
+    capture: Capture
+    pixels: Frame
+    model: Model
+    tables: ColumnTables | None
+    segment_rows: int | None
+    regions: tuple[Region, ...]
+    parts: list[Capture]
+
+    @classmethod
+    def of(cls, scene: Scene, mission: Mission, anomaly_run: int = 0) -> Self:
+        capture, model = capture_of(scene, mission, anomaly_run), mission_model(mission)
+        regions = regions_of(scene, mission)
+        rows = mission.screening.segment_rows
+        rows = rows and -(-rows // scene.geometry.scale)  # Users count a mosaic's own rows.
+        try:
+            cut = parts.cut(capture, Context.of(model), rows, regions)
+        except ValueError as error:
+            raise BadInput(f"{scene.name}: {error}") from None
+        return cls(capture, scene.pixels, model, scene.column_tables, rows, regions, cut)
+
+    @property
+    def cell_stride(self) -> int:
+        return -(-max(cells.shape(self.capture.coding)) // _CELLS_SHOWN)
+
+    def fly_parts(self, fly: FlyPart, progress: Progress) -> list[FlownPart]:
+        """Fly the parts in file order, handing the run of strange scenes from each to the next."""
+        flown, run = [], self.capture.anomaly_run
+        for index, planned in enumerate(self.parts):
+
+            def advance(stage: str, done: float, before: int = index) -> None:
+                progress(stage, (before + done) / len(self.parts))
+
+            part = replace(planned, anomaly_run=run)
+            surveyed, screened = fly(part, advance)
+            verdict = screened.verdict
+            run = verdict.anomaly_run if verdict.anomaly else run
+            flown.append(FlownPart(part, screened.classes, verdict, self._thinned(part, surveyed)))
+        for stage in (PASS_1, SCREENING, PASS_2):
+            progress(stage, 1)
+        return flown
+
+    def _thinned(self, part: Capture, surveyed: Survey | None) -> NDArray[np.int32]:
+        coding, stride = part.coding, self.cell_stride
+        if surveyed is None:
+            return np.empty((coding.surveyed_bands, 0, 0), np.int32)
+        own = surveyed.mll[:, part.above >> coding.levels :][:, : cells.shape(coding)[0]]
+        return own[:, -(part.extent.top >> coding.levels) % stride :: stride, ::stride].copy()

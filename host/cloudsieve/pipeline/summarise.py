@@ -1,0 +1,93 @@
+"""From a flown job and its round trip to its summary."""
+
+from pathlib import Path
+
+from cloudsieve.ground.findings import Finding, finding_of, health_warning, real_score
+from cloudsieve.ground.masks import Mask
+from cloudsieve.mission import Mission
+from cloudsieve.pipeline.job import Flight, FlownPart, Job
+from cloudsieve.pipeline.round_trip import RoundTrip
+from cloudsieve.pipeline.summary import Region, Segment, Summary
+from cloudsieve.scenes import Scene
+from cloudsieve.scenes.calibration import HOW_TO_CALIBRATE
+from cloudsieve_golden.capture import PartKind
+from cloudsieve_golden.header import Header, Reason
+
+_CALIBRATION_REFUSED = {Reason.NO_CALIBRATION, Reason.CONTRADICTED, Reason.TOO_DARK}
+
+
+def summarise(
+    scene: Scene,
+    job: Job,
+    mission: Mission,
+    engine: str,
+    flight: Flight,
+    trip: RoundTrip,
+    rhb_bytes: int,
+) -> Summary:
+    capture, coding, scale = job.capture, job.capture.coding, scene.geometry.scale
+    flown = [part for part in flight.parts if part.capture.extent.kind is not PartKind.REGION]
+    segments, verdicts = [_segment(part, scale) for part in flown], [part.verdict for part in flown]
+    screened = [verdict for verdict in verdicts if verdict.screened]
+    valid = sum(verdict.valid_pixels for verdict in screened)
+    findings = [finding_of(verdict) for verdict in verdicts if verdict.anomaly]
+    checks = flight.checks + trip.checks
+    exact = not any(check.failure for check in checks)
+    refused = scene.calibration and _CALIBRATION_REFUSED & {each.reason for each in verdicts}
+    advice = [f"The ARM could not use this calibration. {HOW_TO_CALIBRATE}"] if refused else []
+    no_data, order = int(trip.counts[Mask.NO_DATA]), scene.file_order
+    detector = job.model.detector
+    return Summary(
+        scene=scene.name,
+        engine=engine,
+        decision="keep" if any(verdict.keep for verdict in verdicts) else "drop",
+        cloud_fraction=sum(each.cloud_pixels for each in screened) / valid if valid else None,
+        sure_fraction=sum(each.sure_pixels for each in screened) / valid if valid else None,
+        kept_for_doubt=any(segment.kept_for_doubt for segment in segments),
+        not_screened=None if screened else segments[0].not_screened,
+        segments=segments,
+        regions=[Region(*(scale * side for side in region)) for region in job.regions],
+        max_cloud=capture.max_cloud,
+        polar=capture.polar,
+        guess=scene.guess,
+        blanked_fraction=int(trip.counts[Mask.BLANKED]) / max(int(trip.counts.sum()) - no_data, 1),
+        no_data_pixels=no_data,
+        width=scale * coding.width,
+        height=scale * coding.height,
+        bands=[scene.bands[band].name or f"band {at}" for at, band in enumerate(order, 1)],
+        left_out=list(scene.left_out),
+        depth=coding.depth,
+        wavelet=coding.wavelet,
+        levels=coding.levels,
+        step=mission.coding.step,
+        colour_transform=coding.colour_transform,
+        model=Path(mission.screening.model).name,
+        raw_bytes=coding.raw_bytes,
+        rhb_bytes=rhb_bytes,
+        rms_error=trip.rms_error,
+        max_error=trip.max_error,
+        error_bound=[coding.max_error[band] for band in order] if coding.max_error else None,
+        anomaly_threshold=real_score(detector.threshold) if detector else None,
+        anomaly_run_before=capture.anomaly_run,
+        health_warning=health_warning(Finding(**finding) for finding in findings),
+        notes=[*scene.notes, *advice],
+        checks=checks,
+        bit_exact=None if exact and engine == "golden" else exact,
+        # The last one, since the next scene's run of strange ones goes on from it.
+        **(findings[-1] if findings else {}),
+        **flight.measured,
+    )
+
+
+def _segment(part: FlownPart, scale: int) -> Segment:
+    capture, verdict = part.capture, part.verdict
+    counted = verdict.cloud_fraction is not None
+    return Segment(
+        top=scale * capture.extent.top,
+        rows=scale * capture.coding.height,
+        decision="keep" if verdict.keep else "drop",
+        cloud_fraction=verdict.cloud_fraction,
+        sure_fraction=verdict.sure_pixels / verdict.valid_pixels if counted else None,
+        kept_for_doubt=Header(capture, verdict).kept_for_doubt,
+        not_screened=None if verdict.screened else verdict.reason.explanation,
+    )
