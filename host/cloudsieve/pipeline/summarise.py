@@ -51,7 +51,7 @@ def summarise(
         polar=capture.polar,
         guess=scene.guess,
         blanked_fraction=int(trip.counts[Mask.BLANKED]) / max(int(trip.counts.sum()) - no_data, 1),
-        no_data_pixels=no_data,
+        no_data_pixels=scale**2 * no_data,
         width=scale * coding.width,
         height=scale * coding.height,
         bands=[scene.bands[band].name or f"band {at}" for at, band in enumerate(order, 1)],
