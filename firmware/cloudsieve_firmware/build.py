@@ -21,7 +21,8 @@ FAST_UNITS = [
     *("kernels/", "ports/"),
 ]
 FLASH_UNITS = [
-    f"core/{name}.c" for name in ("blob", "budget", "calibration", "capture", "footprint", "store")
+    *(f"core/{name}.c" for name in ("blob", "budget", "calibration", "capture", "footprint")),
+    *(f"core/{name}.c" for name in ("settings", "store", "verdict")),
 ]
 VERSATILE = [f"ports/versatile/{name}" for name in ("start.S", "memory.S", "port.c")]
 # What each image links besides the port and the kernels.

@@ -3,7 +3,8 @@
 from ctypes import LittleEndianStructure, c_uint8, c_uint16, c_uint32
 from enum import IntEnum
 
-from cloudsieve_golden import protocol
+from cloudsieve_golden import header, protocol
+from cloudsieve_golden.capture import Capture
 from cloudsieve_golden.features import MAX_PLANES
 from cloudsieve_golden.header import DIGEST_BYTES, SceneFields
 
@@ -19,7 +20,7 @@ class Request(IntEnum):
     COMMIT = 3
     BEGIN = 4
     FEED = 5
-    RESULT = 6
+    SETTINGS = 6
     PROBE = 7
     PROFILE = 8
 
@@ -82,9 +83,23 @@ class Status(LittleEndianStructure):
 
 
 class Begin(LittleEndianStructure):
-    """``anomaly_run`` is the last verdict's. Whoever begins scenes keeps it across resets."""
+    """Starts one part of a scene. ``above`` and ``below`` are its pixel rows of context.
 
-    _fields_ = (("scene", SceneFields), ("widest_strip", c_uint16), ("anomaly_run", c_uint16))
+    ``anomaly_run`` is the last verdict's. Whoever begins scenes keeps it across resets.
+    """
+
+    _fields_ = (
+        ("scene", SceneFields),
+        ("widest_strip", c_uint16),
+        ("anomaly_run", c_uint16),
+        ("above", c_uint16),
+        ("below", c_uint16),
+    )
+
+
+def begin_message(capture: Capture, widest_strip: int = MAX_STRIP) -> Begin:
+    fields, strip = header.scene_fields(capture), min(widest_strip, MAX_STRIP)
+    return Begin(fields, strip, capture.anomaly_run, capture.above, capture.below)
 
 
 class Probe(LittleEndianStructure):
@@ -94,13 +109,18 @@ class Probe(LittleEndianStructure):
 
 
 class CellFormat(LittleEndianStructure):
-    """A cell is each band's low-pass value, these textures, then its valid pixels if asked."""
+    """A cell is each band's low-pass value, these textures, then its valid pixels if asked.
+
+    A texture of level 0 is the speckle.
+    """
 
     _fields_ = (
+        ("bands", c_uint8),
         ("mll_bytes", c_uint8),
         ("textures", c_uint8),
         ("valid_bytes", c_uint8),
         ("cell_bytes", c_uint8),
+        ("reserved", c_uint8 * 3),
         ("level", c_uint8 * MAX_PLANES),
         ("band", c_uint8 * MAX_PLANES),
     )
@@ -117,6 +137,6 @@ class Demand(LittleEndianStructure):
 
 
 class ProbeRow(LittleEndianStructure):
-    """Precedes ``count`` cells of four channels, starting with ``channel``, in offset binary."""
+    """Precedes ``count`` columns of four channels, starting with ``channel``, in offset binary."""
 
     _fields_ = (("channel", c_uint16), ("row", c_uint16), ("column", c_uint16), ("count", c_uint16))

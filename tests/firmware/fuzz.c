@@ -155,7 +155,7 @@ static void feed(unsigned cell_bytes)
     }
     finished += demand.want == WANT_DONE;
     request(REQUEST_PROFILE, reply, 0);
-    request(REQUEST_RESULT, reply, 0);
+    request(REQUEST_SETTINGS, &(uint8_t){below(6)}, 1);
 }
 
 static void play(const struct session *session)
@@ -169,6 +169,14 @@ static void play(const struct session *session)
     begin.scene.width = 1 + below(below(4) ? 200 : 900);
     begin.scene.height = 1 + below(200);
     begin.scene.has_fill = below(2);
+    begin.scene.bands = 3 + below(MAX_BANDS - 2);
+    if (below(2)) { /* a segment in the middle of a scene with margins */
+        begin.scene.height = 32 * (1 + below(4));
+        begin.scene.top = 32 * below(20), begin.above = 32 * below(begin.scene.top / 32 + 1);
+        begin.scene.bottom = 1 + below(300), begin.below = 1 + below(begin.scene.bottom);
+        begin.scene.margins[below(4)] = below(below(2) ? 40 : 65536);
+        begin.scene.part_kind = below(3);
+    }
     begin.scene.preview_budget = below(2) ? below(300) : 16000;
     begin.widest_strip = below(2) ? below(30) : MAX_STRIP;
     for (unsigned count = below(3); count; count--)

@@ -1,11 +1,14 @@
 """Surveys and a small cloud model, made without pixels or training."""
 
 import functools
+from dataclasses import replace
 
 import numpy as np
 
+from cloudsieve.mission import Mission
+from cloudsieve.models import mission_detector
 from cloudsieve_firmware.compiler import quantise
-from cloudsieve_golden import cells, registers, screening
+from cloudsieve_golden import cells, screening
 from cloudsieve_golden.capture import Band, Capture
 from cloudsieve_golden.coding import Coding
 from cloudsieve_golden.features import Inputs, Plane, features
@@ -13,7 +16,7 @@ from cloudsieve_golden.model import Declaration, load_model
 from cloudsieve_golden.survey import Survey
 from tests.firmware.graphs import Graph
 
-NAMES = ("red", "green", "blue", "nir")
+NAMES = ("red", "green", "blue", "nir", *(f"band {number}" for number in range(5, 17)))
 PLANES = (
     Plane("log", "blue", floor=1 / 64, centre=-2),
     Plane("ratio", "blue", other="red", scale=4),
@@ -32,12 +35,13 @@ def capture_for(width, height, *, bands=3, depth=16, scale=None, offset=0.0, **o
 
 def survey_for(capture, rng):
     """Bright patches on dark ground, with a little overshoot and, given a fill, empty cells."""
-    coding, survey = capture.coding, Survey.empty(capture.coding)
+    coding, survey = capture.survey_coding, Survey.empty(capture.survey_coding)
     rows, columns = survey.valid.shape
     patches = np.kron(rng.random((rows // 6 + 1, columns // 6 + 1)) ** 2, np.ones((6, 6)))
     shares = patches[:rows, :columns] * rng.uniform(0.9, 1.1, survey.mll.shape) - 0.01
     survey.mll[:] = shares * coding.sample_range[1]
     survey.texture[:] = rng.integers(0, 8 * (coding.depth + 4), survey.texture.shape)
+    survey.speckle[:] = rng.integers(0, 8 * coding.depth, survey.speckle.shape)
     survey.valid[:] = cells.areas(coding)
     if coding.fill is not None:
         survey.valid[:] = survey.valid * rng.choice([0, 0.4, 1, 1], (rows, columns))
@@ -69,6 +73,14 @@ def small_model(wavelet="53", levels=4):
     return load_model(small_model_file(wavelet, levels))
 
 
+def with_detector(model, **changes):
+    declared = model.declaration
+    mission = Mission().override(wavelet=declared.wavelet, levels=declared.levels)
+    detector = replace(mission_detector(mission), **changes)
+    declared = replace(declared, despeckle=detector.declaration.despeckle)
+    return replace(model, declaration=declared, detector=detector)
+
+
 def same_screening(got, expected):
     assert got.verdict == expected.verdict
     np.testing.assert_array_equal(got.classes, expected.classes)
@@ -80,8 +92,7 @@ def screened(arm, capture, survey, model, **options):
     """The firmware's run, once it has matched the golden model in everything."""
     if model:
         arm.load(model)
-    pass_1 = registers.survey_settings(capture.coding, screening.stand_in(capture))
-    assert arm.begin(capture, **options) == pass_1
+    assert arm.begin(capture, **options) == screening.survey_settings(capture, model)
     run = arm.screen(survey)
     same_screening(run.screening, screening.screen(capture, survey, model))
     return run

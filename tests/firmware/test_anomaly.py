@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from cloudsieve.arm import open_arm, profile_model
 from cloudsieve.mission import Mission
-from cloudsieve.models import find_model, mission_detector, mission_model
+from cloudsieve.models import mission_model
 from cloudsieve_firmware.compiler import quantise
 from cloudsieve_firmware.compiler.joining import joined
 from cloudsieve_golden.features import Inputs, Plane, features
@@ -17,18 +17,7 @@ from cloudsieve_golden.header import LONGEST_RUN, Anomaly, Reason
 from cloudsieve_golden.model import ModelError, load_model
 from cloudsieve_golden.screening import screen
 from tests.firmware.graphs import Graph, harsh_inputs
-from tests.firmware.scenes import capture_for, screened, small_model, survey_for
-
-
-def with_detector(model, **changes):
-    declared = model.declaration
-    mission = Mission().override(wavelet=declared.wavelet, levels=declared.levels)
-    return replace(model, detector=replace(mission_detector(mission), **changes))
-
-
-def with_fallback(model):
-    wavelet, levels = model.declaration.wavelet, model.declaration.levels
-    return replace(model, fallback=load_model(find_model("mobunet-stuck", wavelet, levels)))
+from tests.firmware.scenes import capture_for, screened, small_model, survey_for, with_detector
 
 
 @given(
@@ -46,11 +35,10 @@ def test_the_score_is_the_golden_one_at_any_strip_width(
     wavelet, levels = grid
     mission = Mission().override(wavelet=wavelet, levels=levels)
     model = with_detector(mission_model(mission) if shipped else small_model(*grid))
-    model = with_fallback(model) if run % 2 else model
     capture = capture_for(width, height, wavelet=wavelet, levels=levels, fill=fill, anomaly_run=run)
     survey = survey_for(capture, np.random.default_rng(width))
     actual = screened(arm, capture, survey, model, widest_strip=strip).screening
-    alone = screen(capture, survey, replace(model.after_run(run), detector=None))
+    alone = screen(capture, survey, replace(model, detector=None))
     np.testing.assert_array_equal(actual.classes, alone.classes)
     assert bool(actual.verdict.anomaly) == (alone.verdict.screened and survey.valid.any())
 
@@ -68,7 +56,7 @@ def test_the_score_is_the_golden_one_at_any_strip_width(
 )
 @pytest.mark.parametrize("max_cloud", [0, 1])
 def test_only_a_short_run_is_spared(arm, rng, max_cloud, above, before, anomaly, run):
-    capture = capture_for(200, 100, max_cloud=max_cloud, anomaly_run=before)
+    capture = capture_for(200, 100, max_cloud=max_cloud, anomaly_run=before, blank_threshold=0.5)
     survey = survey_for(capture, rng)
     score = screen(capture, survey, with_detector(small_model())).verdict.anomaly_score
     model = with_detector(small_model(), threshold=score - above)
@@ -76,16 +64,6 @@ def test_only_a_short_run_is_spared(arm, rng, max_cloud, above, before, anomaly,
     assert (verdict.anomaly, verdict.anomaly_run) == (anomaly, run)
     spared = anomaly is Anomaly.ANOMALOUS
     assert (verdict.keep, verdict.blanking) == ((True, False) if spared else (max_cloud,) * 2)
-
-
-@pytest.mark.parametrize(("before", "falls_back"), [(0, False), (2, False), (3, True), (63, True)])
-def test_the_fallback_screens_once_the_run_has_reached_its_limit(arm, rng, before, falls_back):
-    model, capture = (
-        with_fallback(with_detector(small_model())),
-        capture_for(90, 90, anomaly_run=before),
-    )
-    first = screened(arm, capture, survey_for(capture, rng), model).screening.records[0]
-    assert (model.fallback if falls_back else model).digest in first
 
 
 def test_a_scene_that_is_not_screened_is_not_scored(arm, rng):

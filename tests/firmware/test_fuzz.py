@@ -6,14 +6,11 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from cloudsieve.mission import Mission
-from cloudsieve.models import mission_model
 from cloudsieve_firmware import messages
 from cloudsieve_firmware.compiler.blob import build_blob
-from cloudsieve_golden import header
 from cloudsieve_golden.features import Inputs
 from tests.firmware.graphs import compiled, random_graph
-from tests.firmware.scenes import PLANES, capture_for
+from tests.firmware.scenes import PLANES, capture_for, with_detector
 
 
 def session(seed):
@@ -21,11 +18,10 @@ def session(seed):
     inputs = Inputs((PLANES * 2)[: model.network.planes])
     model = replace(model, declaration=replace(model.declaration, inputs=inputs))
     if seed % 3 == 0 and len(inputs.bands) == 3:
-        shipped = mission_model(Mission().override(anomaly=True))
-        model = replace(model, detector=shipped.detector, fallback=shipped.fallback)
+        model = with_detector(model)
     blob = build_blob(model)
-    capture = capture_for(100, 100, sun_elevation=40, sun_corrected=False)
-    return blob + bytes(messages.Begin(header.scene_fields(capture), 0, seed % 2 * 9))
+    capture = capture_for(100, 100, sun_elevation=40, sun_corrected=False, anomaly_run=seed % 2 * 9)
+    return blob + bytes(messages.begin_message(capture))
 
 
 @pytest.mark.parametrize("rounds", [600, pytest.param(40_000, marks=pytest.mark.campaign)])

@@ -8,11 +8,23 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from cloudsieve.arm import open_arm
-from cloudsieve_golden import gains
-from cloudsieve_golden.capture import Band
+from cloudsieve_golden import gains, parts, screening
+from cloudsieve_golden.capture import Band, Margins
+from cloudsieve_golden.coding import MAX_ERROR
+from cloudsieve_golden.features import Inputs, Plane
 from cloudsieve_golden.grids import CellClass
 from cloudsieve_golden.header import Reason
-from tests.firmware.scenes import capture_for, screened, small_model, survey_for
+from tests.firmware.scenes import (
+    PLANES,
+    capture_for,
+    same_screening,
+    screened,
+    small_model,
+    survey_for,
+    with_detector,
+)
+
+THRESHOLDS = st.sampled_from([None, None, 1e-9, 0.3, 0.5, 0.97, 1])
 
 
 @st.composite
@@ -22,7 +34,7 @@ def captures(draw):
     capture = capture_for(
         draw(st.integers(1, 400)),
         draw(st.integers(1, 600)),
-        bands=draw(st.integers(3, 4)),
+        bands=draw(st.sampled_from([3, 4, 7, 16])),
         depth=depth,
         signed=signed,
         wavelet=draw(st.sampled_from(["53", "haar", "sym2"])),
@@ -37,8 +49,16 @@ def captures(draw):
         blank=draw(st.booleans()),
         preview_budget=draw(st.sampled_from([0, 20, 60, 200, 2000, 16_000, 10**6])),
         metadata=bytes(draw(st.sampled_from([0, 150, 900, 3000]))),
+        cloud_threshold=draw(THRESHOLDS),
+        blank_threshold=draw(THRESHOLDS),
+        latitude=draw(st.sampled_from([None, 12.5, 59.99, 60, -60, -89])),
+        corrected=draw(st.booleans()),
+        margins=Margins(*(draw(st.sampled_from([0, 0, 0, 1, 9, 40, 700])) for _ in range(4))),
         scene_id=draw(st.text("abcé ", max_size=20)),
     )
+    if draw(st.booleans()):
+        bounds = draw(st.tuples(*[st.integers(0, MAX_ERROR)] * capture.coding.bands))
+        return replace(capture, coding=replace(capture.coding, max_error=bounds))
     return replace(
         capture, coding=gains.quantised(capture.coding, draw(st.sampled_from([1, 8, 90])))
     )
@@ -50,6 +70,50 @@ def test_any_scene_matches_the_golden_model(arm, capture, widest_strip):
     survey = survey_for(capture, np.random.default_rng(capture.coding.width))
     model = small_model(capture.coding.wavelet, capture.coding.levels)
     screened(arm, capture, survey, model, widest_strip=widest_strip)
+
+
+def reading_speckle_and_gaps(model):
+    planes = (
+        *PLANES[:3],
+        Plane("speckle", "green", centre=-8, scale=0.5),
+        Plane("no_data", "blue", centre=0.1, scale=3),
+    )
+    return replace(
+        model, declaration=replace(model.declaration, inputs=Inputs(planes), despeckle=True)
+    )
+
+
+@settings(max_examples=40)
+@given(capture=captures(), rows=st.sampled_from([32, 96, 320]), pick=st.integers(0, 99))
+def test_any_segment_matches_the_golden_model(arm, capture, rows, pick):
+    model = small_model(capture.coding.wavelet, capture.coding.levels)
+    model = (model, reading_speckle_and_gaps(model), with_detector(model))[pick % 3]
+    tall = replace(
+        capture.coding, width=capture.coding.width // 2 + 1, height=capture.coding.height + 300
+    )
+    segments = parts.cut(replace(capture, coding=tall), parts.Context.of(model), rows)
+    segment = segments[pick % len(segments)]
+    survey = survey_for(segment, np.random.default_rng(pick))
+    screened(arm, segment, survey, model, widest_strip=(8, 512)[pick % 2])
+
+
+def test_a_region_has_no_first_pass(arm):
+    model, scene = small_model(), capture_for(200, 200, bands=7, max_error=(3,) * 7)
+    arm.load(model)
+    wanted = [parts.Region(5, 7, 33, 21), parts.Region(100, 150, 1, 50)]
+    for region in parts.cut(scene, parts.Context.of(model), None, wanted)[:2]:
+        assert arm.begin(region) == []
+        same_screening(arm.screen(None).screening, screening.pass_region(region))
+
+
+def test_a_drop_needs_the_declared_share_of_sure_cloud(arm, rng):
+    capture, model = capture_for(160, 160, max_cloud=0), small_model()
+    survey = survey_for(capture, rng)
+    verdict = screened(arm, capture, survey, model).screening.verdict
+    steps = 256 * verdict.sure_pixels // verdict.cloud_pixels
+    for share, keep in ((steps / 256, False), ((steps + 1) / 256, True)):
+        strict = replace(model, declaration=replace(model.declaration, sure_share=share))
+        assert screened(arm, capture, survey, strict).screening.keep == keep
 
 
 @pytest.mark.parametrize("size", [(16_384, 40), (40, 16_384), (1, 1)])
@@ -99,7 +163,7 @@ def test_with_no_model_the_scene_is_kept_whole(rng):
 
 
 def test_a_scene_is_dropped_only_above_the_limit(arm, rng):
-    capture = capture_for(160, 160, wavelet="haar")
+    capture = capture_for(160, 160, wavelet="haar", blank_threshold=0.5)
     survey, model = survey_for(capture, rng), small_model("haar")
     fraction = screened(arm, capture, survey, model).screening.cloud_fraction
     assert 0.1 < fraction < 0.9

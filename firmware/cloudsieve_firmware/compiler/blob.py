@@ -5,16 +5,16 @@ blocks of four. Sums are kept times 256, which lets one word hold four weights; 
 """
 
 import zlib
-from ctypes import LittleEndianStructure, c_int32, c_uint8, c_uint16, c_uint32, sizeof
+from ctypes import LittleEndianStructure, c_int8, c_int32, c_uint8, c_uint16, c_uint32, sizeof
 from typing import Any, get_args
 
 import numpy as np
 from numpy.typing import NDArray
 
 from cloudsieve_firmware.compiler.joining import joined
-from cloudsieve_firmware.compiler.schedule import Node, schedule
-from cloudsieve_golden.capture import band_tag
-from cloudsieve_golden.coding import MAX_BANDS
+from cloudsieve_firmware.compiler.schedule import Node, rows_above, schedule
+from cloudsieve_golden.capture import LOGIT_BITS, band_tag
+from cloudsieve_golden.coding import LANES
 from cloudsieve_golden.features import PLANE_KINDS, SUM_BITS, Inputs
 from cloudsieve_golden.header import DIGEST_BYTES
 from cloudsieve_golden.layers import WEIGHTED, Border, Format, Layer, Op
@@ -22,7 +22,7 @@ from cloudsieve_golden.model import Model, ModelError
 from cloudsieve_golden.network import addition_shifts, lookup
 from cloudsieve_golden.registers import WAVELETS
 
-MAGIC = int.from_bytes(b"CSM1", "little")  # The last character is the version.
+MAGIC = int.from_bytes(b"CSM2", "little")  # The last character is the version.
 BORDERS: tuple[Border, ...] = get_args(Border)
 BLOCK_CHANNELS = 4
 SUM_SHIFT = 8
@@ -30,12 +30,15 @@ MAX_NODES = 120
 MAX_CHANNELS = 512
 MAX_HALVINGS = 5
 MAX_LAG = 1023
+MAX_LOGIT_SHIFT = 15  # A 16-bit threshold gives the same result under any longer shift.
 
 
 class BlobHeader(LittleEndianStructure):
     """``crc`` covers the rest of the blob's ``bytes``. Thresholds are in offset binary.
 
     ``rebuilt`` is the node of a detector's output, or 0. With one, a `BlobDetector` ends the blob.
+    A mission's threshold, shifted right by ``logit_shift``, is in steps of the network's output.
+    ``rows_above`` is how far above an output a cell can still change it.
     """
 
     _fields_ = (
@@ -52,14 +55,17 @@ class BlobHeader(LittleEndianStructure):
         ("rebuilt", c_uint8),
         ("cloud_threshold", c_uint16),
         ("sure_threshold", c_uint16),
-        ("tag", c_uint32 * MAX_BANDS),
+        ("sure_share", c_uint16),
+        ("rows_above", c_uint16),
+        ("logit_shift", c_int8),
+        ("despeckle", c_uint8),
+        ("reserved", c_uint16),
+        ("tag", c_uint32 * LANES),
     )
 
 
 class BlobDetector(LittleEndianStructure):
-    """``fallback`` is the offset of a whole blob within this one, or 0."""
-
-    _fields_ = (("threshold", c_uint16), ("run_limit", c_uint16), ("fallback", c_uint32))
+    _fields_ = (("threshold", c_uint16), ("run_limit", c_uint16))
 
 
 class BlobPlane(LittleEndianStructure):
@@ -114,11 +120,8 @@ def build_blob(model: Model) -> bytes:
         table += bytes(_node_fields(node, data_at + len(data)))
         data += node_data(node.layer, [nodes[source].layer for source in node.layer.sources])
     if model.detector:
-        ending = BlobDetector(model.detector.threshold, model.detector.run_limit)
-        if model.fallback:
-            ending.fallback = data_at + len(data)
-            data += build_blob(model.after_run(ending.run_limit))
-        data += bytes(ending)
+        data += bytes(BlobDetector(model.detector.threshold, model.detector.run_limit))
+    logit_shift = LOGIT_BITS + model.network.formats[-1].exponent
     header = BlobHeader(
         magic=MAGIC,
         bytes=data_at + len(data),
@@ -132,6 +135,10 @@ def build_blob(model: Model) -> bytes:
         rebuilt=rebuilt,
         cloud_threshold=cloud,
         sure_threshold=sure,
+        sure_share=declared.sure_share_steps,
+        rows_above=rows_above(nodes),
+        logit_shift=min(max(logit_shift, -MAX_LOGIT_SHIFT), MAX_LOGIT_SHIFT),
+        despeckle=declared.despeckle,
         tag=tuple(map(band_tag, inputs.bands)),
     )
     return sealed(bytes(header) + planes + table + data)

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from cloudsieve.errors import BadInput, LinkError
 from cloudsieve.link import Counters, Link, Refused
+from cloudsieve.progress import SCREENING, Progress, silent
 from cloudsieve_firmware import messages
 from cloudsieve_firmware.compiler.blob import (
     BLOCK_CHANNELS,
@@ -31,7 +32,6 @@ ATTEMPTS = 4
 UPLOAD_BYTES = protocol.MAX_PAYLOAD - 4
 
 T = TypeVar("T")
-Progress = Callable[[float], None] | None
 
 
 class _Nonsense(LinkError):
@@ -100,22 +100,23 @@ class Arm:
             raise
 
     def begin(self, capture: Capture, *, widest_strip: int = MAX_STRIP) -> Settings:
-        """Start a scene. The result is the FPGA's settings for pass 1."""
+        """Start a scene, or one segment. The result is the FPGA's settings for pass 1."""
         self._scene = capture, widest_strip
         return self._persist(lambda: self._begin(capture, widest_strip))
 
-    def screen(self, survey: Survey, progress: Progress = None) -> ArmRun:
-        """Finish the scene that was begun, from what pass 1 gave."""
+    def screen(self, survey: Survey | None, progress: Progress = silent) -> ArmRun:
+        """Finish the scene that was begun, from what pass 1 gave. A region has no pass 1."""
         if self._scene is None:
             raise ValueError("begin a scene before screening it")
         capture, widest_strip = self._scene
+        surveyed = survey or Survey.empty(replace(capture.coding, width=1, height=1))
 
         def attempt() -> ArmRun:
             if self._format is None:
                 self._begin(capture, widest_strip)
             cell_format, self._format = self._format, None
             assert cell_format is not None
-            return self._screen(capture, survey, cell_format, progress)
+            return self._screen(capture, surveyed, cell_format, progress)
 
         return self._persist(attempt)
 
@@ -190,9 +191,7 @@ class Arm:
 
     def _begin(self, capture: Capture, widest_strip: int) -> Settings:
         self._ensure_model()
-        request = messages.Begin(
-            header.scene_fields(capture), min(widest_strip, MAX_STRIP), capture.anomaly_run
-        )
+        request = messages.begin_message(capture, widest_strip)
         reply = self.link.request(Request.BEGIN, bytes(request))
         if not self._has_model():  # It checks its copies as a scene begins.
             raise Refused(self.link.name, Refusal.NO_MODEL)
@@ -233,11 +232,13 @@ class Arm:
         for demand, output in feed:
             stream += output
             sent += demand.count * (demand.want == Want.CELLS)
-            if progress:
-                progress(min(sent / survey.valid.size, 1.0))
+            progress(SCREENING, min(sent / survey.valid.size, 1.0))
         ticks, status = self.ticks(), self.status()
         # Asked last, since it is refused if the ARM has reset since the scene began.
-        settings = _settings(self.link.request(Request.RESULT))
+        groups = range(len(capture.coding.groups))
+        settings = _settings(
+            b"".join(self.link.request(Request.SETTINGS, bytes([g])) for g in groups)
+        )
         return ArmRun(
             _screening(bytes(stream), settings),
             ticks.total if self.ticks_are_cycles else None,
@@ -278,9 +279,10 @@ def _cells(survey: Survey, cell_format: messages.CellFormat, demand: Demand) -> 
 
     run, count = _run(demand), cell_format.textures
     levels, bands = np.array(cell_format.level[:count], int), cell_format.band[:count]
+    textures = np.concatenate([survey.speckle[None, :, *run], survey.texture[:, :, *run]])
     parts = [
         low_bytes(survey.mll[:, *run].T, cell_format.mll_bytes),
-        survey.texture[:, :, *run][levels - 1, bands].T,
+        textures[levels, bands].T,
         low_bytes(survey.valid[run], cell_format.valid_bytes),
     ]
     return np.concatenate(parts, axis=1).tobytes()

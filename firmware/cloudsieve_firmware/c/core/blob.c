@@ -5,7 +5,7 @@
 static bool plane_is_valid(const struct blob_header *blob, const struct blob_plane *plane)
 {
     bool has_level = plane->kind == PLANE_TEXTURE;
-    return plane->kind <= PLANE_TEXTURE && plane->band < blob->bands &&
+    return plane->kind <= PLANE_NO_DATA && plane->band < blob->bands &&
            plane->other < blob->bands && plane->level <= blob->levels &&
            (plane->level > 0) == has_level &&
            within(plane->log_floor, -(VALUE_BITS << LOG_BITS), 0);
@@ -110,7 +110,7 @@ static bool nodes_are_valid(const struct blob_header *blob)
     return true;
 }
 
-OUT_OF_LINE static enum refusal check_one(const struct blob_header *blob, size_t room)
+enum refusal blob_check(const struct blob_header *blob, size_t room)
 {
     if (room < sizeof *blob || blob->bytes < sizeof *blob || blob->bytes > room ||
         crc32_of(0, &blob->magic, blob->bytes - sizeof blob->crc) != blob->crc)
@@ -118,29 +118,14 @@ OUT_OF_LINE static enum refusal check_one(const struct blob_header *blob, size_t
     size_t tables =
         blob->planes * sizeof(struct blob_plane) + blob->nodes * sizeof(struct blob_node);
     if (blob->magic != BLOB_MAGIC || blob->bytes % 4 || tables > blob->bytes - sizeof *blob ||
-        !within(blob->bands, 1, MAX_BANDS) || !within(blob->planes, 1, MAX_PLANES) ||
+        !within(blob->bands, 1, LANES) || !within(blob->planes, 1, MAX_PLANES) ||
         !within(blob->nodes, 2, MAX_NODES) || blob->halvings > MAX_HALVINGS ||
-        blob->rebuilt >= blob->nodes || blob->cloud_threshold > blob->sure_threshold)
+        blob->rebuilt >= blob->nodes || blob->cloud_threshold > blob->sure_threshold ||
+        blob->despeckle > 1 || !within(blob->logit_shift, -MAX_LOGIT_SHIFT, MAX_LOGIT_SHIFT) ||
+        !within(blob->sure_share, 1, 1 << SHARE_BITS))
         return REFUSAL_BAD_MODEL;
     for (unsigned plane = 0; plane < blob->planes; plane++)
         if (!plane_is_valid(blob, &blob_planes(blob)[plane]))
             return REFUSAL_BAD_MODEL;
     return nodes_are_valid(blob) ? REFUSAL_NONE : REFUSAL_BAD_MODEL;
-}
-
-enum refusal blob_check(const struct blob_header *blob, size_t room)
-{
-    enum refusal refusal = check_one(blob, room);
-    uint32_t at = refusal || !blob->rebuilt ? 0 : blob_detector(blob)->fallback;
-    if (at && (at % 4 || at > blob->bytes ||
-               check_one((const void *)((const uint8_t *)blob + at), blob->bytes - at)))
-        return REFUSAL_BAD_MODEL;
-    return refusal;
-}
-
-const struct blob_header *blob_after_run(const struct blob_header *blob, unsigned run)
-{
-    if (!blob || !blob->rebuilt || run < blob_detector(blob)->run_limit)
-        return blob;
-    return (const void *)((const uint8_t *)blob + blob_detector(blob)->fallback);
 }

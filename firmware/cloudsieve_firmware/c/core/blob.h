@@ -22,8 +22,11 @@ static inline const struct blob_detector *blob_detector(const struct blob_header
     return (const struct blob_detector *)((const uint8_t *)blob + blob->bytes) - 1;
 }
 
-/* The model that screens a scene after so many strange ones in a row. */
-const struct blob_header *blob_after_run(const struct blob_header *blob, unsigned run);
+/* Texture and speckle planes are looked up from a byte of the cell. */
+static inline bool is_texture(const struct blob_plane *plane)
+{
+    return plane->kind == PLANE_TEXTURE || plane->kind == PLANE_SPECKLE;
+}
 
 static inline unsigned blocks_of(const struct blob_node *node)
 {
@@ -37,7 +40,7 @@ static inline unsigned tap_bytes(const struct blob_node *node, const struct blob
                                     : blocks_of(source) * BLOCK_CHANNELS * BLOCK_CHANNELS;
 }
 
-/* Checks the fallback too. Reads no more than `room` bytes.
+/* Reads no more than `room` bytes.
  * If it returns REFUSAL_NONE, nothing in the blob can lead the firmware outside the blob or its own
  * buffers; whether the model is any good is another matter. */
 enum refusal blob_check(const struct blob_header *blob, size_t room);

@@ -1,11 +1,6 @@
 #include "capture.h"
 
-#include "cloudsieve_registers.h"
-
-#define ZENITH (90 << SUN_BITS)
-#define SAMPLE_MASK 0xFFFFu
-
-static unsigned subbands(const struct scene_fields *scene) { return 3 * scene->levels + 1; }
+#define RIGHT_ANGLE (90 << ANGLE_BITS)
 
 static bool layout_is_valid(const struct scene_fields *scene)
 {
@@ -16,24 +11,65 @@ static bool layout_is_valid(const struct scene_fields *scene)
            within(strip, MIN_STRIP_WIDTH, MAX_STRIP_WIDTH) && !(strip & (strip - 1));
 }
 
-bool capture_is_valid(const struct scene_fields *scene)
+static bool extent_is_valid(const struct scene_fields *scene)
 {
-    unsigned flags = scene->is_signed | scene->colour_transform | scene->has_fill |
-                     scene->may_blank | scene->sun_known | scene->sun_corrected;
-    size_t header_bytes = sizeof *scene + sizeof(struct verdict_fields) + scene->notes_bytes;
-    if (scene->version != FORMAT_VERSION || scene->progression != RPCL || flags > 1 ||
-        !layout_is_valid(scene) || (scene->colour_transform && scene->bands < 3) ||
-        !within(scene->fill, min_sample(scene), max_sample(scene)) ||
-        !within(scene->sun_elevation, -ZENITH, ZENITH) ||
-        !within(scene->min_sun_elevation, 0, ZENITH) || scene->max_cloud > PARTS ||
-        header_bytes > RECORD_MAX_PAYLOAD)
-        return false;
+    return scene->part < scene->parts && scene->parts <= MAX_PARTS &&
+           scene->part_kind <= PART_PROTECTED_SEGMENT && scene->top <= MAX_ROWS &&
+           scene->bottom <= MAX_ROWS && scene->top + scene->height + scene->bottom <= MAX_ROWS &&
+           scene->left + scene->width + scene->right <= MAX_SIDE;
+}
+
+/* A segment starts and ends on a row of cells, and its mask needs the next row if there is one. */
+static bool context_is_valid(const struct begin *begin)
+{
+    const struct scene_fields *scene = &begin->scene;
+    unsigned edges = scene->top | begin->above | (scene->bottom ? scene->height : 0);
+    return scene->part_kind == PART_REGION ||
+           (!(edges & ((1u << scene->levels) - 1)) && begin->above <= scene->top &&
+            within(begin->below, scene->bottom > 0, scene->bottom) &&
+            begin->above + scene->height + begin->below <= MAX_SIDE);
+}
+
+/* An error bound cannot hold if bit planes are dropped too. */
+static bool loss_is_valid(const struct scene_fields *scene)
+{
     int planes = scene->depth + scene->colour_transform + GROWTH_PLANES;
-    for (unsigned band = 0; band < scene->bands; band++)
+    int max_dropped = 0, max_error = 0;
+    for (const struct band_fields *band = scene->band; band < scene->band + scene->bands; band++) {
+        max_error = max(max_error, band->max_error);
         for (unsigned subband = 0; subband < subbands(scene); subband++)
-            if (scene->dropped[band][subband] > min(MAX_DROPPED_PLANES, planes - 1))
-                return false;
-    return true;
+            max_dropped = max(max_dropped, band->dropped[subband]);
+    }
+    return max_dropped <= (max_error ? 0 : min(MAX_DROPPED_PLANES, planes - 1));
+}
+
+static bool angles_are_valid(const struct scene_fields *scene)
+{
+    return within(scene->sun_elevation, -RIGHT_ANGLE, RIGHT_ANGLE) &&
+           within(scene->min_sun_elevation, 0, RIGHT_ANGLE) &&
+           (scene->latitude == UNSET || within(scene->latitude, -RIGHT_ANGLE, RIGHT_ANGLE)) &&
+           within(scene->polar_latitude, 0, RIGHT_ANGLE);
+}
+
+bool capture_is_valid(const struct begin *begin)
+{
+    const struct scene_fields *scene = &begin->scene;
+    unsigned flags = scene->is_signed | scene->colour_transform | scene->has_fill |
+                     scene->may_blank | scene->sun_known | scene->sun_corrected | scene->corrected;
+    size_t header_bytes =
+        stored_field_bytes(scene) + sizeof(struct verdict_fields) + scene->notes_bytes;
+    return scene->version == FORMAT_VERSION && scene->progression == RPCL && flags <= 1 &&
+           layout_is_valid(scene) && extent_is_valid(scene) && context_is_valid(begin) &&
+           loss_is_valid(scene) && angles_are_valid(scene) &&
+           (!scene->colour_transform || scene->bands >= 3) &&
+           within(scene->fill, min_sample(scene), max_sample(scene)) &&
+           scene->max_cloud <= MILLION && header_bytes <= RECORD_MAX_PAYLOAD;
+}
+
+bool capture_is_polar(const struct scene_fields *scene)
+{
+    return scene->latitude != UNSET &&
+           max(scene->latitude, -scene->latitude) >= scene->polar_latitude;
 }
 
 bool capture_is_sunlit(const struct scene_fields *scene)
@@ -47,83 +83,10 @@ uint32_t capture_gain(const struct scene_fields *scene, unsigned band)
     if (!scene->sun_corrected) {
         if (!scene->sun_known || !capture_is_sunlit(scene))
             return 0;
-        const uint32_t *below = &cosecants[scene->sun_elevation >> SUN_BITS];
-        unsigned part = scene->sun_elevation & ((1 << SUN_BITS) - 1);
-        uint32_t cosecant = (below[0] * ((1 << SUN_BITS) - part) + below[1] * part) >> SUN_BITS;
+        const uint32_t *below = &cosecants[scene->sun_elevation >> ANGLE_BITS];
+        unsigned part = scene->sun_elevation & ((1 << ANGLE_BITS) - 1);
+        uint32_t cosecant = (below[0] * ((1 << ANGLE_BITS) - part) + below[1] * part) >> ANGLE_BITS;
         gain = wide_product(gain, cosecant) >> COSECANT_BITS;
     }
     return gain < GAIN_LIMIT ? gain : 0;
-}
-
-/* How far a cell starts before the pixel that its low-pass value lies on. */
-static int lead_of(const struct scene_fields *scene)
-{
-    return wavelet_is_centred[scene->wavelet] ? (1 << (scene->levels - 1)) - 1 : 0;
-}
-
-unsigned capture_cell(const struct scene_fields *scene, unsigned side, unsigned pixel)
-{
-    return min((pixel + lead_of(scene)) >> scene->levels, ceil_shift(side, scene->levels) - 1);
-}
-
-unsigned capture_span(const struct scene_fields *scene, unsigned side, unsigned cell)
-{
-    int size = 1 << scene->levels, start = cell * size - lead_of(scene);
-    int end = cell + 1 == ceil_shift(side, scene->levels) ? (int)side : start + size;
-    return end - max(start, 0);
-}
-
-/* The sample of typical ground, which rings least where it replaces missing data. */
-static int32_t stand_in(const struct scene_fields *scene, unsigned band)
-{
-    uint32_t gain = capture_gain(scene, band);
-    int32_t low = min_sample(scene), high = max_sample(scene);
-    if (!gain)
-        return (low + high) >> 1;
-    return clamp((scene->zero[band] >> ZERO_BITS) + quotient(TYPICAL_GROUND, gain), low, high);
-}
-
-static void set(struct settings *settings, uint32_t address, uint32_t value)
-{
-    settings->writes[settings->count++] = (struct setting){address, value};
-}
-
-static void set_layout(const struct scene_fields *scene, struct settings *settings)
-{
-    settings->count = 0;
-    set(settings, FPGA_WAVELET, scene->wavelet);
-    set(settings, FPGA_WIDTH, scene->width);
-    set(settings, FPGA_HEIGHT, scene->height);
-    set(settings, FPGA_BANDS, scene->bands);
-    set(settings, FPGA_DEPTH, scene->depth);
-    set(settings, FPGA_SIGNED, scene->is_signed);
-    set(settings, FPGA_LEVELS, scene->levels);
-    set(settings, FPGA_STRIP_WIDTH, scene->strip_width);
-    set(settings, FPGA_HAS_FILL, scene->has_fill);
-    set(settings, FPGA_FILL, scene->fill & SAMPLE_MASK);
-}
-
-void survey_settings(const struct scene_fields *scene, struct settings *settings)
-{
-    set_layout(scene, settings);
-    for (unsigned band = 0; band < scene->bands; band++)
-        set(settings, FPGA_STAND_IN + band, stand_in(scene, band) & SAMPLE_MASK);
-    set(settings, FPGA_COMMAND, FPGA_COMMAND_SURVEY);
-}
-
-void encode_settings(const struct scene_fields *scene, bool blank, struct settings *settings)
-{
-    set_layout(scene, settings);
-    set(settings, FPGA_COLOUR_TRANSFORM, scene->colour_transform);
-    set(settings, FPGA_BLANK, blank);
-    for (unsigned band = 0; band < scene->bands; band++) {
-        uint32_t words[FPGA_DROP_WORDS] = {0};
-        for (unsigned subband = 0; subband < subbands(scene); subband++)
-            words[subband / FPGA_DROPS_PER_WORD] |=
-                (uint32_t)scene->dropped[band][subband]
-                << subband % FPGA_DROPS_PER_WORD * FPGA_DROP_BITS;
-        for (unsigned word = 0; word < FPGA_DROP_WORDS; word++)
-            set(settings, FPGA_DROPPED + band * FPGA_DROP_WORDS + word, words[word]);
-    }
-    set(settings, FPGA_COMMAND, FPGA_COMMAND_ENCODE);
 }

@@ -1,22 +1,14 @@
-/* What follows from a scene's fields alone: its cells, its calibration and the FPGA's settings. */
+/* What follows from a part's fields alone. */
 #ifndef CAPTURE_H
 #define CAPTURE_H
 #include "support.h"
 
-#define MAX_SETTINGS 24
-
-struct settings {
-    unsigned count;
-    struct setting writes[MAX_SETTINGS];
-};
-
-bool capture_is_valid(const struct scene_fields *scene);
+bool capture_is_valid(const struct begin *begin);
 bool capture_is_sunlit(const struct scene_fields *scene);
-/* A band's gain under the scene's sun, or 0 if it is not known. */
+/* Whether the ground may be an ice sheet, which visible bands take for cloud. */
+bool capture_is_polar(const struct scene_fields *scene);
+/* A surveyed band's gain under the scene's sun, or 0 if it is not known. */
 uint32_t capture_gain(const struct scene_fields *scene, unsigned band);
-/* Along a side of `side` pixels: the cell that holds a pixel, and the pixels that a cell spans. */
-unsigned capture_cell(const struct scene_fields *scene, unsigned side, unsigned pixel);
-unsigned capture_span(const struct scene_fields *scene, unsigned side, unsigned cell);
 
 static inline int32_t min_sample(const struct scene_fields *scene)
 {
@@ -28,7 +20,34 @@ static inline int32_t max_sample(const struct scene_fields *scene)
     return min_sample(scene) + (1 << scene->depth) - 1;
 }
 
-void survey_settings(const struct scene_fields *scene, struct settings *settings);
-void encode_settings(const struct scene_fields *scene, bool blank, struct settings *settings);
+static inline unsigned subbands(const struct scene_fields *scene) { return 3 * scene->levels + 1; }
+
+/* Pass 1 reads only the first group of bands; pass 2 runs once for each group. */
+static inline unsigned surveyed_bands(const struct scene_fields *scene)
+{
+    return min(scene->bands, LANES);
+}
+
+static inline unsigned band_groups(const struct scene_fields *scene)
+{
+    return (scene->bands + LANES - 1u) / LANES;
+}
+
+/* Whether another segment follows below. */
+static inline bool is_continued(const struct scene_fields *scene)
+{
+    return scene->bottom && scene->part_kind != PART_REGION;
+}
+
+static inline uint32_t stamp_of(const struct scene_fields *scene)
+{
+    return scene->part * RECORD_STAMP_FACTOR;
+}
+
+/* The header holds the fields up to the last band in use. */
+static inline size_t stored_field_bytes(const struct scene_fields *scene)
+{
+    return offsetof(struct scene_fields, band) + scene->bands * sizeof(struct band_fields);
+}
 
 #endif

@@ -1,43 +1,54 @@
 #include "cells.h"
 
-static void count_valid(struct run *run, const uint8_t *in)
+static void unpack_valid(struct run *run, const struct grid *grid)
 {
-    unsigned step = run->cell_bytes;
-    for (uint16_t *out = run->counted, *end = out + run->count; out != end; in += step)
-        *out++ = in[0] | in[1] << 8;
+    const uint8_t *in = run->textures + run->texture_count;
+    const int step = run->cell_bytes, count = run->count;
+    uint16_t *out = run->valid_buffer;
+    for (int cell = 0; cell < count; cell++, in += step)
+        out[cell] = valid_pixels_at(in);
+    int first =
+        in_range(run->row, grid->down.inner) ? grid->across.inner.first - run->column : count;
+    for (int cell = min(first, count); cell-- > 0;)
+        out[cell] = 0;
+    for (int cell = max(grid->across.inner.end - run->column, 0); cell < count; cell++)
+        out[cell] = 0;
 }
 
-void run_sum_valid(const struct run *run, int first, int end, unsigned *cells, unsigned *pixels)
+void run_sum_valid(const struct run *run, unsigned *cells, unsigned *pixels)
 {
     unsigned empty = 0, sum = 0;
     if (run->valid)
-        for (int cell = first; cell < end; cell++) {
+        for (int cell = run->counted.first; cell < run->counted.end; cell++) {
             sum += run->valid[cell];
             empty += !run->valid[cell];
         }
-    *cells = max(end - first, 0) - empty;
+    *cells = max(run->counted.end - run->counted.first, 0) - empty;
     *pixels = sum;
 }
 
-void run_unpack(struct run *run, const struct cell_format *format, unsigned bands, uint8_t *cells,
-                unsigned count)
+void run_unpack(struct run *run, const struct cell_format *format, const struct grid *grid,
+                uint8_t *cells)
 {
+    _Static_assert(ZERO_BITS == 8, "a low-pass value moves up by one byte");
     unsigned step = format->cell_bytes;
-    for (unsigned band = 0; band < bands; band++, cells += format->mll_bytes) {
+    for (unsigned band = 0; band < format->bands; band++, cells += format->mll_bytes) {
         const uint8_t *in = cells;
-        int32_t *out = run->mll[band], *end = out + count;
-        if (format->mll_bytes == 2)
+        int32_t *out = run->mll[band], *end = out + run->count;
+        if (format->mll_bytes == 4)
             for (; out != end; in += step)
-                *out++ = (int8_t)in[1] * 0x10000 | in[0] << 8;
-        else
+                *out++ = *(const uint32_t *)in << 8;
+        else if (format->mll_bytes == 3)
             for (; out != end; in += step)
                 *out++ = (uint32_t)in[2] << 24 | in[1] << 16 | in[0] << 8;
+        else
+            for (; out != end; in += step)
+                *out++ = (int8_t)in[1] * 0x10000 | in[0] << 8;
     }
-    run->count = count;
     run->textures = cells;
     run->texture_count = format->textures;
     run->cell_bytes = step;
-    run->valid = format->valid_bytes ? run->counted : NULL;
+    run->valid = grid->has_gaps ? run->valid_buffer : NULL;
     if (run->valid)
-        count_valid(run, cells + format->textures);
+        unpack_valid(run, grid);
 }

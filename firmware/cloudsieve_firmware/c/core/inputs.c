@@ -24,17 +24,16 @@ static inline uint8_t scaled_log(const struct blob_plane *plane, int log)
     return saturated(add_wide_product(plane->multiplier, log, plane->addend));
 }
 
-void inputs_prepare(const struct calibration *calibration, const struct blob_header *model,
-                    const struct scene_fields *scene)
+void inputs_prepare(const struct calibration *calibration, const struct blob_header *model)
 {
     uint8_t (*table)[256] = calibration->tables;
     for (unsigned index = 0; index < model->planes; index++) {
         const struct blob_plane plane = blob_planes(model)[index];
-        if (plane.kind != PLANE_TEXTURE)
+        if (!is_texture(&plane))
             continue;
         /* From the log of a cell's sum to the log of a mean reflectance. */
         int log = log2_fixed(calibration->gain[plane.band]) - (GAIN_BITS << LOG_BITS) -
-                  (2 * (scene->levels - plane.level) << LOG_BITS);
+                  (2 * (model->levels - plane.level) << LOG_BITS);
         for (unsigned code = 0; code < 256; code++, log += TEXTURE_STEP)
             (*table)[code] = scaled_log(&plane, max(log, plane.log_floor));
         table++;
@@ -56,7 +55,7 @@ OUT_OF_LINE static bool measure(int32_t *values, int16_t *logs, unsigned count, 
     for (; count; count--) {
         int64_t product = (int64_t)(int32_t)((uint32_t)*values - zero) * gain;
         int32_t value = product >> shift, positive = value;
-        if (__builtin_expect((uint32_t)(product >> 32) - 1 >= (MOST_PLAUSIBLE >> (32 - shift)) - 1,
+        if (__builtin_expect((uint32_t)(product >> 32) - 1 >= (MAX_PLAUSIBLE >> (32 - shift)) - 1,
                              0)) {
             int64_t wide = product >> shift;
             value = wide < -REFLECTANCE_LIMIT   ? -REFLECTANCE_LIMIT
@@ -71,13 +70,14 @@ OUT_OF_LINE static bool measure(int32_t *values, int16_t *logs, unsigned count, 
     return all_ordinary;
 }
 
-static void weigh(struct plausibility *plausibility, unsigned band, const int32_t *reflectance,
-                  bool all_ordinary, const struct run *run, int first, int end)
+static void check_plausibility(struct plausibility *plausibility, unsigned band,
+                               const int32_t *reflectance, bool all_ordinary, const struct run *run)
 {
+    const int first = run->counted.first, end = run->counted.end;
     for (int cell = first; cell < end && !plausibility->sunlit.count; cell++)
         tally_add(&plausibility->sunlit, has_data(run, cell) && reflectance[cell] >= DARKEST_DAY);
     for (int cell = first; cell < end && !all_ordinary; cell++)
-        if (!within(reflectance[cell], LEAST_PLAUSIBLE, MOST_PLAUSIBLE))
+        if (!within(reflectance[cell], MIN_PLAUSIBLE, MAX_PLAUSIBLE))
             tally_add(&plausibility->implausible[band], has_data(run, cell));
 }
 
@@ -114,11 +114,11 @@ OUT_OF_LINE static void look_up_textures(uint8_t *out, const uint8_t *codes, uns
         *out = table[*codes];
 }
 
-/* Brings the textures of cells `first` to `end` to what a cell of the usual area would have. */
-OUT_OF_LINE static void resize_textures(const struct scene_fields *scene, struct run *run,
-                                        unsigned first, unsigned end, unsigned area)
+/* Scales the textures of cells `first` to `end`, each of this `area`, to a cell of usual size. */
+OUT_OF_LINE static void resize_textures(unsigned levels, struct run *run, unsigned first,
+                                        unsigned end, unsigned area)
 {
-    int shortfall = (2 * scene->levels << LOG_BITS) - log2_fixed(area);
+    int shortfall = (2 * levels << LOG_BITS) - log2_fixed(area);
     int steps = (shortfall + TEXTURE_STEP / 2) >> __builtin_ctz(TEXTURE_STEP);
     for (unsigned cell = first; steps && cell < end; cell++) {
         uint8_t *code = run->textures + cell * run->cell_bytes;
@@ -127,41 +127,66 @@ OUT_OF_LINE static void resize_textures(const struct scene_fields *scene, struct
     }
 }
 
-/* Only cells at the scene's edges differ in area. */
-static void resize_edges(const struct scene_fields *scene, struct run *run)
+/* Only cells at the grid's edges differ in area. */
+static void resize_edges(const struct grid *grid, struct run *run)
 {
-    unsigned usual = 1u << scene->levels, height = capture_span(scene, scene->height, run->row);
-    unsigned first = 0, end = run->count;
+    const struct axis *across = &grid->across;
+    unsigned levels = across->levels, height = cell_span(&grid->down, run->row);
+    int first = 0, end = run->count;
     if (!run->column)
-        resize_textures(scene, run, 0, ++first, height * capture_span(scene, scene->width, 0));
-    if (first < end && run->column + end == ceil_shift(scene->width, scene->levels)) {
-        unsigned width = capture_span(scene, scene->width, run->column + --end);
-        resize_textures(scene, run, end, end + 1, height * width);
+        resize_textures(levels, run, 0, ++first, height * cell_span(across, 0));
+    if (first < end && run->column + end == across->cells) {
+        end--;
+        resize_textures(levels, run, end, end + 1, height * cell_span(across, run->column + end));
     }
-    resize_textures(scene, run, first, end, height * usual);
+    resize_textures(levels, run, first, end, height << levels);
+}
+
+/* Each cell's pixels that equal the fill, as a share of a usual cell. Margins do not count. */
+OUT_OF_LINE static void no_data_plane(const struct blob_plane *plane, const struct grid *grid,
+                                      const struct run *run, bool has_fill, uint8_t *out)
+{
+    const uint8_t none_missing = scaled(plane, 0);
+    for (unsigned cell = 0, count = run->count; cell < count; cell++)
+        out[cell * BLOCK_CHANNELS] = none_missing;
+    if (!has_fill)
+        return;
+    const struct axis *across = &grid->across;
+    const int levels = across->levels, height = cell_span(&grid->down, run->row);
+    const uint8_t *field = run->textures + run->texture_count;
+    for (int column = run->column, end = column + run->count; column < end;
+         column++, field += run->cell_bytes, out += BLOCK_CHANNELS) {
+        bool is_at_an_edge = !column || column + 1 == across->cells;
+        int area = is_at_an_edge ? height * cell_span(across, column) : height << levels;
+        int missing = area - valid_pixels_at(field);
+        if (missing)
+            *out = scaled(plane, missing * (1 << (VALUE_BITS - 2 * levels)));
+    }
 }
 
 void inputs_compute(const struct calibration *calibration, const struct blob_header *model,
-                    const struct scene_fields *scene, struct run *run, int first, int end,
+                    const struct scene_fields *scene, const struct grid *grid, struct run *run,
                     struct plausibility *plausibility, uint8_t *out, unsigned plane_bytes)
 {
     for (unsigned index = 0; index < model->bands; index++) {
         unsigned band = calibration->band[index];
         bool all_ordinary = measure(run->mll[band], calibration->logs[index], run->count,
                                     scene->zero[band], calibration->gain[index]);
-        weigh(plausibility, index, run->mll[band], all_ordinary, run, first, end);
+        check_plausibility(plausibility, index, run->mll[band], all_ordinary, run);
     }
 
-    resize_edges(scene, run);
+    resize_edges(grid, run);
     for (unsigned index = 0, texture = 0; index < model->planes; index++) {
         const struct blob_plane *plane = &blob_planes(model)[index];
         uint8_t *inputs = out + index / BLOCK_CHANNELS * plane_bytes + index % BLOCK_CHANNELS;
-        if (plane->kind != PLANE_TEXTURE) {
+        if (is_texture(plane)) {
+            look_up_textures(inputs, run->textures + calibration->texture[texture], run->cell_bytes,
+                             calibration->tables[texture], run->count);
+            texture++;
+        } else if (plane->kind == PLANE_NO_DATA) {
+            no_data_plane(plane, grid, run, scene->has_fill, inputs);
+        } else {
             colour_plane(calibration, plane, run, inputs);
-            continue;
         }
-        look_up_textures(inputs, run->textures + texture, run->cell_bytes,
-                         calibration->tables[texture], run->count);
-        texture++;
     }
 }

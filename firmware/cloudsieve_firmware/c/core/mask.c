@@ -15,14 +15,14 @@ uint16_t *mask_valid_row(const struct walk *walk, uint8_t *memory, int row)
     return (uint16_t *)(memory + blocks * WORDS_BYTES) + slot * blocks * BLOCK_COLUMNS;
 }
 
-unsigned mask_block_bytes(const struct blob_header *model, bool has_fill)
+unsigned mask_block_bytes(const struct blob_header *model, bool has_gaps)
 {
-    return WORDS_BYTES + has_fill * ring_rows(model) * BLOCK_COLUMNS * sizeof(uint16_t);
+    return WORDS_BYTES + has_gaps * ring_rows(model) * BLOCK_COLUMNS * sizeof(uint16_t);
 }
 
-void mask_take_cells(const struct walk *walk, uint8_t *memory, const struct run *run, int first,
-                     int end)
+void mask_take_cells(const struct walk *walk, uint8_t *memory, const struct run *run)
 {
+    int first = max(walk->first - run->column, 0), end = min(walk->end - run->column, run->count);
     if (!run->valid || first >= end)
         return;
     uint16_t *held = mask_valid_row(walk, memory, run->row) + (run->column + first - walk->first);
@@ -48,49 +48,53 @@ static unsigned cloudy_cells(unsigned word)
     return (word * 0x1111) >> 12 & 0xF;
 }
 
-/* Pixels under cloud in `count` cells from `column`, where every pixel has data. */
-static unsigned cloudy_width(const struct scene_fields *scene, unsigned word, int column, int count,
-                             bool is_at_an_edge)
+/* The pixels across the cells that are not clear, of `count` from `column`. */
+static unsigned cloudy_width(const struct axis *across, unsigned word, int column, int count)
 {
-    if (!is_at_an_edge)
-        return cloudy_cells(word) << scene->levels;
-    unsigned last = count - 1, usual = 1u << scene->levels, width = cloudy_cells(word) * usual;
-    if (word & 3)
-        width += capture_span(scene, scene->width, column) - usual;
-    if (last && word >> 2 * last)
-        width += capture_span(scene, scene->width, column + last) - usual;
+    unsigned last = count - 1, usual = 1u << across->levels, width = cloudy_cells(word) * usual;
+    if (!column && word & 3)
+        width += cell_span(across, 0) - usual;
+    if (column + count == across->cells && column + last && word >> 2 * last)
+        width += cell_span(across, column + last) - usual;
     return width;
 }
 
 void mask_classify(struct mask *mask, const struct walk *walk, uint8_t *memory,
-                   const struct scene_fields *scene, int row)
+                   const struct grid *grid, const struct calibration *calibration, int row)
 {
-    const struct blob_header *model = walk->plan.model;
-    const uint8_t *logits = newest_word(&walk->network.tensors[model->nodes - 1], walk->first);
-    const uint16_t *valid = scene->has_fill ? mask_valid_row(walk, memory, row) : NULL;
-    uint16_t *words = (uint16_t *)memory + row % (unsigned)MASK_BLOCK_ROWS;
-    uint32_t cloudy = 0;
+    _Static_assert(BLOCK_COLUMNS == 8 && CELL_SURE_CLOUD == 2, "the bit tricks on a word");
+    const struct tensor *output = &walk->network.tensors[walk->plan.model->nodes - 1];
+    const uint8_t *logits = newest_word(output, walk->first);
+    const uint16_t *valid = grid->has_gaps ? mask_valid_row(walk, memory, row) : NULL;
+    const unsigned mask_row = row - grid->own_rows.first;
+    uint16_t *words = (uint16_t *)memory + mask_row % MASK_BLOCK_ROWS;
+    uint32_t cloudy = 0, sure = 0;
     for (int column = walk->first; column < walk->end; column += BLOCK_COLUMNS) {
         int count = min(BLOCK_COLUMNS, walk->end - column);
-        unsigned word = classes_of(logits, count, model->cloud_threshold, model->sure_threshold);
+        unsigned word =
+            classes_of(logits, count, calibration->cloud_threshold, calibration->sure_threshold);
         if (valid) {
             for (int cell = 0; cell < count; cell++, valid++) {
                 cloudy += word >> 2 * cell & 3 ? *valid : 0;
+                sure += word >> 2 * cell & CELL_SURE_CLOUD ? *valid : 0;
                 word |= *valid ? 0 : CELL_NO_DATA << 2 * cell;
             }
-        } else {
-            bool is_at_an_edge = !column || column + count == walk->plan.columns;
-            cloudy += cloudy_width(scene, word, column, count, is_at_an_edge);
+        } else if (word) {
+            cloudy += cloudy_width(&grid->across, word, column, count);
+            sure += cloudy_width(&grid->across, word & 0xAAAA, column, count);
         }
         *words = word;
         mask->balance += word;
         words += MASK_BLOCK_ROWS;
         logits += BLOCK_COLUMNS * BLOCK_CHANNELS;
     }
-    tally_add(&mask->cloud_pixels,
-              valid ? cloudy : cloudy * capture_span(scene, scene->height, row));
-    if ((row + 1u) % MASK_BLOCK_ROWS == 0 || row + 1 == walk->plan.rows) {
-        mask->sending_row = row;
+    if (row < grid->own_rows.end) {
+        unsigned height = valid ? 1 : cell_span(&grid->down, row);
+        tally_add(&mask->cloud_pixels, cloudy * height);
+        tally_add(&mask->sure_pixels, sure * height);
+    }
+    if ((mask_row + 1) % MASK_BLOCK_ROWS == 0 || row + 1 == walk->plan.end_wanted) {
+        mask->sending_row = mask_row;
         mask->unsent = strip_blocks(walk);
     }
 }

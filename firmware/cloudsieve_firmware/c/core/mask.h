@@ -1,25 +1,25 @@
-/* Cell classes, the cloud count, and mask records. */
+/* Cell classes, the counts of cloud, and mask records. */
 #ifndef MASK_H
 #define MASK_H
-#include "capture.h"
+#include "calibration.h"
 #include "cells.h"
 #include "walk.h"
 
 struct mask {
-    struct tally cloud_pixels;
-    uint32_t balance; /* rows' words as classified, less the same as sent: 0 at the end */
+    struct tally cloud_pixels, sure_pixels;
+    uint32_t balance; /* the sum of the words classified, less those sent: 0 unless a bit flipped */
     int sending_row;  /* the last row of the blocks that are ready */
     int unsent;       /* blocks */
 };
 
 /* Memory for each block of a strip. The other functions take the strip's, as `memory`. */
-unsigned mask_block_bytes(const struct blob_header *model, bool has_fill);
-/* Holds the valid pixels of a run's cells `first` to `end` until their row is classified. */
-void mask_take_cells(const struct walk *walk, uint8_t *memory, const struct run *run, int first,
-                     int end);
+unsigned mask_block_bytes(const struct blob_header *model, bool has_gaps);
+/* Holds the valid pixels of a run's cells until their row is classified. */
+void mask_take_cells(const struct walk *walk, uint8_t *memory, const struct run *run);
 uint16_t *mask_valid_row(const struct walk *walk, uint8_t *memory, int row);
+/* Classifies the network's newest output, which is this row of the grid and one of the mask's. */
 void mask_classify(struct mask *mask, const struct walk *walk, uint8_t *memory,
-                   const struct scene_fields *scene, int row);
+                   const struct grid *grid, const struct calibration *calibration, int row);
 bool mask_drain(struct mask *mask, const struct walk *walk, const uint8_t *memory,
                 struct output *output);
 

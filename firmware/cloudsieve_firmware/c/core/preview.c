@@ -17,7 +17,7 @@ unsigned preview_step(const struct scene_fields *scene)
         unsigned columns = ceil_shift(scene->width, scene->levels + bits);
         unsigned records =
             ceil_shift(rows, down_bits(bits)) * ceil_shift(columns, across_bits(bits));
-        uint32_t size = rows * columns * scene->bands * sample_bytes(scene->depth) +
+        uint32_t size = rows * columns * surveyed_bands(scene) * sample_bytes(scene->depth) +
                         records * (RECORD_HEAD_BYTES + RECORD_CRC_BYTES);
         if (size <= scene->preview_budget)
             return 1u << bits;
@@ -33,7 +33,7 @@ unsigned preview_block_bytes(unsigned bands, unsigned depth)
 static uint8_t *block_at(const struct walk *walk, const struct scene_fields *scene, int column)
 {
     unsigned block = (unsigned)(column - walk->first) / BLOCK_COLUMNS;
-    return walk->blocks + block * preview_block_bytes(scene->bands, scene->depth);
+    return walk->blocks + block * preview_block_bytes(surveyed_bands(scene), scene->depth);
 }
 
 /* The bytes of one thinned row of the block that starts at `column`. */
@@ -41,7 +41,7 @@ static unsigned row_bytes(const struct walk *walk, const struct scene_fields *sc
                           unsigned bits)
 {
     unsigned cells = ceil_shift(min(BLOCK_COLUMNS, walk->end - column), bits);
-    return cells * scene->bands * sample_bytes(scene->depth);
+    return cells * surveyed_bands(scene) * sample_bytes(scene->depth);
 }
 
 /* Clips one band of `count` cells, `step` apart, into samples `spacing` bytes apart. */
@@ -58,14 +58,16 @@ static inline void put_samples(uint8_t *out, unsigned spacing, unsigned size, co
 }
 
 void preview_take_cells(const struct walk *walk, const struct scene_fields *scene, unsigned step,
-                        const struct run *run, int first, int end)
+                        const struct run *run)
 {
-    if (!step || run->row & (step - 1))
+    const unsigned own_row = run->row - walk->plan.first_wanted;
+    const int first = run->counted.first, end = run->counted.end;
+    if (!step || first >= end || own_row & (step - 1))
         return;
     const int low = min_sample(scene), high = max_sample(scene);
     const unsigned bits = bits_of(step), size = sample_bytes(scene->depth);
-    const unsigned spacing = scene->bands * size;
-    const unsigned row = run->row >> bits & ((1u << down_bits(bits)) - 1);
+    const unsigned spacing = surveyed_bands(scene) * size;
+    const unsigned row = own_row >> bits & ((1u << down_bits(bits)) - 1);
     int column = ceil_shift(run->column + first, bits) << bits;
     while (column < run->column + end) {
         int start = column & -BLOCK_COLUMNS, stop = min(start + BLOCK_COLUMNS, run->column + end);
@@ -82,13 +84,14 @@ void preview_take_cells(const struct walk *walk, const struct scene_fields *scen
     }
 }
 
-void preview_end_row(struct preview *preview, const struct walk *walk, unsigned step)
+void preview_end_row(struct preview *preview, const struct walk *walk, unsigned step, int rows)
 {
-    if (!step || walk->step & (step - 1) || walk->step >= walk->plan.rows)
+    int own_row = walk->step - walk->plan.first_wanted;
+    if (!step || !within(own_row, 0, rows - 1) || own_row & (step - 1))
         return;
-    unsigned bits = bits_of(step), row = walk->step >> bits;
+    unsigned bits = bits_of(step), row = own_row >> bits;
     bool fills_blocks = ((row + 1) & ((1u << down_bits(bits)) - 1)) == 0;
-    if (fills_blocks || row + 1 == ceil_shift(walk->plan.rows, bits))
+    if (fills_blocks || row + 1 == ceil_shift(rows, bits))
         *preview = (struct preview){row, ceil_shift(walk->first, bits) << bits, true};
 }
 

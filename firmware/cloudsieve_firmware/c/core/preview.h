@@ -15,9 +15,11 @@ struct preview {
 unsigned preview_step(const struct scene_fields *scene);
 /* Memory for each block of a strip; it comes first in the walk's blocks. */
 unsigned preview_block_bytes(unsigned bands, unsigned depth);
+/* Takes a run's counted cells. */
 void preview_take_cells(const struct walk *walk, const struct scene_fields *scene, unsigned step,
-                        const struct run *run, int first, int end);
-void preview_end_row(struct preview *preview, const struct walk *walk, unsigned step);
+                        const struct run *run);
+/* Ends the walk's step, in a segment of so many `rows` of cells. */
+void preview_end_row(struct preview *preview, const struct walk *walk, unsigned step, int rows);
 bool preview_drain(struct preview *preview, const struct walk *walk,
                    const struct scene_fields *scene, unsigned step, struct output *output);
 

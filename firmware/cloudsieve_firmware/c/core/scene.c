@@ -1,11 +1,10 @@
 #include "scene.h"
 
-#include "anomaly.h"
 #include "inputs.h"
 #include "kernels.h"
-#include "mask.h"
 #include "preview.h"
 #include "store.h"
+#include "verdict.h"
 
 #define NOTES_RUN (SCENE_OUTPUT_BYTES - RECORD_CRC_BYTES)
 
@@ -13,35 +12,30 @@ enum stage { STAGE_IDLE, STAGE_CELLS, STAGE_VERDICT, STAGE_NOTES, STAGE_DONE };
 
 /* Fixed when the scene begins, and trusted only while its checksum holds. */
 static struct {
-    struct scene_fields fields;
+    struct begin begin;
+    struct grid grid;
     struct cell_format format;
     struct calibration calibration;
     struct run *run;
-    uint32_t obstacle, preview_step, preview_bytes, tables_checksum, anomaly_run;
+    uint32_t reason; /* why the scene cannot be screened, if that is known before its cells */
+    uint32_t preview_step, preview_bytes, tables_checksum;
     uint32_t repairs; /* as it began; a repair reloads the model, which overwrites the arena */
 } setup;
 
 static struct {
     enum stage stage;
     uint32_t setup_checksum, verdict_checksum;
-    struct plausibility plausibility;
-    struct tally valid_pixels;
-    struct error_sum error;
-    struct mask mask;
+    struct findings findings;
     struct preview preview;
     struct verdict_fields verdict;
     uint32_t header_crc, notes_sent;
 } state;
 
 static struct walk walk;
+static struct scene_fields *const scene = &setup.begin.scene;
 
 /* Any one flipped bit changes it. */
 static uint32_t checksum_of(const void *words, size_t size) { return sum_words(words, size / 4); }
-
-OUT_OF_LINE static const struct blob_header *model_in_use(void)
-{
-    return blob_after_run(store_model(), setup.anomaly_run);
-}
 
 static uint8_t *mask_memory(void)
 {
@@ -51,40 +45,46 @@ static uint8_t *mask_memory(void)
 static void take_cells(const struct walk *at, uint8_t *cells, unsigned count)
 {
     struct run *run = setup.run;
-    run_unpack(run, &setup.format, setup.fields.bands, cells, count);
+    struct findings *findings = &state.findings;
     run->row = at->step;
     run->column = at->column;
-    /* The rest of the run only gives the network its context, and belongs to other strips. */
-    int first = max(at->first - at->column, 0), end = min(at->end - at->column, count);
+    run->count = count;
+    /* Other cells only give the network its context; they count in another strip or segment. */
+    run->counted.first = max(at->first - at->column, 0);
+    run->counted.end =
+        in_range(run->row, setup.grid.own_rows) ? min(at->end - at->column, count) : 0;
+    run_unpack(run, &setup.format, &setup.grid, cells);
     unsigned valid_cells, valid_pixels;
-    run_sum_valid(run, first, end, &valid_cells, &valid_pixels);
-    tally_add(&state.plausibility.cells, valid_cells);
-    tally_add(&state.valid_pixels, valid_pixels);
-    preview_take_cells(at, &setup.fields, setup.preview_step, run, first, end);
+    run_sum_valid(run, &valid_cells, &valid_pixels);
+    tally_add(&findings->plausibility.cells, valid_cells);
+    tally_add(&findings->valid_pixels, valid_pixels);
+    preview_take_cells(at, scene, setup.preview_step, run);
     if (at->plan.model) {
         const struct tensor *input = &at->network.tensors[0];
-        inputs_compute(&setup.calibration, at->plan.model, &setup.fields, run, first, end,
-                       &state.plausibility, newest_word(input, at->column), input->plane_bytes);
-        mask_take_cells(at, mask_memory(), run, first, end);
+        inputs_compute(&setup.calibration, at->plan.model, scene, &setup.grid, run,
+                       &findings->plausibility, newest_word(input, at->column), input->plane_bytes);
+        mask_take_cells(at, mask_memory(), run);
     }
 }
 
 static void end_step(const struct walk *at, int row)
 {
-    preview_end_row(&state.preview, at, setup.preview_step);
+    const struct grid *grid = &setup.grid;
+    preview_end_row(&state.preview, at, setup.preview_step,
+                    grid->own_rows.end - grid->own_rows.first);
     if (!at->plan.model)
         return;
-    if (at->plan.model->rebuilt && at->step < at->plan.rows)
-        anomaly_add_row(&state.error, at,
-                        setup.fields.has_fill ? mask_valid_row(at, mask_memory(), at->step) : NULL);
-    if (row >= 0)
-        mask_classify(&state.mask, at, mask_memory(), &setup.fields, row);
+    if (at->plan.model->rebuilt && in_range(at->step, grid->own_rows))
+        anomaly_add_row(&state.findings.error, at,
+                        grid->has_gaps ? mask_valid_row(at, mask_memory(), at->step) : NULL);
+    if (row >= grid->own_rows.first)
+        mask_classify(&state.findings.mask, at, mask_memory(), grid, &setup.calibration, row);
 }
 
 static bool drain(const struct walk *at, struct output *output)
 {
-    return preview_drain(&state.preview, at, &setup.fields, setup.preview_step, output) &&
-           mask_drain(&state.mask, at, mask_memory(), output);
+    return preview_drain(&state.preview, at, scene, setup.preview_step, output) &&
+           mask_drain(&state.findings.mask, at, mask_memory(), output);
 }
 
 static const struct walk_client client = {take_cells, end_step, drain};
@@ -94,104 +94,99 @@ static uint32_t tables_checksum(void)
     return checksum_of(setup.calibration.tables, setup.calibration.table_bytes);
 }
 
-enum refusal scene_begin(const struct begin *begin, struct cell_format *format,
-                         struct settings *pass_1)
+static void finish_smallest_format(struct cell_format *format)
 {
-    scene_abandon();
-    store_repair();
-    const struct scene_fields *fields = &setup.fields;
-    setup.fields = begin->scene;
-    setup.repairs = store_repairs();
-    setup.anomaly_run = begin->anomaly_run;
-    if (!capture_is_valid(fields))
-        return REFUSAL_BAD_SCENE;
-    setup.obstacle = inputs_match(&setup.calibration, model_in_use(), fields, &setup.format);
-    setup.format.mll_bytes = fields->depth <= SHORT_MLL_DEPTH ? 2 : 3;
-    setup.format.valid_bytes = fields->has_fill * sizeof(uint16_t);
-    setup.format.cell_bytes =
-        fields->bands * setup.format.mll_bytes + setup.format.textures + setup.format.valid_bytes;
-    setup.preview_step = preview_step(fields);
-    setup.preview_bytes =
-        setup.preview_step ? preview_block_bytes(fields->bands, fields->depth) : 0;
+    format->bands = surveyed_bands(scene);
+    format->mll_bytes = scene->depth <= SHORT_MLL_DEPTH ? 2 : 3;
+    format->valid_bytes = setup.grid.has_gaps * sizeof(uint16_t);
+    format->cell_bytes = format->bands * format->mll_bytes + format->textures + format->valid_bytes;
+}
 
-    const struct blob_header *model = setup.obstacle ? NULL : model_in_use();
+/* False if the pool is too small. */
+static bool begin_segment(struct cell_format *format)
+{
+    const struct grid *grid = &setup.grid;
+    bool is_format_given = format->cell_bytes;
+    grid_init(&setup.grid, &setup.begin);
+    setup.reason = calibration_match(&setup.calibration, store_model(), scene, format);
+    if (!is_format_given)
+        finish_smallest_format(format);
+    setup.format = *format;
+    setup.preview_step = preview_step(scene);
+    setup.preview_bytes =
+        setup.preview_step ? preview_block_bytes(surveyed_bands(scene), scene->depth) : 0;
+
+    const struct blob_header *model = setup.reason ? NULL : store_model();
     struct walk_plan plan = {
         .client = &client,
         .model = model,
-        .rows = ceil_shift(fields->height, fields->levels),
-        .columns = ceil_shift(fields->width, fields->levels),
-        .cell_bytes = setup.format.cell_bytes,
-        .block_bytes =
-            setup.preview_bytes + (model ? mask_block_bytes(model, fields->has_fill) : 0),
-        .widest_strip = begin->widest_strip,
+        .rows = grid->down.cells,
+        .columns = grid->across.cells,
+        .first_wanted = grid->own_rows.first,
+        .end_wanted = grid->own_rows.first + grid->mask_rows,
+        .cell_bytes = format->cell_bytes,
+        .max_run = is_format_given ? MAX_RUN : run_within_frame(format->cell_bytes),
+        .block_bytes = setup.preview_bytes + (model ? mask_block_bytes(model, grid->has_gaps) : 0),
+        .widest_strip = setup.begin.widest_strip,
     };
     struct arena arena = store_arena();
     setup.run = arena_take(&arena, sizeof *setup.run);
-    if (!setup.run || (model && !inputs_reserve(&setup.calibration, model, &arena)) ||
+    if (!setup.run || (model && !calibration_reserve(&setup.calibration, model, &arena)) ||
         !walk_begin(&walk, &plan, arena))
-        return REFUSAL_NO_MEMORY;
+        return false;
     if (model)
-        inputs_prepare(&setup.calibration, model, fields);
-    if (!fields->has_fill)
-        tally_add(&state.valid_pixels, fields->width * fields->height);
+        inputs_prepare(&setup.calibration, model);
     setup.tables_checksum = tables_checksum();
-    state.setup_checksum = checksum_of(&setup, sizeof setup);
-    state.stage = STAGE_CELLS;
-    *format = setup.format;
-    survey_settings(fields, pass_1);
-    return REFUSAL_NONE;
+    if (!grid->has_gaps)
+        tally_add(&state.findings.valid_pixels,
+                  scene->width * axis_span(&grid->down, grid->own_rows.first, grid->own_rows.end));
+    return true;
 }
 
-static enum reason final_reason(void)
+enum refusal scene_begin(const struct begin *begin, struct cell_format *format)
 {
+    scene_abandon();
     store_repair();
-    bool was_repaired = store_repairs() != setup.repairs;
-    if (setup.obstacle)
-        return setup.obstacle;
-    if (was_repaired || tables_checksum() != setup.tables_checksum || state.mask.balance ||
-        walk.network.balance || !tally_is_sound(state.mask.cloud_pixels) ||
-        !tally_is_sound(state.valid_pixels) || state.error.total + state.error.negated ||
-        state.mask.cloud_pixels.count > state.valid_pixels.count)
-        return REASON_UPSET;
-    return inputs_judge(&state.plausibility);
+    setup.begin = *begin;
+    setup.repairs = store_repairs();
+    if (!capture_is_valid(&setup.begin))
+        return REFUSAL_BAD_SCENE;
+    if (scene->part_kind == PART_REGION)
+        setup.reason = REASON_REGION;
+    else if (!begin_segment(format))
+        return REFUSAL_NO_MEMORY;
+    state.setup_checksum = checksum_of(&setup, sizeof setup);
+    state.stage = scene->part_kind == PART_REGION ? STAGE_VERDICT : STAGE_CELLS;
+    return REFUSAL_NONE;
 }
 
 static void decide(void)
 {
-    struct verdict_fields *verdict = &state.verdict;
-    enum reason reason = final_reason();
-    memset(verdict, 0, sizeof *verdict); /* Nothing has guarded it since the scene began. */
-    verdict->reason = reason;
-    verdict->cloud_pixels = verdict->reason ? 0 : state.mask.cloud_pixels.count;
-    verdict->valid_pixels = state.valid_pixels.count;
-    const struct blob_header *model = model_in_use();
-    uint32_t cells = state.plausibility.cells.count;
-    bool is_spared =
-        verdict->reason || (model->rebuilt && cells &&
-                            anomaly_judge(&state.error, model, cells, setup.anomaly_run, verdict) ==
-                                ANOMALY_ANOMALOUS);
-    verdict->keep = is_spared || wide_product(verdict->cloud_pixels, PARTS) <=
-                                     wide_product(verdict->valid_pixels, setup.fields.max_cloud);
-    verdict->blanking = verdict->keep && setup.fields.may_blank && !is_spared;
-    verdict->preview_step = setup.preview_step;
-    if (model)
-        memcpy(verdict->model_digest, model->digest, sizeof verdict->model_digest);
-    state.verdict_checksum = checksum_of(verdict, sizeof *verdict);
+    store_repair();
+    enum reason reason = setup.reason;
+    if (!reason && (store_repairs() != setup.repairs || walk.network.balance ||
+                    tables_checksum() != setup.tables_checksum))
+        reason = REASON_UPSET;
+    verdict_decide(&state.verdict, &setup.begin, store_model(), &state.findings, reason);
+    state.verdict.preview_step = setup.preview_step;
+    state.verdict_checksum = checksum_of(&state.verdict, sizeof state.verdict);
 }
 
 static void start_header(struct output *output)
 {
+    _Static_assert(RECORD_HEAD_BYTES + sizeof *scene + sizeof state.verdict <= NOTES_RUN,
+                   "the header's fixed part is one piece of output");
     const uint8_t *start = output->next;
-    size_t size = sizeof setup.fields + sizeof state.verdict + setup.fields.notes_bytes;
+    size_t size = stored_field_bytes(scene) + sizeof state.verdict + scene->notes_bytes;
     output_record_head(output, RECORD_HEADER, 0, size);
-    output_put(output, &setup.fields, sizeof setup.fields);
+    output_put(output, scene, stored_field_bytes(scene));
     output_put(output, &state.verdict, sizeof state.verdict);
     state.header_crc = crc32_of(0, start, output->next - start);
 }
 
 static unsigned notes_awaited(void)
 {
-    return min(setup.fields.notes_bytes - state.notes_sent, NOTES_RUN);
+    return min(scene->notes_bytes - state.notes_sent, NOTES_RUN);
 }
 
 static bool setup_is_sound(void)
@@ -214,7 +209,8 @@ static enum refusal feed_header(const uint8_t *bytes, size_t size, struct demand
         state.notes_sent += size;
     }
     if (state.stage == STAGE_NOTES && !notes_awaited()) {
-        output_put(output, &state.header_crc, sizeof state.header_crc);
+        uint32_t crc = state.header_crc ^ output->stamp;
+        output_put(output, &crc, sizeof crc);
         state.stage = STAGE_DONE;
     }
     *demand = (struct demand){state.stage == STAGE_DONE ? WANT_DONE : WANT_NOTES, 0,
@@ -226,6 +222,7 @@ enum refusal scene_feed(uint8_t *bytes, size_t size, struct demand *demand, stru
 {
     if (!setup_is_sound())
         return REFUSAL_NO_SCENE;
+    output->stamp = stamp_of(scene);
     if (state.stage != STAGE_CELLS)
         return feed_header(bytes, size, demand, output);
     enum refusal refusal = store_repairs() != setup.repairs
@@ -240,15 +237,13 @@ enum refusal scene_feed(uint8_t *bytes, size_t size, struct demand *demand, stru
     return refusal;
 }
 
-enum refusal scene_result(struct verdict_fields *verdict, struct settings *pass_2)
+enum refusal scene_result(const struct scene_fields **fields, const struct verdict_fields **verdict)
 {
     if (state.stage != STAGE_DONE || !setup_is_sound() ||
         checksum_of(&state.verdict, sizeof state.verdict) != state.verdict_checksum)
         return REFUSAL_NO_SCENE;
-    *verdict = state.verdict;
-    pass_2->count = 0;
-    if (verdict->keep)
-        encode_settings(&setup.fields, verdict->blanking, pass_2);
+    *fields = scene;
+    *verdict = &state.verdict;
     return REFUSAL_NONE;
 }
 

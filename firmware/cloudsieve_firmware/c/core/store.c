@@ -43,8 +43,7 @@ static enum refusal load(unsigned slot)
     if (!copy)
         return REFUSAL_NO_MEMORY;
     copy_words(copy, (const uint32_t *)blob, blob->bytes / 4);
-    has_model = model_always_fits(copy, arena) &&
-                model_always_fits(blob_after_run(copy, UINT16_MAX), arena);
+    has_model = model_always_fits(copy, arena);
     return has_model ? REFUSAL_NONE : REFUSAL_NO_MEMORY;
 }
 

@@ -64,7 +64,7 @@ bool output_record(struct output *output, enum record kind, uint32_t address, co
     const uint8_t *start = output->next;
     output_record_head(output, kind, address, size);
     output_put(output, payload, size);
-    uint32_t crc = crc32_of(0, start, RECORD_HEAD_BYTES + size);
+    uint32_t crc = crc32_of(0, start, RECORD_HEAD_BYTES + size) ^ output->stamp;
     output_put(output, &crc, sizeof crc);
     return true;
 }

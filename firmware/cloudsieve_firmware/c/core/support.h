@@ -76,6 +76,7 @@ void *arena_take(struct arena *arena, size_t size);
 struct output {
     uint8_t *next;
     size_t room;
+    uint32_t stamp; /* XORed into each record's CRC, to mark its part */
 };
 
 void output_put(struct output *output, const void *bytes, size_t size);

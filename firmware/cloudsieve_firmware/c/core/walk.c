@@ -27,7 +27,7 @@ static bool open_strip(struct walk *walk, int first)
         walk->fed_first = walk->network.tensors[0].low;
         walk->fed_end = min(walk->network.tensors[0].high, walk->plan.columns);
     }
-    walk->step = 0;
+    walk->step = walk->first_step;
     walk->column = walk->fed_first;
     return true;
 }
@@ -36,8 +36,13 @@ static bool open_walk(struct walk *walk, const struct walk_plan *plan, struct ar
 {
     *walk = (struct walk){.plan = *plan, .arena = arena, .min_left = arena.left};
     walk->plan.widest_strip = clamp(plan->widest_strip & -BLOCK_COLUMNS, BLOCK_COLUMNS, MAX_STRIP);
-    return !plan->model ||
-           network_open(&walk->network, plan->model, plan->rows, plan->columns, &walk->arena);
+    const struct blob_header *model = plan->model;
+    walk->first_step = plan->first_wanted;
+    if (!model)
+        return true;
+    walk->first_step = max(plan->first_wanted - model->rows_above, 0) & -(1 << model->halvings);
+    return network_open(&walk->network, model, plan->rows - walk->first_step, plan->columns,
+                        &walk->arena);
 }
 
 bool walk_begin(struct walk *walk, const struct walk_plan *plan, struct arena arena)
@@ -64,24 +69,16 @@ static void run_step(struct walk *walk)
     if (walk->plan.model) {
         if (walk->step < walk->plan.rows) {
             network_pad_input(network, walk->plan.columns);
-        } else if (walk->step < network->rows) {
+        } else if (walk->step - walk->first_step < network->rows) {
             network_advance(network, 0);
             network_pad_input(network, 0);
         }
-        network_step(network, walk->step);
+        network_step(network, walk->step - walk->first_step);
     }
     walk->plan.client->end_step(walk, walk->step - walk_lag(walk->plan.model));
     walk->step++;
     walk->column = walk->fed_first;
     port_kick_watchdog();
-}
-
-static unsigned next_run(const struct walk *walk)
-{
-    unsigned count = min(walk->fed_end - walk->column, MAX_RUN);
-    while (count * walk->plan.cell_bytes > FRAME_MAX_PAYLOAD)
-        count = (count + 1) / 2;
-    return count;
 }
 
 enum refusal walk_feed(struct walk *walk, uint8_t *cells, size_t size, struct demand *demand,
@@ -98,11 +95,12 @@ enum refusal walk_feed(struct walk *walk, uint8_t *cells, size_t size, struct de
     }
     *demand = (struct demand){.want = WANT_NOTHING};
     while (walk->plan.client->drain(walk, output)) {
-        if (walk->step < walk->plan.rows && walk->column < walk->fed_end) {
-            walk->awaited = next_run(walk);
+        bool has_steps = walk->step < walk->plan.end_wanted + walk_lag(walk->plan.model);
+        if (has_steps && walk->step < walk->plan.rows && walk->column < walk->fed_end) {
+            walk->awaited = min(walk->fed_end - walk->column, walk->plan.max_run);
             *demand = (struct demand){WANT_CELLS, walk->step, walk->column, walk->awaited};
             break;
-        } else if (walk->step < walk->plan.rows + walk_lag(walk->plan.model)) {
+        } else if (has_steps) {
             run_step(walk);
         } else {
             if (walk->plan.model)

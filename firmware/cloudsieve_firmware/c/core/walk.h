@@ -9,9 +9,10 @@
 struct walk;
 
 struct walk_client {
-    /* Cells of row `step`, from `column` on. */
+    /* Takes cells of row `step`, from `column` on. */
     void (*take_cells)(const struct walk *walk, uint8_t *cells, unsigned count);
-    /* Ends a step, which gave this row of output unless it is negative. */
+    /* Ends a step, which gave the network's output for `row`. That may be a row of context, or
+     * negative while the network fills. */
     void (*end_step)(const struct walk *walk, int row);
     /* Sends what the last step finished; false if some must wait for more room. */
     bool (*drain)(const struct walk *walk, struct output *output);
@@ -21,7 +22,8 @@ struct walk_plan {
     const struct walk_client *client;
     const struct blob_header *model; /* NULL to walk with no network */
     int rows, columns;
-    unsigned cell_bytes;
+    int first_wanted, end_wanted; /* the rows whose output the client needs */
+    unsigned cell_bytes, max_run;
     unsigned block_bytes; /* what the client needs for each block of a strip's columns */
     unsigned widest_strip;
 };
@@ -34,8 +36,9 @@ struct walk {
     uint8_t *blocks;        /* the client's memory for this strip */
     int first, end;         /* the strip's own columns */
     int fed_first, fed_end; /* the columns that it reads */
-    int step, column;
-    unsigned awaited; /* cells */
+    int first_step;         /* Rows above it cannot change a wanted row, and are skipped. */
+    int step, column;       /* A step takes in the row of its own number. */
+    unsigned awaited;       /* cells */
 };
 
 static inline int walk_lag(const struct blob_header *model)
@@ -46,6 +49,15 @@ static inline int walk_lag(const struct blob_header *model)
 static inline unsigned strip_blocks(const struct walk *walk)
 {
     return blocks_across(walk->end - walk->first);
+}
+
+/* The longest run of such cells that one frame of the link carries. */
+static inline unsigned run_within_frame(unsigned cell_bytes)
+{
+    unsigned count = MAX_RUN;
+    while (count * cell_bytes > FRAME_MAX_PAYLOAD)
+        count /= 2;
+    return count;
 }
 
 /* False if even the narrowest strip does not fit. */

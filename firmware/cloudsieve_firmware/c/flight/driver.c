@@ -18,7 +18,7 @@ struct pass {
 
     const struct cell_format *format; /* pass 1 */
     uint8_t *cells;
-    struct cursor cursors[VALID_PLANE + 1][MAX_BANDS];
+    struct cursor cursors[VALID_PLANE + 1][LANES];
     uint32_t words_left;
 
     const uint16_t *classes; /* pass 2 */

@@ -5,7 +5,7 @@
 #include "scene.h"
 
 #define RECORD_FRAMING (RECORD_HEAD_BYTES + RECORD_CRC_BYTES)
-#define LARGEST_CELL (3 * MAX_BANDS + MAX_PLANES + 2)
+#define LARGEST_CELL (3 * LANES + MAX_PLANES + 2)
 
 uint16_t sequencer_anomaly_run;
 
@@ -33,7 +33,7 @@ static size_t record_bytes(const struct scene_fields *scene)
 {
     struct grid grid = grid_of(scene);
     size_t mask_records = (grid.rows / MASK_BLOCK_ROWS + 1) * blocks_across(grid.columns);
-    size_t full_preview = grid.rows * grid.columns * (2 * MAX_BANDS + RECORD_FRAMING);
+    size_t full_preview = grid.rows * grid.columns * (2 * LANES + RECORD_FRAMING);
     size_t preview = scene->preview_budget < full_preview ? scene->preview_budget : full_preview;
     size_t header =
         RECORD_FRAMING + sizeof *scene + sizeof(struct verdict_fields) + scene->notes_bytes;

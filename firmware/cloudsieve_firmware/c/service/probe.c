@@ -48,7 +48,9 @@ enum refusal probe_begin(struct walk *walk, const struct probe *probe)
         .model = model,
         .rows = probe->rows,
         .columns = probe->columns,
+        .end_wanted = probe->rows,
         .cell_bytes = model->planes,
+        .max_run = run_within_frame(model->planes),
         .widest_strip = min(probe->widest_strip, MAX_PROBE_STRIP),
     };
     unsent_blocks = 0;

@@ -3,6 +3,7 @@
 #include "port.h"
 #include "probe.h"
 #include "scene.h"
+#include "settings.h"
 #include "store.h"
 
 static struct walk probing; /* A probe is in hand while this has a client. */
@@ -55,20 +56,28 @@ static void hello(struct output *reply)
 
 static void put_settings(struct output *reply, const struct settings *settings)
 {
+    _Static_assert(sizeof(struct cell_format) + sizeof *settings <= FRAME_MAX_PAYLOAD, "they fit");
     output_put(reply, settings->writes, settings->count * sizeof settings->writes[0]);
+}
+
+OUT_OF_LINE static void pass_1_settings(const struct begin *request, struct output *reply)
+{
+    struct settings settings;
+    survey_settings(request, store_model() && store_model()->despeckle, &settings);
+    put_settings(reply, &settings);
 }
 
 static enum refusal begin(const struct begin *request, struct output *reply)
 {
-    struct cell_format format;
-    struct settings settings;
+    struct cell_format format = {0};
     abandon();
-    enum refusal refusal = scene_begin(request, &format, &settings);
-    if (!refusal) {
-        output_put(reply, &format, sizeof format);
-        put_settings(reply, &settings);
-    }
-    return refusal;
+    enum refusal refusal = scene_begin(request, &format);
+    if (refusal)
+        return refusal;
+    output_put(reply, &format, sizeof format);
+    if (request->scene.part_kind != PART_REGION)
+        pass_1_settings(request, reply);
+    return REFUSAL_NONE;
 }
 
 static enum refusal feed(uint8_t *payload, size_t size, struct output *reply)
@@ -86,13 +95,16 @@ static enum refusal feed(uint8_t *payload, size_t size, struct output *reply)
     return refusal;
 }
 
-static enum refusal result(struct output *reply)
+OUT_OF_LINE static enum refusal pass_2_settings(unsigned group, struct output *reply)
 {
-    struct verdict_fields verdict;
-    struct settings settings;
-    enum refusal refusal = scene_result(&verdict, &settings);
-    if (!refusal)
+    const struct scene_fields *scene;
+    const struct verdict_fields *verdict;
+    enum refusal refusal = scene_result(&scene, &verdict);
+    if (!refusal && verdict->keep && group < band_groups(scene)) {
+        struct settings settings;
+        encode_settings(scene, verdict->blanking, group, &settings);
         put_settings(reply, &settings);
+    }
     return refusal;
 }
 
@@ -135,8 +147,8 @@ static enum refusal dispatch(unsigned kind, uint8_t *payload, size_t size, struc
                                             : begin((const void *)payload, reply);
     case REQUEST_FEED:
         return feed(payload, size, reply);
-    case REQUEST_RESULT:
-        return result(reply);
+    case REQUEST_SETTINGS:
+        return size != 1 ? REFUSAL_BAD_LENGTH : pass_2_settings(*payload, reply);
     case REQUEST_PROBE:
         return size != sizeof(struct probe) ? REFUSAL_BAD_LENGTH : probe((const void *)payload);
     case REQUEST_PROFILE:

@@ -85,7 +85,7 @@ static void answer(void)
         seal(REPLY, REPLY_REFUSED, 1);
     }
     if (!is_repeat || kind == REQUEST_HELLO) {
-        struct output reply = {REPLY + FRAME_HEAD_BYTES, FRAME_MAX_PAYLOAD};
+        struct output reply = {.next = REPLY + FRAME_HEAD_BYTES, .room = FRAME_MAX_PAYLOAD};
         enum refusal refusal =
             request_handle(kind, REQUEST + FRAME_HEAD_BYTES, length_of(REQUEST), &reply);
         if (refusal)
