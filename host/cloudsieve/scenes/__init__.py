@@ -2,7 +2,9 @@
 
 from cloudsieve.scenes.capture import capture_of
 from cloudsieve.scenes.geotiff import write_scene
+from cloudsieve.scenes.opening import files_of
 from cloudsieve.scenes.read import read_scene
+from cloudsieve.scenes.regions import regions_of
 from cloudsieve.scenes.scene import Band, Calibration, Scene
 from cloudsieve.scenes.synthetic import generate_scene
 
@@ -11,7 +13,9 @@ __all__ = [
     "Calibration",
     "Scene",
     "capture_of",
+    "files_of",
     "generate_scene",
     "read_scene",
+    "regions_of",
     "write_scene",
 ]

@@ -1,113 +1,17 @@
-"""Which bands of a source are coded, what each one is, and in what order they are coded."""
+"""Which bands of a source are coded, and in what order."""
 
-import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from cloudsieve.errors import BadInput
-from cloudsieve.scenes.source import Layer, Source
-from cloudsieve_golden.coding import MAX_BANDS
+from cloudsieve.scenes.band_names import ROLES, band_number, is_unnamed, plain, with_roles
+from cloudsieve.scenes.source import Layer, LeftOut, Source
+from cloudsieve.scenes.validity import is_true_alpha
+from cloudsieve_golden.coding import LANES, MAX_BANDS
 
-ROLES = ("blue", "green", "red", "nir")
-_WORDS = {role: role for role in ROLES} | {"nearinfrared": "nir", "nearir": "nir", "nir08": "nir"}
-_LETTERS = {"b": "blue", "g": "green", "r": "red", "n": "nir"}
-_NUMBERINGS = {"sentinel2": (2, 3, 4, 8), "landsat8": (2, 3, 4, 5), "landsat7": (1, 2, 3, 4)}
-_NUMBERED = re.compile(r"(?:sr|toa)?(?:b|band)0*(\d{1,2})(?:\d\dm)?")
+_ALPHA = "alpha"
 _SKIP = ("", "-", "skip")
 _HOW = "--bands blue,green,red,nir or --bands blue=2,green=3,red=4,nir=8"
-
-
-def numbering_of(file_name: str) -> str | None:
-    """The satellite that a product's file name points to."""
-    for pattern, numbering in (
-        (r"L[CO]0?[89][_\d]", "landsat8"),
-        (r"L[ET]0?[457][_\d]", "landsat7"),
-        (r"S2[A-D]?_|T\d\d[A-Z]{3}_", "sentinel2"),
-    ):
-        if re.match(pattern, file_name.upper()):
-            return numbering
-    return None
-
-
-def band_in_file_name(stem: str) -> str:
-    """The part of a file's name that names a band, or else the whole of it."""
-    words = re.split(r"[\W_]+", re.sub(r"(?i)band[\W_](?=\d)", "band", stem))
-    if "edge" in map(str.lower, words):
-        return stem
-    numbered = [w for w in words if re.fullmatch(r"(?i)(b|band)\d{1,2}a?", w)]
-    named = [word for word in words if word.lower() in _WORDS]
-    return (numbered or named or [stem])[-1]
-
-
-def _plain(name: str) -> str:
-    return re.sub(r"[\W_]+", "", name.lower())
-
-
-def _number(name: str) -> int | None:
-    match = _NUMBERED.fullmatch(_plain(name))
-    return int(match[1]) if match else None
-
-
-def _guess_numbering(names: Sequence[str]) -> str | None:
-    numbers = {_number(name) for name in names} - {None}
-    spelt = set(map(_plain, names))
-    if spelt & {"b8a", "b12"} or {"b02", "b03", "b04"} <= spelt or numbers == {2, 3, 4, 8}:
-        return "sentinel2"
-    # Other sets, such as 1 to 4, mean different colours on different satellites.
-    return "landsat8" if numbers == {2, 3, 4, 5} and "band2" not in spelt else None
-
-
-def _role(name: str, numbering: str | None) -> str | None:
-    word = _plain(name).removesuffix("band")
-    words = {_WORDS.get(part) for part in re.split(r"[\W_]+", name.lower())} - {None}
-    if word in _WORDS or word in _LETTERS:
-        return _WORDS.get(word) or _LETTERS[word]
-    if len(words) == 1 and "edge" not in word:
-        return words.pop()
-    return (
-        dict(zip(_NUMBERINGS[numbering], ROLES, strict=True)).get(_number(name) or 0)
-        if numbering
-        else None
-    )
-
-
-def _with_roles(layers: Sequence[Layer], numbering: str | None) -> list[Layer]:
-    numbering = numbering or _guess_numbering([layer.name for layer in layers])
-    return [replace(layer, role=_role(layer.name, numbering)) for layer in layers]
-
-
-def _listing(layers: Sequence[Layer]) -> str:
-    return ", ".join(layer.label for layer in layers)
-
-
-def _find(layers: Sequence[Layer], key: str) -> Layer:
-    if key.isdecimal() and 1 <= int(key) <= len(layers):
-        return layers[int(key) - 1]
-    for layer in layers:
-        if _plain(key) in (_plain(layer.name), layer.role) or key == layer.path.name:
-            return layer
-    raise BadInput(f"--bands: no band is called '{key}'; the scene has {_listing(layers)}")
-
-
-def _requested(layers: list[Layer], entries: Sequence[str], numbering: str | None) -> list[Layer]:
-    """Apply ``--bands``: name=band pairs, a name for every band, or a choice among the bands."""
-    entries = [entry.strip() for entry in entries]
-    if any("=" in entry for entry in entries):
-        if not all(entry.count("=") == 1 for entry in entries):
-            raise BadInput(f"--bands: write every entry as name=band, or none, as in {_HOW}")
-        pairs = [[part.strip() for part in entry.split("=")] for entry in entries]
-        return _with_roles([replace(_find(layers, key), name=n) for n, key in pairs], numbering)
-    named = {_plain(layer.name) for layer in layers if not layer.guessed}
-    named |= {layer.role or "" for layer in layers if not layer.guessed}
-    by_name = all(entry.isdecimal() or (entry and _plain(entry) in named) for entry in entries)
-    if by_name or len(entries) != len(layers):
-        if not by_name and not any(layer.name for layer in layers):
-            raise BadInput(
-                f"{len(entries)} bands are named, but the scene has {len(layers)}; use {_HOW}"
-            )
-        return [_find(layers, entry) for entry in entries]
-    kept = [(layer, n) for layer, n in zip(layers, entries, strict=True) if n.lower() not in _SKIP]
-    return _with_roles([replace(layer, name=name) for layer, name in kept], numbering)
 
 
 def choose_layers(
@@ -115,21 +19,96 @@ def choose_layers(
     requested: Sequence[str] | None,
     camera_bands: Sequence[str] | None,
     numbering: str | None,
-) -> tuple[list[Layer], list[str]]:
-    """The layers to code, in the decoded file's order, and the labels of those left out."""
-    layers = list(source.layers)
+) -> tuple[list[Layer], list[LeftOut]]:
+    """The layers to code, in the decoded file's order, and what is left out."""
     numbering = numbering or source.numbering
-    if camera_bands and len(camera_bands) == len(layers) and all(x.guessed for x in layers):
-        named = zip(layers, camera_bands, strict=True)
-        layers = [replace(layer, name=name, guessed=False) for layer, name in named]
-    layers = _with_roles(layers, numbering)
-    if requested:
-        chosen = _requested(layers, requested, numbering)
-    elif not source.one_file:
-        chosen = [layer for role in ROLES for layer in layers if layer.role == role]
-        chosen = chosen or (layers if len(layers) == 1 else [])
-    else:
-        chosen = layers if len(layers) <= MAX_BANDS else [x for x in layers if x.role]
+    layers = [
+        replace(layer, number=at, name=_ALPHA if is_true_alpha(layer) else layer.name)
+        for at, layer in enumerate(source.layers, 1)
+    ]
+    if camera_bands and all(map(is_unnamed, source.layers)):
+        layers = _named_in_order(layers, camera_bands) or layers
+    layers = with_roles([replace(x, stored_name=x.label) for x in layers], numbering)
+    chosen = _requested(layers, requested, numbering) if requested else layers
+    # --bands may give an alpha band another name, or call another band alpha.
+    renamed = {layer.number: layer for layer in (*layers, *chosen)}
+    masks = [layer for layer in renamed.values() if source.one_file and _is_alpha(layer)]
+    alpha_of = {mask.dataset: mask.index for mask in masks}
+    chosen = [replace(x, alpha=alpha_of.get(x.dataset)) for x in chosen if x not in masks]
+    reasons = _misfits(chosen) if chosen and not requested else {}
+    chosen = [layer for layer in chosen if layer.number not in reasons]
+    _require_codable(source, layers, chosen)
+    used = {layer.number for layer in (*chosen, *masks)}
+    unused = [layer for layer in layers if layer.number not in used]
+    left_out = [LeftOut(x.label, reasons.get(x.number, "not chosen")) for x in unused]
+    return chosen, [*left_out, *source.left_out]
+
+
+def _is_alpha(layer: Layer) -> bool:
+    return layer.name.lower() == _ALPHA
+
+
+def _named_in_order(layers: list[Layer], names: Sequence[str]) -> list[Layer] | None:
+    """A name for every layer, or for every one but an alpha band; None if the counts differ."""
+    bands = layers if len(names) == len(layers) else [x for x in layers if not _is_alpha(x)]
+    if len(names) != len(bands):
+        return None
+    name_of = {layer.number: name for layer, name in zip(bands, names, strict=True)}
+    return [replace(layer, name=name_of.get(layer.number, layer.name)) for layer in layers]
+
+
+def _requested(layers: list[Layer], entries: Sequence[str], numbering: str | None) -> list[Layer]:
+    """Apply ``--bands``: name=band pairs, a name for every band, or a choice among the bands."""
+    entries = ["-" if entry.strip().lower() in _SKIP else entry.strip() for entry in entries]
+    if any("=" in entry for entry in entries):
+        if not all(entry.count("=") == 1 for entry in entries):
+            raise BadInput(f"--bands: write every entry as name=band, or none, as in {_HOW}")
+        pairs = [[part.strip() for part in entry.split("=")] for entry in entries]
+        return with_roles([replace(_find(layers, key), name=n) for n, key in pairs], numbering)
+    known = {plain(x.name) for x in layers} | {x.role for x in layers if not x.guessed}
+    by_name = all(entry.isdecimal() or plain(entry) in known - {""} for entry in entries)
+    if not by_name and (named := _named_in_order(layers, entries)):
+        return with_roles([layer for layer in named if layer.name != "-"], numbering)
+    if not by_name and ("-" in entries or not any(x.name or x.role for x in layers)):
+        raise BadInput(
+            f"{len(entries)} bands are named, but the scene has {len(layers)}; use {_HOW}"
+        )
+    return [_find(layers, entry) for entry in entries]
+
+
+def _find(layers: Sequence[Layer], key: str) -> Layer:
+    if key.isdecimal() and 1 <= int(key) <= len(layers):
+        return layers[int(key) - 1]
+    for layer in layers:
+        if plain(key) in (plain(layer.label), layer.role) or key == layer.path.name:
+            return layer
+    raise BadInput(f"--bands: no band is called '{key}'; the scene has {_listing(layers)}")
+
+
+def _misfits(layers: Sequence[Layer]) -> dict[int, str]:
+    """By number, why some layers cannot be coded with the scene's colours, or its largest band."""
+    main = min(layers, key=lambda x: (x.role not in ROLES[:3], -x.shape[0] * x.shape[1]))
+    reasons = {}
+    for layer in layers:
+        # A label or a quality mask often lies among the bands, and has a type of its own.
+        is_band = layer.role or band_number(layer.name) is not None
+        integers = is_band and all("int" in x.dtype for x in (layer, main))
+        if layer.shape != main.shape:
+            reasons[layer.number] = f"{_size(layer)} pixels, not {_size(main)}"
+        elif layer.dtype != main.dtype and not integers:
+            reasons[layer.number] = f"{layer.dtype} samples, not {main.dtype}"
+    return reasons
+
+
+def _size(layer: Layer) -> str:
+    return f"{layer.shape[1]} x {layer.shape[0]}"
+
+
+def _listing(layers: Sequence[Layer]) -> str:
+    return ", ".join(layer.label for layer in layers)
+
+
+def _require_codable(source: Source, layers: Sequence[Layer], chosen: Sequence[Layer]) -> None:
     for role in ROLES:
         if len(twins := [layer for layer in chosen if layer.role == role]) > 1:
             found = _listing(twins) if source.one_file else ", ".join(x.path.name for x in twins)
@@ -139,10 +118,26 @@ def choose_layers(
             f"{source.name} has {len(layers)} bands ({_listing(layers)}), and 1 to {MAX_BANDS} "
             f"can be coded; choose them with {_HOW}"
         )
-    taken = {(layer.path, layer.index) for layer in chosen}
-    if len(taken) < len(chosen):
+    if len({layer.number for layer in chosen}) < len(chosen):
         raise BadInput("--bands uses one band more than once")
-    return chosen, [layer.label for layer in layers if (layer.path, layer.index) not in taken]
+    if any(layer.colour == "palette" for layer in chosen):
+        raise BadInput(f"{source.name} holds a palette, not bands of samples")
+
+
+def guess_in(chosen: Sequence[Layer], count: int) -> str | None:
+    """What was guessed of the roles of a source's ``count`` layers, and how to confirm it."""
+    if not (guessed := [layer for layer in chosen if layer.guessed]):
+        return None
+    roles = ", ".join(f"{layer.label} as {layer.role}" for layer in guessed)
+    basis = "colour tags, which GDAL writes unasked"
+    if guessed[0].name:
+        basis = "band numbers, which differ between satellites"
+    names = {x.number: x.role or x.label.replace(" ", "") for x in chosen}
+    option = ",".join(names.get(number, "-") for number in range(1, count + 1))
+    return (
+        f"Roles are guessed from {basis}: {roles}. So nothing is dropped or blanked. "
+        f"To confirm or correct them, name the bands in order: --bands {option}"
+    )
 
 
 def has_colour(roles: Sequence[str | None]) -> bool:
@@ -150,9 +145,17 @@ def has_colour(roles: Sequence[str | None]) -> bool:
     return tuple(roles[:3]) in (("blue", "green", "red"), ("red", "green", "blue"))
 
 
-def coded_order(roles: Sequence[str | None]) -> list[int]:
-    """The order in which the colour transform can act, if the scene has its three colours."""
-    if has_colour(roles) or not set(ROLES[:3]) <= set(roles):
-        return list(range(len(roles)))
-    colours = [roles.index(role) for role in ROLES[:3]]
-    return colours + [band for band in range(len(roles)) if band not in colours]
+def coded_order(layers: Sequence[Layer], model_bands: Collection[str]) -> list[int]:
+    """The model's bands in the first group and, if they leave room, the three colours first."""
+    roles, every = [layer.role for layer in layers], range(len(layers))
+    needed = [at for at in every if (roles[at] or layers[at].name).lower() in model_bands]
+    colours = [roles.index(role) for role in ROLES[:3] if role in roles]
+    if has_colour(roles):
+        colours = [0, 1, 2]
+    if len(colours) < 3 or len({*colours, *needed}) > LANES:
+        colours = []
+    if len(layers) <= LANES:
+        return list(dict.fromkeys([*colours, *every]))
+    # A gap in any band of the first group hides a pixel from the model; nir seldom has its own.
+    filler = [at for at in every if roles[at] == "nir"]
+    return list(dict.fromkeys([*colours, *needed, *filler, *every]))

@@ -1,7 +1,7 @@
 """Where a scene's calibration comes from, and whether its values bear it out."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -9,10 +9,16 @@ from numpy.typing import NDArray
 
 from cloudsieve.errors import BadInput
 from cloudsieve.mission import Camera, Exposure
-from cloudsieve.scenes.scene import Calibration
+from cloudsieve.scenes.band_names import ROLES
+from cloudsieve.scenes.camera import camera_band
+from cloudsieve.scenes.conversion import MIN_DAYLIGHT, REFLECTANCE_UNIT
+from cloudsieve.scenes.frame_store import Pixels, thin
+from cloudsieve.scenes.scene import Calibration, Scene
 from cloudsieve.scenes.source import Layer, Source
 
-_MOST_STUCK = 0.2
+_MAX_STUCK_SHARE = 0.2
+_BORDER_RUN = 16
+_SAMPLED_SIDE = 256
 HOW_TO_CALIBRATE = (
     "Supply it with --sensor, with scale and offset tags in the file, "
     "or with scale and offset under [camera] in a mission file."
@@ -72,14 +78,12 @@ def find_calibration(
         if not (exposure and exposure.exposure_ms):
             return "the mission has no [[frames]] entry with this file's exposure_ms. Add one."
         gain = camera.exposure_ms / exposure.exposure_ms
-    names = [name.strip().lower() for name in camera.bands or ()]
+    indexes = [camera_band(layer, camera) for layer in layers]
 
     def per_layer(values: tuple[float, ...]) -> tuple[float, ...] | None:
         if len(values) == 1:
             return (values[0] * gain,) * len(layers)
-        by_name = dict(zip(names, values, strict=True))
-        found = [by_name.get(x.name.lower(), by_name.get(x.role or "")) for x in layers]
-        return None if None in found else tuple(v * gain for v in found if v is not None)
+        return None if None in indexes else tuple(values[at or 0] * gain for at in indexes)
 
     camera_scales, camera_offsets = per_layer(camera.scale), per_layer(camera.offset)
     if camera_scales is None or camera_offsets is None:
@@ -90,7 +94,7 @@ def find_calibration(
 def _without_stuck(samples: NDArray[Any]) -> NDArray[Any]:
     """Dead and hot pixels each hold one extreme value, and say nothing of the calibration."""
     inner = samples[(samples != samples.min()) & (samples != samples.max())]
-    return inner if inner.size >= (1 - _MOST_STUCK) * samples.size else samples
+    return inner if inner.size >= (1 - _MAX_STUCK_SHARE) * samples.size else samples
 
 
 def contradiction(calibration: Calibration, samples: NDArray[Any], bands: list[int]) -> str | None:
@@ -105,6 +109,54 @@ def contradiction(calibration: Calibration, samples: NDArray[Any], bands: list[i
             return f"it gives reflectances up to {high:.3g}, far brighter than cloud or snow"
         if low < -0.03:
             return f"it gives a tenth of the pixels reflectances below {low:.3g}"
-    if samples.size and bands and (samples.max(axis=1) * scales + offsets)[bands].max() < 0.03:
-        return "it leaves no pixel brighter than 0.03, which is darker than open sea"
+    if samples.size and bands and (samples.max(1) * scales + offsets)[bands].max() < MIN_DAYLIGHT:
+        return f"it leaves no pixel brighter than {MIN_DAYLIGHT}, which is darker than open sea"
     return None
+
+
+def _has_black_border(pixels: Pixels) -> bool:
+    """Whether an edge has a run of pixels that are 0 in every band, which no lit ground gives."""
+    edges = np.s_[:, :1, :], np.s_[:, -1:, :], np.s_[:, :, :1], np.s_[:, :, -1:]
+    return any(bytes(_BORDER_RUN) in pixels[edge].any(axis=0).tobytes() for edge in edges)
+
+
+def calibrated(scene: Scene, found: Calibration | str, unit: float) -> Scene:
+    """The scene with what `find_calibration` gave, trusted only if its samples bear it out."""
+    count, notes = len(scene.bands), list(scene.notes)
+    if unit == REFLECTANCE_UNIT and (isinstance(found, str) or max(found.scales) < 0.01):
+        # A sensor's scale is for its integers: it must not shrink what is reflectance already.
+        found = Calibration((1.0,) * count, (0.0,) * count, "the file's floating-point values")
+    if isinstance(found, str):
+        units = Calibration((unit,) * count, (0.0,) * count, "") if unit != 1 else None
+        return replace(scene, declared=units, notes=(*notes, f"No calibration: {found}"))
+    found = replace(found, scales=tuple(scale * unit for scale in found.scales))
+    if scene.fill is None and count > 1 and _has_black_border(scene.pixels):
+        scene = replace(scene, fill=0)
+        notes.append("The scene has a border of zeros, which is taken as no data.")
+    samples = thin(
+        scene.pixels, *(max(1, side // _SAMPLED_SIDE) for side in scene.pixels.shape[1:])
+    )
+    samples = samples[:, ~scene.missing(samples)]
+    declared = found.under_sun(scene.sun_elevation)
+    visible = [band for band, role in enumerate(scene.roles) if role in ROLES[:3]]
+    if why := contradiction(declared, samples, visible):
+        notes.append(
+            f"No calibration: that of {found.source} is not used, since {why}. " + HOW_TO_CALIBRATE
+        )
+        return replace(scene, declared=declared, notes=tuple(notes))
+    notes.append(_describe(found, scene))
+    return replace(scene, calibration=found, declared=declared, notes=tuple(notes))
+
+
+def _describe(calibration: Calibration, scene: Scene) -> str:
+    def values(numbers: tuple[float, ...]) -> str:
+        texts = [f"{number:.6g}" for number in numbers]
+        return texts[0] if len(set(texts)) == 1 else f"[{', '.join(texts)}]"
+
+    formula = f"sample x {values(calibration.scales)} + {values(calibration.offsets)}"
+    formula = formula.removesuffix(" + 0").replace("+ -", "- ")
+    if calibration.needs_sun and scene.sun_elevation is not None:
+        formula = f"({formula}) / sin({scene.sun_elevation:.4g} degrees)"
+    elif calibration.needs_sun:
+        formula += ", with the sun taken as overhead (give --sun-elevation, or cloud may be missed)"
+    return f"Calibration from {calibration.source}: reflectance = {formula}."

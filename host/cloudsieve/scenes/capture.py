@@ -8,8 +8,9 @@ from cloudsieve.errors import BadInput
 from cloudsieve.mission import Mission
 from cloudsieve.scenes.bands import has_colour
 from cloudsieve.scenes.geometry import BAYER_PATTERNS
-from cloudsieve.scenes.georeference import Georeference, creation_options
+from cloudsieve.scenes.georeference import Georeference, creation_options, poleward_latitude
 from cloudsieve.scenes.scene import Band, Calibration, Description, Scene
+from cloudsieve.scenes.source import gdal
 from cloudsieve_golden import capture as golden
 from cloudsieve_golden import gains
 from cloudsieve_golden.coding import Coding
@@ -22,7 +23,7 @@ def capture_of(
 ) -> golden.Capture:
     """All that the ARM is told at the start of this scene."""
     mission = mission or Mission()
-    options, calibration = mission.coding, scene.calibration
+    options, screening, calibration = mission.coding, mission.screening, scene.calibration
     try:
         coding = Coding(
             scene.width,
@@ -34,6 +35,7 @@ def capture_of(
             options.levels,
             colour_transform=options.colour_transform and has_colour(scene.roles),
             fill=scene.fill,
+            max_error=_in_coded_order(scene, options.max_error or (0,)),
         )
         bands = tuple(
             golden.Band(
@@ -52,15 +54,39 @@ def capture_of(
             sun_elevation=scene.sun_elevation,
             sun_corrected=not (calibration and calibration.needs_sun)
             or scene.sun_elevation is None,
-            min_sun_elevation=mission.screening.min_sun_elevation,
+            min_sun_elevation=screening.min_sun_elevation,
             metadata=_metadata(scene),
-            max_cloud=mission.screening.max_cloud,
-            blank=mission.screening.blank,
+            max_cloud=1 if scene.guess else screening.max_cloud,
+            blank=screening.blank and not scene.guess,
             preview_budget=options.preview_bytes,
             anomaly_run=anomaly_run,
+            cloud_threshold=screening.cloud_threshold,
+            blank_threshold=screening.blank_threshold,
+            latitude=_latitude(scene),
+            polar_latitude=screening.polar_latitude,
+            max_bytes=options.max_bytes or 0,
+            corrected=scene.column_tables is not None,
+            margins=golden.Margins(*scene.geometry.margins),
         )
     except ValueError as error:
         raise BadInput(f"{scene.name}: {error}") from None
+
+
+def _in_coded_order(scene: Scene, bounds: tuple[int, ...]) -> tuple[int, ...]:
+    if len(bounds) not in (1, len(scene.bands)):
+        raise ValueError(
+            f"max_error (--max-error) has {len(bounds)} values, but {len(scene.bands)} bands are "
+            "coded; give one value, or one a band"
+        )
+    return tuple(bounds[band.position % len(bounds)] for band in scene.bands)
+
+
+def _latitude(scene: Scene) -> float | None:
+    if scene.latitude is not None or not scene.georeference:
+        return scene.latitude
+    scale = scene.geometry.scale
+    with gdal():
+        return poleward_latitude(scene.georeference, (scene.height * scale, scene.width * scale))
 
 
 def _short(name: str) -> str:

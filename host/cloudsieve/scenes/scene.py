@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +12,11 @@ from numpy.typing import NDArray
 from cloudsieve.scenes.frame_store import Pixels
 from cloudsieve.scenes.geometry import Geometry
 from cloudsieve.scenes.georeference import Georeference, shifted
+from cloudsieve.scenes.raw_layout import RawLayout
+from cloudsieve_golden.coding import LANES
+
+if TYPE_CHECKING:
+    from cloudsieve_golden.correction import ColumnTables
 
 
 @dataclass(frozen=True)
@@ -39,6 +44,15 @@ class Calibration:
         sine = math.sin(math.radians(elevation))
         scales, offsets = (tuple(v / sine for v in part) for part in (self.scales, self.offsets))
         return Calibration(scales, offsets, self.source)
+
+
+@dataclass(frozen=True)
+class RawFile:
+    """The bytes that a frame store would hold. ``bands`` gives each plane's band in ``layout``."""
+
+    path: Path
+    layout: RawLayout
+    bands: tuple[int, ...]
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -95,17 +109,21 @@ class Description:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Scene(Description):
-    """Integer pixels of shape (bands, height, width), with the bands in coded order.
+    """Integer pixels of shape (bands, height, width), as aligned planes in coded order.
 
     Unlike ``declared``, ``calibration`` is None unless it can be trusted for screening.
     ``notes`` tell the user what was found and what was assumed. ``left_out`` names the parts of
     the input that are not coded. ``guess`` says what was guessed of the bands' roles; then nothing
     may be dropped or blanked. ``files`` are all those that were read for ``path``.
+    ``latitude`` is given only where it takes the place of the georeference's.
     """
 
     pixels: Pixels
     depth: int
     calibration: Calibration | None = None
+    latitude: float | None = None
+    column_tables: "ColumnTables | None" = None
+    raw: RawFile | None = None
     notes: tuple[str, ...] = ()
     left_out: tuple[str, ...] = ()
     guess: str | None = None
@@ -125,14 +143,20 @@ class Scene(Description):
         return self.pixels.dtype.kind == "i"
 
     def missing(self, samples: NDArray[Any]) -> NDArray[np.bool_]:
-        """Which pixels of a (bands, rows, columns) part of the scene have no data."""
-        return np.asarray((samples == self.fill).all(axis=0))
+        """Which pixels of a (bands, rows, columns) part lack data in a band that pass 1 reads."""
+        return np.asarray((samples[:LANES] == self.fill).any(axis=0))
 
     def crop(self, top: int, left: int, height: int, width: int) -> "Scene":
         """A part of the scene, as a scene of its own."""
+        tables, columns, scale = self.column_tables, slice(left, left + width), self.geometry.scale
+        if tables:
+            tables = replace(tables, gain=tables.gain[:, columns], offset=tables.offset[:, columns])
         return replace(
             self,
             name=f"{self.name}+{top}+{left}",
-            pixels=self.pixels[:, top : top + height, left : left + width].copy(),
-            georeference=shifted(self.georeference, top, left),
+            pixels=self.pixels[:, top : top + height, columns].copy(),
+            georeference=shifted(self.georeference, top * scale, left * scale),
+            band_offsets=(),
+            column_tables=tables,
+            raw=None,
         )

@@ -1,46 +1,82 @@
 """What a reader finds in a file or a product, before any pixel is read."""
 
 import warnings
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import datetime
-from itertools import groupby
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
-import numpy as np
 import rasterio
-from numpy.typing import NDArray
-from rasterio.errors import NotGeoreferencedWarning, RasterioError
-from rasterio.windows import Window
+from rasterio.errors import NotGeoreferencedWarning
 
-from cloudsieve.errors import BadInput
 from cloudsieve.scenes.georeference import Georeference
-
-ROWS_PER_BLOCK = 256
+from cloudsieve.scenes.raw_layout import RawLayout
 
 
 @dataclass(frozen=True)
 class Layer:
-    """One band of one file. ``index`` counts from 1; ``guessed`` marks a name from colour tags."""
+    """One band of one file. ``index`` counts from 1, within its ``page`` if it has one."""
 
     path: Path
     index: int
     name: str
     shape: tuple[int, int]
     dtype: str
+    page: str | None = None  # GDAL's name for it
+    number: int = 1  # among the scene's layers, from 1
+    stored_name: str = ""  # the label that it had before --bands renamed it
+    colour: str = ""  # GDAL's colour tag
     role: str | None = None
-    guessed: bool = False
+    guessed: bool = False  # whether the role is only a guess
     depth: int | None = None
     no_data: float | None = None
+    saturated: int | None = None  # a value that a product declares to be no measurement
+    has_mask: bool = False  # whether GDAL holds a mask band for it
+    alpha: int | None = None  # the index of the band that is its mask
     scale: float = 1.0
     offset: float = 0.0
     georeference: Georeference = field(default_factory=dict)
 
     @property
     def label(self) -> str:
-        return self.name or f"band {self.index}"
+        return self.name or f"band {self.number}"
+
+    @property
+    def dataset(self) -> str:
+        return self.page or str(self.path)
+
+    def index_in(self, names: Sequence[str]) -> int | None:
+        """Its place in a list of the camera's band names."""
+        listed = [name.strip().lower() for name in names]
+        keys = (key.strip().lower() for key in (self.stored_name, self.name, self.role) if key)
+        return next((listed.index(key) for key in keys if key in listed), None)
+
+
+class LeftOut(NamedTuple):
+    label: str
+    why: str
+
+
+@dataclass(frozen=True)
+class Source:
+    """``product`` names the metadata that the layers' scales came from, if not their own tags.
+
+    ``numbering`` is the satellite whose band numbers the layers carry, where that is certain.
+    """
+
+    name: str
+    layers: tuple[Layer, ...]
+    files: tuple[Path, ...]
+    left_out: tuple[LeftOut, ...] = ()
+    raw_layout: RawLayout | None = None
+    one_file: bool = True
+    product: str | None = None
+    needs_sun: bool = False
+    numbering: str | None = None
+    time: datetime | None = None
+    sun_elevation: float | None = None
 
 
 @contextmanager
@@ -55,41 +91,3 @@ def gdal() -> Iterator[None]:
     with warnings.catch_warnings(), rasterio.Env(**settings):
         warnings.simplefilter("ignore", NotGeoreferencedWarning)
         yield
-
-
-def raster_rows(layers: Sequence[Layer]) -> Iterator[NDArray[Any]]:
-    """Blocks of rows, top to bottom, each (layers, rows, width)."""
-    height, width = layers[0].shape
-    with ExitStack() as stack:
-        files = [
-            (stack.enter_context(rasterio.open(path)), [layer.index for layer in group])
-            for path, group in groupby(layers, key=lambda layer: layer.path)
-        ]
-        for top in range(0, height, ROWS_PER_BLOCK):
-            window = Window(0, top, width, min(ROWS_PER_BLOCK, height - top))
-            yield np.concatenate([_read(file, indexes, window) for file, indexes in files])
-
-
-def _read(file: Any, indexes: list[int], window: Window) -> NDArray[Any]:
-    try:
-        return file.read(indexes, window=window)
-    except RasterioError:
-        raise BadInput(
-            f"{file.name} is truncated or damaged: its pixels cannot be read "
-            f"(failed in rows {window.row_off} to {window.row_off + window.height - 1})"
-        ) from None
-
-
-@dataclass(frozen=True)
-class Source:
-    """``product`` names the metadata that the layers' scales came from, if not their own tags."""
-
-    name: str
-    layers: tuple[Layer, ...]
-    rows: Callable[[Sequence[Layer]], Iterator[NDArray[Any]]] = raster_rows
-    one_file: bool = True
-    product: str | None = None
-    needs_sun: bool = False
-    numbering: str | None = None
-    time: datetime | None = None
-    sun_elevation: float | None = None

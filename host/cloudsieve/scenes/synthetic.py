@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 import numpy as np
 from numpy.typing import NDArray
 
-from cloudsieve.scenes.bands import ROLES
+from cloudsieve.scenes.band_names import ROLES
 from cloudsieve.scenes.scene import Band, Calibration, Scene
 
 Field = NDArray[np.float32]

@@ -13,9 +13,9 @@ REFLECTANCE = cloudy().pixels / 10_000
 
 
 def reflectance_of(scene):
-    assert scene.roles == COLOURS and scene.calibration and scene.fill == 0
+    assert scene.roles[:4] == COLOURS and scene.calibration and scene.fill == 0
     scales, offsets = np.array([scene.declared.scales, scene.declared.offsets])[..., None, None]
-    return scene.pixels * scales + offsets
+    return (scene.pixels * scales + offsets)[:4]
 
 
 def group(name, fields):
@@ -94,7 +94,7 @@ def test_landsat(tmp_path, craft, level):
             datetime(2024, 1, 10, 2, 59, 41, tzinfo=UTC),
             30,
         )
-        assert scene.notes[0] == "Bands left out: B7."
+        assert scene.bands[4].name == "B7" and not scene.left_out
 
 
 @pytest.mark.parametrize("level", ["1C", "2A"])

@@ -38,12 +38,15 @@ def test_every_container_gives_the_same_pixels(tmp_path, name, options):
     [
         (["NIR", "RED", "Green", "blue"], {}, [3, 2, 1, 0]),
         (["B08", "B04", "B03", "B02"], {}, [3, 2, 1, 0]),
-        (["B5", "B4", "B3", "B2"], {}, [3, 2, 1, 0]),
+        (["B5", "B4", "B3", "B2"], {"sensor": "landsat9"}, [3, 2, 1, 0]),
         (["Near Infrared", "R", "green band", "Blue (490 nm)"], {}, [3, 2, 1, 0]),
         (["B1", "B2", "B3", "B4", "B5", "B6", "B7"], {"sensor": "Landsat-8"}, [1, 2, 3, 4]),
         (["coastal", "blue", "green", "red", "red edge", "nir"], {}, [1, 2, 3, 5]),
         ([""] * 6, {"bands": "blue=6,green=5,red=1"}, [5, 4, 0]),
         ([""] * 5, {"bands": "-,blue,green,skip,red"}, [1, 2, 4]),
+        (["coastal_blue", "blue", "green_i", "green", "red", "rededge", "nir"], {}, [1, 3, 4, 6]),
+        (["deep blue", "blue 490", "green", "far red", "red 665"], {}, [1, 2, 4]),
+        (["a", "b1", "c", "d", "e"], {"bands": "blue,green,red,-,-"}, [0, 1, 2]),
         (["x", "y", "z"], {"bands": "red=X,green=y,blue=z"}, [2, 1, 0]),
         (["blue", "green", "red", "nir"], {"bands": "red,green,blue"}, [0, 1, 2]),
     ],
@@ -54,7 +57,8 @@ def test_bands_are_found(tmp_path, names, options, expected):
     assert [
         scene.pixels[scene.roles.index(role), 0, 0] for role in COLOURS[: len(expected)]
     ] == expected
-    assert ("left out" in notes(scene)) == (len(names) > len(expected))
+    assert len(scene.bands) == (len(expected) if "bands" in options else len(names))
+    assert len(scene.bands) + len(scene.left_out) == len(names) and not scene.guess
 
 
 def test_numbers_that_could_be_either_satellites_are_not_guessed(tmp_path):
@@ -65,7 +69,8 @@ def test_numbers_that_could_be_either_satellites_are_not_guessed(tmp_path):
 @pytest.mark.parametrize(
     ("count", "bands", "message"),
     [
-        (5, None, "has 5 bands"),
+        (17, None, "has 17 bands"),
+        (4, "blue,-,red", "3 bands are named"),
         (4, "blue,green", "2 bands are named"),
         (4, "blue=9", "no band is called '9'"),
         (4, "red,red,green,blue", "several red bands"),

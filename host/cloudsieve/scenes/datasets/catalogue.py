@@ -6,6 +6,8 @@ from importlib.metadata import version
 from pathlib import Path
 
 from cloudsieve.errors import BadInput
+from cloudsieve.mission import Mission
+from cloudsieve.scenes import files_of
 from cloudsieve.scenes.datasets.entries import Entry
 from cloudsieve.scenes.datasets.layouts import read_layouts
 from cloudsieve.scenes.datasets.manifest import read_manifest
@@ -38,12 +40,16 @@ def open_dataset(
     return chosen
 
 
-def fingerprint(entries: Iterable[Entry], *settings: object) -> str:
-    """A name for work on these entries, which changes with a file, a setting or a release."""
+def fingerprint(entries: Iterable[Entry], *settings: object, mission: Mission | None = None) -> str:
+    """A name for work on these entries, which changes with a file, a setting or a release.
+
+    The files include sidecars, and those that ``mission`` names for reading a scene.
+    """
     digest = hashlib.sha256(repr((version("cloudsieve"), settings)).encode())
     for entry in entries:
         paths = [path for path in (entry.image, entry.label) if path]
         files = [file for path in paths for file in (path, *sorted(path.rglob("*")))]
+        files += files_of(entry.image, mission)
         stamps = [(status.st_size, status.st_mtime_ns) for status in map(Path.stat, files)]
         digest.update(repr((entry, stamps)).encode())
     return digest.hexdigest()[:16]

@@ -16,7 +16,7 @@ from cloudsieve.errors import BadInput
 from cloudsieve.mission import Mission
 from cloudsieve.scenes import Scene, read_scene
 from cloudsieve.scenes.source import gdal
-from cloudsieve_golden.coding import MAX_SIDE
+from cloudsieve_golden.coding import MAX_ROWS, MAX_SIDE
 
 Labels = NDArray[np.uint8]
 
@@ -38,6 +38,7 @@ class Reading:
     bands: str | None = None
     sensor: str | None = None
     sun_elevation: float | None = None
+    model_bands: tuple[str, ...] | None = None
 
     def scene(self, path: Path | str) -> Scene:
         return read_scene(path, **vars(self))
@@ -60,12 +61,13 @@ class Entry:
 
     def read(self, reading: Reading) -> tuple[Scene, Labels]:
         scene, labels = self.read_scene(reading), self.read_labels()
-        if labels.shape != (scene.height, scene.width):
+        scale = scene.geometry.scale
+        if labels.shape != (scene.height * scale, scene.width * scale):
             raise BadInput(
                 f"{self.label} is {labels.shape[1]} x {labels.shape[0]} pixels, "
-                f"but its image is {scene.width} x {scene.height}"
+                f"but its image is {scene.width * scale} x {scene.height * scale}"
             )
-        return scene, labels
+        return scene, labels[::scale, ::scale]
 
     def read_scene(self, reading: Reading) -> Scene:
         return reading.scene(self.image)
@@ -86,9 +88,9 @@ class Entry:
         if self.label is None:
             raise BadInput(f"{self.name} has no label")
         with opened(self.label) as file:
-            if file.count != 1 or max(file.shape) > MAX_SIDE:
+            if file.count != 1 or file.width > MAX_SIDE or file.height > MAX_ROWS:
                 raise BadInput(
-                    f"{self.label} is not a label: one band, at most {MAX_SIDE:,} pixels a side"
+                    f"{self.label} is not a label: one band, at most {MAX_SIDE:,} x {MAX_ROWS:,}"
                 )
             yield file
 

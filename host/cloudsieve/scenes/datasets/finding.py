@@ -1,6 +1,8 @@
 """The scenes that a folder or a manifest names, each with a folder name of its own."""
 
+import glob
 from collections import Counter
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
@@ -8,11 +10,15 @@ from cloudsieve.errors import BadInput
 from cloudsieve.scenes.datasets.entries import Entry
 from cloudsieve.scenes.datasets.manifest import read_manifest
 from cloudsieve.scenes.products import metadata_file
-from cloudsieve.scenes.rasters import IMAGE_SUFFIXES
+from cloudsieve.scenes.rasters import ARCHIVE_SUFFIXES, IMAGE_SUFFIXES, open_file
 from cloudsieve.scenes.raw import RAW_SUFFIXES
+from cloudsieve.scenes.source import gdal
 
 RESULTS = "batch.json"  # A folder that holds one is output, not a scene.
 _LABEL = ".label.png"
+PLOT_SUFFIX = ".plot.png"
+# GDAL opens some of these as images, but they belong to another file.
+_NOT_SCENES = (_LABEL, PLOT_SUFFIX, ".mask.tif", ".ovr", ".msk", ".aux", ".rrd", ".hdr", ".xml")
 
 
 def find_scenes(path: Path, out: Path | None = None) -> list[Entry]:
@@ -22,7 +28,7 @@ def find_scenes(path: Path, out: Path | None = None) -> list[Entry]:
     if out and path.resolve() == out.resolve():
         raise BadInput("--out must differ from the folder of scenes")
     if (manifest := path / "manifest.csv" if path.is_dir() else path).exists():
-        if manifest.suffix.lower() in IMAGE_SUFFIXES + RAW_SUFFIXES:
+        if manifest.suffix.lower() != ".csv" and _is_scene(manifest, None):
             raise BadInput(f"{path} is one scene; use `cloudsieve run`, or name its folder")
         entries = read_manifest(manifest)
     elif metadata_file(path):
@@ -39,12 +45,20 @@ def find_scenes(path: Path, out: Path | None = None) -> list[Entry]:
 
 
 def _is_scene(item: Path, out: Path | None) -> bool:
-    if item.name.startswith(".") or item.name.lower().endswith((_LABEL, ".mask.tif")):
+    if item.name.startswith(".") or item.name.lower().endswith(_NOT_SCENES):
         return False
     if item.is_dir():
         ours = (out and out.resolve().is_relative_to(item.resolve())) or (item / RESULTS).exists()
         return not (ours or (item / "plan.json").exists())
-    return item.suffix.lower() in IMAGE_SUFFIXES + RAW_SUFFIXES
+    if item.suffix.lower() in ARCHIVE_SUFFIXES:
+        # Unless it was unpacked beside itself, it is listed, and fails with the advice to do so.
+        unpacked = item.parent.glob(glob.escape(item.name.partition(".")[0]) + "*")
+        return not any(path.is_dir() for path in unpacked)
+    if item.suffix.lower() in IMAGE_SUFFIXES + RAW_SUFFIXES:
+        return True
+    with suppress(BadInput), gdal():
+        return item.is_file() and bool(open_file(item).layers)
+    return False
 
 
 def _named_apart(entries: list[Entry]) -> list[Entry]:

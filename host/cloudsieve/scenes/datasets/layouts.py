@@ -10,7 +10,7 @@ from rasterio.windows import Window
 
 from cloudsieve.errors import BadInput
 from cloudsieve.scenes import Band, Calibration, Scene
-from cloudsieve.scenes.bands import ROLES
+from cloudsieve.scenes.band_names import ROLES
 from cloudsieve.scenes.calibration import SENSORS
 from cloudsieve.scenes.datasets.entries import Entry, Label, Labels, Reading, opened
 
