@@ -37,15 +37,16 @@ class Register(NamedTuple):
     address: int = 0
 
 
-def _addressed(registers: dict[str, Register]) -> dict[str, Register]:
-    starts = accumulate((register.words for register in registers.values()), initial=0)
+def addressed(registers: dict[str, Register], first: int = 0) -> dict[str, Register]:
+    """``registers`` at consecutive addresses from ``first``, so that none can overlap."""
+    starts = accumulate((register.words for register in registers.values()), initial=first)
     return {
         name: register._replace(address=start)
         for (name, register), start in zip(registers.items(), starts, strict=False)
     }
 
 
-REGISTERS = _addressed({
+REGISTERS = addressed({
     "identity": Register(32, "0xC51E0000, plus the map's version times 256, plus the code of "
                          "the wavelet that was built", writable=False),
     "busy": Register(1, "1 from a command until its last beat has left", writable=False),
@@ -81,6 +82,12 @@ REGISTERS = _addressed({
                      "lowest, before the error bound divides it", words=LANES),
     "reciprocal": Register(RECIPROCAL_BITS + 1, "Pass 2: for each band, 2^26 / (2N + 1) rounded "
                            "up, where N is the error bound", words=LANES),
+    "first_lane": Register(2, "The band of the group that the first lane takes, a multiple of "
+                           "`lanes`. The core ignores commands unless this is below `bands`"),
+    "lanes": Register(3, "The bands that the core was built to take in one pass: 1, 2 or 4",
+                      writable=False),
+    "max_depth": Register(5, "The depth that the core was built for. It ignores commands while "
+                          "`depth` is greater", writable=False),
 })  # fmt: skip
 ADDRESS_BITS = (sum(register.words for register in REGISTERS.values()) - 1).bit_length()
 
