@@ -24,6 +24,7 @@ MIN_LEVELS, MAX_LEVELS = 2, 4
 STRIP_WIDTHS = (64, 128, 256)
 MAX_STRIP_WIDTH = STRIP_WIDTHS[-1]
 MAX_DROPPED_PLANES = 15
+MAX_CLOUD_FLOOR = 3
 # Rows of a code-block at each level. A block is as wide as its sub-band is within the strip.
 BLOCK_ROWS = {1: 16, 2: 16, 3: 32, 4: 32}
 # Bit planes beyond the samples' own, for the gain of four levels of any scheme.
@@ -58,6 +59,10 @@ class Coding:
     row for each band, indexed by `subband_index`, and ``max_error`` a value for each; they are
     empty for lossless coding. A sample that equals ``fill`` has no data. ``part`` is this part's
     number in its file, and ``continued`` says that another segment follows below.
+
+    A byte budget chooses the last three fields. Under cloud, a quantised magnitude of at most
+    ``cloud_floor`` becomes 0. Blanked pixels are coded as their band's ``blank_values``, if there
+    are any, and not as 0. The file leaves out the finest ``omitted_resolutions``.
     """
 
     width: int
@@ -74,6 +79,9 @@ class Coding:
     max_error: tuple[int, ...] = ()
     part: int = 0
     continued: bool = False
+    cloud_floor: int = 0
+    blank_values: tuple[int, ...] = ()
+    omitted_resolutions: int = 0
 
     def __post_init__(self) -> None:
         _require_within("the width", self.width, 1, MAX_SIDE)
@@ -95,7 +103,7 @@ class Coding:
                 raise ValueError(f"dropped planes need {self.bands} rows of {self.subbands}")
             for row in self.dropped_planes:
                 for dropped in row:
-                    _require_within("a count of dropped planes", dropped, 0, self.most_dropped)
+                    _require_within("a count of dropped planes", dropped, 0, self.max_dropped)
             if not any(map(any, self.dropped_planes)):
                 # One spelling of lossless, so that equal codings compare equal.
                 object.__setattr__(self, "dropped_planes", ())
@@ -103,9 +111,16 @@ class Coding:
             raise ValueError(f"{len(self.max_error)} error bounds are given for {self.bands} bands")
         for bound in self.max_error:
             _require_within("an error bound", bound, 0, MAX_ERROR)
-        if not any(self.max_error):
-            object.__setattr__(self, "max_error", ())
-        elif self.dropped_planes:
+        _require_within("the cloud floor", self.cloud_floor, 0, MAX_CLOUD_FLOOR)
+        _require_within("the omitted resolutions", self.omitted_resolutions, 0, self.levels + 1)
+        if self.blank_values and len(self.blank_values) != self.bands:
+            raise ValueError(f"there are {len(self.blank_values)} blank values, not {self.bands}")
+        for value in self.blank_values:
+            _require_within("a blank value", value, *self.sample_range)
+        for name in ("max_error", "blank_values"):
+            if not any(getattr(self, name)):
+                object.__setattr__(self, name, ())
+        if self.max_error and self.drops_detail:
             raise ValueError("an error bound cannot hold if bit planes are dropped too")
 
     @property
@@ -133,12 +148,22 @@ class Coding:
         return self.depth + self.colour_transform + GROWTH_PLANES
 
     @property
-    def most_dropped(self) -> int:
+    def max_dropped(self) -> int:
         return min(MAX_DROPPED_PLANES, self.planes - 1)
 
     @property
+    def drops_detail(self) -> bool:
+        """Whether there is loss after the wavelet, where no bound holds."""
+        return bool(self.dropped_planes or self.cloud_floor or self.omitted_resolutions)
+
+    @property
     def lossless(self) -> bool:
-        return not (self.dropped_planes or self.max_error)
+        return not (self.drops_detail or self.max_error)
+
+    @property
+    def kept_resolutions(self) -> int:
+        """If this is 0, the file has no record of pass 2 at all."""
+        return self.levels + 1 - self.omitted_resolutions
 
     @property
     def groups(self) -> list[slice]:

@@ -14,15 +14,27 @@ from cloudsieve_golden.records import Kind, Place
 CellFlags = NDArray[np.bool_]
 
 
-def encode(coding: Coding, pixels: Frame, blank_cells: CellFlags | None) -> list[bytes]:
-    """Every record of pass 2, in file order."""
-    strips = range(len(coding.strips))
-    found = [record for i in strips for record in encode_strip(coding, pixels, blank_cells, i)]
+def encode(
+    coding: Coding,
+    pixels: Frame,
+    blank_cells: CellFlags | None,
+    cloud_cells: CellFlags | None = None,
+) -> list[bytes]:
+    """Every record of pass 2, in file order. Only a ``cloud_floor`` needs ``cloud_cells``."""
+    found = [
+        record
+        for strip in range(len(coding.strips))
+        for record in encode_strip(coding, pixels, blank_cells, strip, cloud_cells)
+    ]
     return sorted(found, key=records.file_order)
 
 
 def encode_strip(
-    coding: Coding, pixels: Frame, blank_cells: CellFlags | None, strip: int
+    coding: Coding,
+    pixels: Frame,
+    blank_cells: CellFlags | None,
+    strip: int,
+    cloud_cells: CellFlags | None = None,
 ) -> list[bytes]:
     """The records of one strip. Strips are independent, and the kernels release the GIL."""
     columns = coding.strips[strip]
@@ -31,9 +43,25 @@ def encode_strip(
     for band in range(len(coding.max_error)):
         samples[band] = error_bound.to_bins(coding, samples[band], band)
     if blank_cells is not None:
-        samples *= ~cells.expand(coding, blank_cells, columns=columns)
+        values = np.array(coding.blank_values or [0], np.int32)[:, None, None]
+        np.copyto(samples, values, where=cells.expand(coding, blank_cells, columns=columns))
     pyramid = wavelet.forward(to_components(coding, samples), coding.wavelet, coding.levels)
+    if coding.cloud_floor and cloud_cells is not None:
+        apply_cloud_floor(coding, pyramid, cells.expand(coding, cloud_cells, columns=columns))
     return found + list(packet_records(coding, pyramid, strip))
+
+
+def apply_cloud_floor(
+    coding: Coding, pyramid: list[wavelet.Plane], cloudy_pixels: NDArray[np.bool_]
+) -> None:
+    """Zero the small coefficients that sit on a cloudy pixel: a wider dead zone, in place."""
+    for index, level in enumerate(pyramid):
+        cloudy = cloudy_pixels[:: 1 << index, :: 1 << index]
+        for orientation in list(Orientation)[index + 1 < coding.levels :]:
+            subband = subband_index(index + 1, orientation)
+            for band, coefficients in enumerate(wavelet.subband(level, orientation)):
+                small = np.abs(coefficients) >> coding.dropped(band, subband) <= coding.cloud_floor
+                coefficients *= ~(small & wavelet.subband(cloudy, orientation))
 
 
 def to_components(coding: Coding, samples: NDArray[np.int32]) -> NDArray[np.int32]:

@@ -99,5 +99,5 @@ def quantised(coding: Coding, step: float) -> Coding:
     if coding.colour_transform:
         weights[:3] = _COLOUR_ENERGY
     planes = np.round(np.log2(step / np.sqrt(np.outer(weights, energies))))
-    rows = np.where(planes > 1, planes, 0).clip(max=coding.most_dropped).astype(int).tolist()
+    rows = np.where(planes > 1, planes, 0).clip(max=coding.max_dropped).astype(int).tolist()
     return replace(coding, dropped_planes=tuple(map(tuple, rows)))

@@ -88,7 +88,7 @@ class Anomaly(IntEnum):
 
 
 class BandFields(LittleEndianStructure):
-    _fields_ = (("dropped", c_uint8 * SUBBANDS), ("max_error", c_uint8))
+    _fields_ = (("dropped", c_uint8 * SUBBANDS), ("max_error", c_uint8), ("blank_value", c_uint16))
 
 
 class SceneFields(LittleEndianStructure):
@@ -133,7 +133,8 @@ class SceneFields(LittleEndianStructure):
         ("blank_logit", c_int16),
         ("latitude", c_int16),
         ("polar_latitude", c_int16),
-        ("reserved", c_uint16),
+        ("cloud_floor", c_uint8),
+        ("omitted_resolutions", c_uint8),
         ("band", BandFields * MAX_BANDS),
     )
 
@@ -253,6 +254,8 @@ def scene_fields(capture: Capture) -> SceneFields:
         blank_logit=logit_steps(capture.blank_threshold),
         latitude=UNSET if capture.latitude is None else angle_steps(capture.latitude),
         polar_latitude=angle_steps(capture.polar_latitude),
+        cloud_floor=coding.cloud_floor,
+        omitted_resolutions=coding.omitted_resolutions,
     )
     for index, band in enumerate(capture.bands[:LANES]):
         fields.tag[index] = band.tag
@@ -261,6 +264,8 @@ def scene_fields(capture: Capture) -> SceneFields:
         fields.band[index].dropped[: len(row)] = row
     for index, bound in enumerate(coding.max_error):
         fields.band[index].max_error = bound
+    for index, value in enumerate(coding.blank_values):
+        fields.band[index].blank_value = value
     return fields
 
 
@@ -331,6 +336,7 @@ def _coding(scene: SceneFields) -> Coding:
     if scene.height > MAX_SIDE:
         raise ValueError(f"a part's height is {scene.height}; it must be at most {MAX_SIDE}")
     subbands, bands = 3 * scene.levels + 1, scene.band[: scene.bands]
+    sample_type = c_int16 if scene.is_signed else c_uint16
     return Coding(
         width=scene.width,
         height=scene.height,
@@ -346,6 +352,9 @@ def _coding(scene: SceneFields) -> Coding:
         max_error=tuple(band.max_error for band in bands),
         part=scene.part,
         continued=scene.bottom > 0 and scene.part_kind != PartKind.REGION,
+        cloud_floor=scene.cloud_floor,
+        blank_values=tuple(sample_type(band.blank_value).value for band in bands),
+        omitted_resolutions=scene.omitted_resolutions,
     )
 
 

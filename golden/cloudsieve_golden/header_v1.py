@@ -21,7 +21,8 @@ def upgraded(payload: bytes, new_fields: bytes) -> bytes:
         raise ValueError("the header's notes are not as long as it says")
     struct.pack_into("<H", common, _NOTES_BYTES_AT, len(notes))
     starts = range(_COMMON_BYTES, _COMMON_BYTES + bands * _SUBBANDS, _SUBBANDS)
-    band_fields = b"".join(payload[at : at + _SUBBANDS] + b"\0" for at in starts)
+    no_bound_or_blank_value = bytes(3)
+    band_fields = b"".join(payload[at : at + _SUBBANDS] + no_bound_or_blank_value for at in starts)
     sure_pixels = bytes(4)  # Version 1 did not count them.
     verdict = payload[_VERDICT_AT:_DIGEST_AT] + sure_pixels + payload[_DIGEST_AT:_NOTES_AT]
     return bytes(common) + new_fields + band_fields + verdict + notes

@@ -64,9 +64,10 @@ REGISTERS = addressed({
     "has_fill": Register(1, "1 if a sample that equals `fill` has no data"),
     "fill": Register(16, "The no-data value"),
     "colour_transform": Register(1, "Pass 2: 1 applies the colour transform to bands 0 to 2"),
-    "blank": Register(1, "Pass 2: 1 reads the mask stream and zeroes the cells that it marks"),
-    "stand_in": Register(16, "Pass 1: for each band, what replaces a no-data pixel with no "
-                         "valid pixel above it", words=LANES),
+    "blank": Register(1, "Pass 2: 1 reads a mask beat for each row of cells, and blanks the "
+                      "cells that it marks"),
+    "stand_in": Register(16, "For each band, what replaces a no-data pixel with no valid pixel "
+                         "above it in pass 1, and a blanked pixel in pass 2", words=LANES),
     "dropped": Register(32, "Pass 2: two words for each band, with four bits of dropped planes "
                         "for LL, then HL, LH and HH of level 1, 2, 3 and 4, from bit 0 up",
                         words=LANES * DROP_WORDS),
@@ -88,6 +89,8 @@ REGISTERS = addressed({
                       writable=False),
     "max_depth": Register(5, "The depth that the core was built for. It ignores commands while "
                           "`depth` is greater", writable=False),
+    "cloud_floor": Register(2, "Pass 2: if not 0, each row of cells takes one more mask beat, "
+                            "which marks cloud; there, quantised magnitudes up to this become 0"),
 })  # fmt: skip
 ADDRESS_BITS = (sum(register.words for register in REGISTERS.values()) - 1).bit_length()
 
@@ -138,6 +141,8 @@ def _group_settings(coding: Coding, blank: bool, group: int) -> Settings:
         *_write("stamp", records.stamp(coding.part)),
         *_write("bias", *map(coding.bin_bias, bands)),
         *_write("reciprocal", *(-(-(1 << RECIPROCAL_BITS) // coding.bin_width(b)) for b in bands)),
+        *_write("stand_in", *(coding.blank_values or [0] * coding.bands)[coding.groups[group]]),
+        *_write("cloud_floor", coding.cloud_floor),
         *_write("command", Command.ENCODE),
     ]
 

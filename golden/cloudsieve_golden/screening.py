@@ -55,6 +55,10 @@ class Screening:
     def blank_cells(self) -> NDArray[np.bool_]:
         return (self.classes == CellClass.SURE_CLOUD) & self.verdict.blanking
 
+    @property
+    def cloud_cells(self) -> NDArray[np.bool_]:
+        return np.isin(self.classes, (CellClass.CLOUD, CellClass.SURE_CLOUD))
+
 
 def stand_in(capture: Capture) -> tuple[int, ...]:
     """For each surveyed band, the sample of typical ground; mid-range if it is not calibrated."""
