@@ -79,18 +79,29 @@ class Plane:
 
 @dataclass(frozen=True)
 class Inputs:
-    """A network's input channels; each is rounded to int8 steps of ``2**exponent``."""
+    """A network's input channels; each is rounded to int8 steps of ``2**exponent``.
+
+    ``mll_bias`` is taken off the mLL, in samples. The lifting steps round, which moves the mLL by
+    up to half a sample at each level: too little to matter at 12 bits, but like a haze at 8.
+    """
 
     planes: tuple[Plane, ...]
     exponent: int = -5
+    mll_bias: float = 0.0
 
     def __post_init__(self) -> None:
         if not 1 <= len(self.planes) <= MAX_PLANES:
             raise ValueError(f"a model takes 1 to {MAX_PLANES} planes, not {len(self.planes)}")
         if not -24 <= self.exponent <= 24:
             raise ValueError(f"the input exponent is {self.exponent}; it must be within 24")
+        if not abs(self.mll_bias) <= MAX_LEVELS:
+            raise ValueError(f"the mLL's bias is {self.mll_bias}; it must be within {MAX_LEVELS}")
         for plane in self.planes:
             plane.scaling(self.exponent)
+
+    @property
+    def mll_bias_steps(self) -> int:
+        return round(self.mll_bias * (1 << ZERO_BITS))
 
     @property
     def bands(self) -> tuple[str, ...]:
@@ -110,11 +121,17 @@ def reflectance(mll: Integers, zero: int, gain: int) -> Integers:
     return np.clip(scaled, -REFLECTANCE_LIMIT, REFLECTANCE_LIMIT - 1)
 
 
+def band_reflectance(capture: Capture, mll: Integers, band: int, bias_steps: int) -> Integers:
+    zero, gain = capture.calibration(band)
+    return reflectance(mll, zero + bias_steps, gain)
+
+
 def features(capture: Capture, survey: Survey, inputs: Inputs) -> NDArray[np.int8]:
     """The network's input as (planes, rows, columns). The bands must be there, calibrated."""
     planes = np.empty((len(inputs.planes), *survey.mll.shape[1:]), np.int8)
     for index, plane in enumerate(inputs.planes):
-        planes[index] = scaled(measure(capture, survey, plane), *plane.scaling(inputs.exponent))
+        values = measure(capture, survey, plane, inputs.mll_bias_steps)
+        planes[index] = scaled(values, *plane.scaling(inputs.exponent))
     return planes
 
 
@@ -123,7 +140,7 @@ def scaled(values: Integers, multiplier: int, addend: int) -> Integers:
     return np.clip(sums >> SUM_BITS, -128, 127)
 
 
-def measure(capture: Capture, survey: Survey, plane: Plane) -> Integers:
+def measure(capture: Capture, survey: Survey, plane: Plane, bias_steps: int = 0) -> Integers:
     """A plane's f, with `VALUE_BITS` fraction bits."""
     if plane.kind == "no_data":
         missing = cells.areas(capture.survey_coding) - survey.valid
@@ -132,7 +149,7 @@ def measure(capture: Capture, survey: Survey, plane: Plane) -> Integers:
     if plane.kind in ("texture", "speckle"):
         logs = [_log_texture(capture, survey, bands[0], plane.level)]
     else:
-        linear = [reflectance(survey.mll[band], *capture.calibration(band)) for band in bands]
+        linear = [band_reflectance(capture, survey.mll[band], band, bias_steps) for band in bands]
         if plane.kind == "reflectance":
             return linear[0]
         logs = [log2_fixed(np.maximum(each, 1)) - (VALUE_BITS << LOG_BITS) for each in linear]

@@ -20,7 +20,7 @@ from cloudsieve_golden.network import Network
 
 METADATA_KEY = "cloudsieve"
 DETECTOR_KEY = "cloudsieve-anomaly"  # A detector's file also has this, for its threshold.
-MODEL_VERSION = 2  # Version 1 lacks `despeckle` and `sure_share`, and takes their defaults.
+MODEL_VERSION = 2  # Version 1 lacks `despeckle`, `sure_share` and `mll_bias`: they default.
 SHARE_BITS = 8  # Fraction bits of the sure share.
 
 
@@ -132,10 +132,10 @@ class Model:
                 )
             if extra := [band for band in other.inputs.bands if band not in own.inputs.bands]:
                 raise ModelError(f"it reads the {extra[0]} band, and the cloud model does not")
-            if other.despeckle != own.despeckle:
+            if (other.despeckle, other.inputs.mll_bias) != (own.despeckle, own.inputs.mll_bias):
                 raise ModelError(
-                    "one of it and the cloud model was trained with pass 1's median, and the other "
-                    "without; train the older one again"
+                    "it and the cloud model differ in pass 1's median or in the mLL's bias; "
+                    "make it again with `cloudsieve anomaly train`"
                 )
 
     @property
