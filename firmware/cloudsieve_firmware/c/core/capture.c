@@ -30,7 +30,7 @@ static bool context_is_valid(const struct begin *begin)
             begin->above + scene->height + begin->below <= MAX_SIDE);
 }
 
-/* An error bound cannot hold if bit planes are dropped too. */
+/* An error bound cannot hold if detail is dropped too. */
 static bool loss_is_valid(const struct scene_fields *scene)
 {
     int planes = scene->depth + scene->colour_transform + GROWTH_PLANES;
@@ -40,7 +40,10 @@ static bool loss_is_valid(const struct scene_fields *scene)
         for (unsigned subband = 0; subband < subbands(scene); subband++)
             max_dropped = max(max_dropped, band->dropped[subband]);
     }
-    return max_dropped <= (max_error ? 0 : min(MAX_DROPPED_PLANES, planes - 1));
+    return max_dropped <= min(MAX_DROPPED_PLANES, planes - 1) &&
+           scene->cloud_floor <= MAX_CLOUD_FLOOR &&
+           scene->omitted_resolutions <= scene->levels + 1 &&
+           !(max_error && (max_dropped | scene->cloud_floor | scene->omitted_resolutions));
 }
 
 static bool angles_are_valid(const struct scene_fields *scene)

@@ -86,5 +86,8 @@ void encode_settings(const struct scene_fields *scene, bool blank, unsigned grou
         unsigned width = bin_width(first + lane);
         set(settings, FPGA_RECIPROCAL + lane, quotient((1u << RECIPROCAL_BITS) + width - 1, width));
     }
+    for (unsigned lane = 0; lane < bands; lane++)
+        set(settings, FPGA_STAND_IN + lane, first[lane].blank_value);
+    set(settings, FPGA_CLOUD_FLOOR, scene->cloud_floor);
     set(settings, FPGA_COMMAND, FPGA_COMMAND_ENCODE);
 }
