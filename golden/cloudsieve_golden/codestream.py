@@ -1,7 +1,7 @@
 """The markers that make a standard HTJ2K codestream of the FPGA's packets (T.800, T.814)."""
 
 import struct
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 
 from cloudsieve_golden.coding import BLOCK_ROWS, MAX_STRIP_WIDTH, Coding
@@ -21,6 +21,14 @@ def codestream(coding: Coding, packets: Mapping[Place, bytes]) -> Iterator[bytes
     if coding.wavelet != "53":
         raise ValueError(f"stock decoders would misread {coding.wavelet} packets as 5/3")
     return _pieces(coding, packets, range(len(coding.strips)), coding.depth, coding.planes)
+
+
+def tiled(tile: Coding, shape: tuple[int, int], bodies: Iterable[bytes]) -> Iterator[bytes]:
+    """The pieces of a `.j2c` of a 5/3 image of ``shape``, cut into tiles like a strip of ``tile``.
+
+    ``bodies`` holds each tile's packets, joined, with the tiles in reading order.
+    """
+    return _framed(_main_header(tile, shape, tile.depth, tile.planes), bodies)
 
 
 def strip_codestream(coding: Coding, packets: Mapping[Place, bytes], strip: int) -> bytes:
@@ -59,17 +67,24 @@ def _renumbered(coding: Coding, packets: Mapping[Place, bytes], strip: int) -> d
 def _pieces(
     coding: Coding, packets: Mapping[Place, bytes], strips: range, depth: int, planes: int
 ) -> Iterator[bytes]:
-    yield _main_header(coding, depth, planes)
-    for strip in strips:
-        body = b"".join(packets.get(place, EMPTY_PACKET) for place in places(coding, strip))
+    bodies = (
+        b"".join(packets.get(place, EMPTY_PACKET) for place in places(coding, strip))
+        for strip in strips
+    )
+    return _framed(_main_header(coding, (coding.height, coding.width), depth, planes), bodies)
+
+
+def _framed(main_header: bytes, bodies: Iterable[bytes]) -> Iterator[bytes]:
+    yield main_header
+    for tile, body in enumerate(bodies):
         tile_part = 12 + 2 + len(body)  # SOT, SOD and the packets
-        yield _segment(SOT, struct.pack(">HIBB", strip, tile_part, 0, 1)) + struct.pack(">H", SOD)
+        yield _segment(SOT, struct.pack(">HIBB", tile, tile_part, 0, 1)) + struct.pack(">H", SOD)
         yield body
     yield struct.pack(">H", EOC)
 
 
-def _main_header(coding: Coding, depth: int, planes: int) -> bytes:
-    image, tile = (coding.width, coding.height, 0, 0), (coding.strip_width, coding.height, 0, 0)
+def _main_header(coding: Coding, shape: tuple[int, int], depth: int, planes: int) -> bytes:
+    image, tile = (*shape[::-1], 0, 0), (coding.strip_width, coding.height, 0, 0)
     component = bytes([coding.signed << 7 | depth - 1, 1, 1])
     size = struct.pack(">H8IH", 0x4000, *image, *tile, coding.bands) + component * coding.bands
     # Part 15 is the only capability; its word states the most magnitude planes, less 8.

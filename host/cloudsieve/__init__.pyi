@@ -6,6 +6,7 @@ from .fpga.export import export_rtl as export_rtl
 from .fpga.synthesis import build_ulx3s as build_ulx3s
 from .fpga.synthesis import synthesise_core as synthesise_core
 from .ground.decode import decode as decode
+from .ground.decode import decode_folder as decode_folder
 from .ground.downlink import downlink as downlink
 from .ground.info import info as info
 from .ground.receive import receive as receive

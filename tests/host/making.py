@@ -4,18 +4,20 @@ import io
 import sys
 import warnings
 from functools import cache
+from unittest import mock
 
 import imagecodecs
 import numpy as np
 import rasterio
 from onnx import TensorProto, helper, numpy_helper
 
-from cloudsieve.ground.rhb import RhbFile
-from cloudsieve.ground.strips import decode_strip
+from cloudsieve.ground.assembly import scene_strips
+from cloudsieve.ground.rhb import Rhb
 from cloudsieve.mission import Mission
 from cloudsieve.pipeline.golden import fly
+from cloudsieve.pipeline.job import Job
 from cloudsieve.progress import silent
-from cloudsieve.scenes import Band, Scene, capture_of, generate_scene
+from cloudsieve.scenes import Band, Scene, generate_scene
 from cloudsieve_firmware.compiler import quantise
 from cloudsieve_golden.features import Inputs, Plane
 from cloudsieve_golden.model import Declaration, load_model
@@ -63,20 +65,23 @@ def bare_scene(pixels, names=None, **fields):
     )
 
 
-def rhb_of(scene, **options):
+def rhb_of(scene, regions=(), **options):
     """The bytes of a scene's file, screened by the threshold model."""
     mission, file = Mission().override(**options), io.BytesIO()
+    mission = mission.with_regions(*regions) if regions else mission
     model = load_model(threshold_model(mission.coding.wavelet, mission.coding.levels))
-    fly(capture_of(scene, mission), scene.pixels, model, file, silent)
+    with mock.patch("cloudsieve.pipeline.job.mission_model", return_value=model):
+        fly(Job.of(scene, mission), file, silent)
     return file.getvalue()
 
 
 def decoded(data):
-    """Pixels, mask and missing resolutions."""
-    file = RhbFile(io.BytesIO(data), "test.rhb")
-    strips = [decode_strip(file, strip) for strip in range(len(file.coding.strips))]
+    """The planes' pixels, mask and missing resolutions."""
+    rows = {}
+    for strip in scene_strips(Rhb(io.BytesIO(data), "test.rhb")):
+        rows.setdefault(strip.top, []).append(strip)
     return [
-        np.concatenate([getattr(strip, part) for strip in strips], axis=-1)
+        np.block([[getattr(strip, part) for strip in row] for row in rows.values()])
         for part in ("pixels", "mask", "missing")
     ]
 

@@ -1,37 +1,34 @@
 """From a `.rhb` to a GeoTIFF or a standard codestream, each with its mask."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-import rasterio
-from rasterio.errors import RasterioError
 
 from cloudsieve.errors import BadInput
-from cloudsieve.files import marked, writing
+from cloudsieve.files import Recogniser, writing
+from cloudsieve.ground.assembly import scene_strips
+from cloudsieve.ground.findings import overall
+from cloudsieve.ground.j2c import is_codestream, write_codestream
 from cloudsieve.ground.masks import Mask, is_decoded_mask, mask_writer
-from cloudsieve.ground.rhb import RhbFile, open_rhb
-from cloudsieve.ground.strips import Strip, decode_strip, sample_type
-from cloudsieve.parallel import each_strip
+from cloudsieve.ground.picture import is_picture, write_picture
+from cloudsieve.ground.rhb import Rhb, open_rhb
+from cloudsieve.ground.strips import Strip
 from cloudsieve.progress import Progress, silent
-from cloudsieve.scenes.bands import has_colour
 from cloudsieve.scenes.capture import describe
-from cloudsieve.scenes.geotiff import TILE, geotiff_writer
-from cloudsieve.scenes.scene import Description
-from cloudsieve.scenes.source import gdal
-from cloudsieve_golden import codestream, records
-from cloudsieve_golden.records import Kind, Place
 
-_TIFF, _CODESTREAM = (".tif", ".tiff"), (".j2c", ".j2k", ".jhc")
-_SOFTWARE = "cloudsieve decode"
+TIFF_SUFFIXES = (".tif", ".tiff")
+IMAGE_SUFFIXES = (*TIFF_SUFFIXES, ".j2c", ".j2k", ".jhc")
+_STAGE = "Decoding"
 
 
 @dataclass(frozen=True)
 class Decoded:
-    """``transcoded`` says that a codestream was coded anew, losslessly, from the picture."""
+    """``transcoded`` says that a codestream was coded anew, losslessly, from the picture.
+
+    ``lost_parts`` counts the segments and regions whose header did not arrive.
+    """
 
     image: Path
     mask: Path
@@ -41,116 +38,105 @@ class Decoded:
     incomplete_pixels: int
     blanked_pixels: int
     transcoded: bool
+    regions: int
+    lost_parts: int
+
+
+@dataclass(frozen=True)
+class DecodedFolder:
+    """``undecodable`` says, by name, why a file gave no picture."""
+
+    scenes: list[Decoded]
+    undecodable: dict[str, str]
 
 
 def decode(
     path: Path | str, out: Path | str, *, force: bool = False, progress: Progress = silent
 ) -> Decoded:
-    """Write the best picture that the file gives to ``out``, and its mask to ``*.mask.tif``."""
-    out = Path(out)
-    mask_path = out.with_suffix(".mask.tif") if out.name else out
-    if out.suffix.lower() not in _TIFF + _CODESTREAM:
+    """Write the best picture that the file gives to ``out``, and its mask to ``*.mask.tif``.
+
+    ``path`` may also be a folder that holds one `.rhb`.
+    """
+    path, out = Path(path), Path(out)
+    if out.suffix.lower() not in IMAGE_SUFFIXES:
         raise BadInput(f"--out must name a .tif or a .j2c file, not {out}")
-    is_tiff = out.suffix.lower() in _TIFF
-    outputs = {
-        mask_path.name: is_decoded_mask,
-        out.name: _is_picture if is_tiff else _is_codestream,
-    }
-    with open_rhb(path) as file, writing(out.parent, outputs, inputs=[path], force=force) as drafts:
-        coding, about = file.coding, describe(file.header.capture)
-        incomplete = blanked = 0
-        with mask_writer(drafts / mask_path.name, about, coding, decoded=True) as write_mask:
+    if path.is_dir():
+        first, *others = _files_in(path)
+        if others:
+            raise BadInput(f"{path} holds {len(others) + 1} scenes, so --out must name a folder")
+        path = first
+    with open_rhb(path) as rhb:
+        return _decode(rhb, path, out, force, progress)
 
-            def strips() -> Iterator[Strip]:
-                nonlocal incomplete, blanked
-                progress("Decoding", 0)
-                for strip in each_strip(coding, partial(decode_strip, file)):
-                    write_mask(strip.columns.start, np.stack([strip.mask, strip.missing]))
-                    incomplete += int(np.count_nonzero(strip.missing))
-                    blanked += int(np.count_nonzero(strip.mask == Mask.BLANKED))
-                    progress("Decoding", strip.columns.stop / coding.width)
-                    yield strip
 
-            transcoded = False
-            if is_tiff:
-                shape = coding.height, coding.width
-                with geotiff_writer(
-                    drafts / out.name, about, shape, sample_type(coding), software=_SOFTWARE
-                ) as write:
-                    for strip in strips():
-                        write(strip.columns.start, strip.pixels)
-            else:
-                transcoded = _write_codestream(file, about, strips(), drafts / out.name)
-    decision = "keep" if file.header.verdict.keep else "drop"
+def decode_folder(
+    folder: Path | str, out: Path | str, *, force: bool = False, progress: Progress = silent
+) -> DecodedFolder:
+    """Decode each ``NAME.rhb`` of a folder, such as `receive` writes, to ``out/NAME.tif``."""
+    paths, scenes, undecodable = _files_in(Path(folder)), [], {}
+    for done, path in enumerate(paths):
+        progress(_STAGE, done / len(paths))
+        with path.open("rb") as file:
+            try:
+                rhb = Rhb(file, str(path))
+            except BadInput as error:  # After a pass with losses, a file may well lack its header.
+                undecodable[path.name] = str(error)
+                continue
+            scenes.append(_decode(rhb, path, Path(out) / f"{path.stem}.tif", force, silent))
+    if not scenes:
+        raise BadInput(next(iter(undecodable.values())))
+    progress(_STAGE, 1)
+    return DecodedFolder(scenes, undecodable)
+
+
+def _files_in(folder: Path) -> list[Path]:
+    paths = sorted(path for path in folder.glob("[!.]*.rhb") if path.is_file())
+    if not paths:
+        raise BadInput(f"{folder} holds no .rhb file")
+    return paths
+
+
+def _decode(rhb: Rhb, path: Path, out: Path, force: bool, progress: Progress) -> Decoded:
+    mask_path, is_tiff = out.with_suffix(".mask.tif"), out.suffix.lower() in TIFF_SUFFIXES
+    outputs: dict[str, Recogniser] = {mask_path.name: is_decoded_mask, out.name: is_codestream}
+    if is_tiff:
+        # GDAL's own mask file belongs to the picture, and is replaced with it.
+        outputs = {f"{out.name}.msk": lambda _: True, **outputs, out.name: is_picture}
+    coding, about = rhb.coding, describe(rhb.capture)
     pixels = coding.width * coding.height
+    done = incomplete = blanked = 0
+    with (
+        writing(out.parent, outputs, inputs=[path], force=force) as drafts,
+        mask_writer(drafts / mask_path.name, about, coding, decoded=True) as write_mask,
+    ):
+
+        def strips() -> Iterator[Strip]:
+            nonlocal done, incomplete, blanked
+            progress(_STAGE, 0)
+            for strip in scene_strips(rhb):
+                write_mask(strip.left, np.stack([strip.mask, strip.missing]), strip.top)
+                done += strip.mask.size
+                incomplete += int(np.count_nonzero(strip.missing))
+                blanked += int(np.count_nonzero(strip.mask == Mask.BLANKED))
+                progress(_STAGE, done / pixels)
+                yield strip
+
+        transcoded = False
+        if is_tiff:
+            write_picture(rhb, about, strips(), drafts / out.name)
+        else:
+            transcoded = write_codestream(rhb, about, strips(), drafts / out.name, progress)
+    headers = [rhb.headers[number] for number in rhb.segments or rhb.regions]
+    per_pixel = about.geometry.scale**2
     return Decoded(
-        out, mask_path, decision, coding.lossless, pixels, incomplete, blanked, transcoded
+        image=out,
+        mask=mask_path,
+        decision=overall(headers)["decision"],
+        lossless=all(header.coding.lossless for header in headers),
+        pixels=per_pixel * pixels,
+        incomplete_pixels=per_pixel * incomplete,
+        blanked_pixels=per_pixel * blanked,
+        transcoded=transcoded,
+        regions=len(rhb.regions),
+        lost_parts=rhb.part_count - len(rhb.headers),
     )
-
-
-def _is_picture(path: Path) -> bool:
-    """Release 0.2.0 left no tag, so its pictures are known by their layout and their mask."""
-    try:
-        with gdal(), rasterio.open(path) as file:
-            if software := file.tags().get("TIFFTAG_SOFTWARE"):
-                return bool(software == _SOFTWARE)
-            tile = tuple(min(TILE, side + -side % 16) for side in file.shape)
-            plain = not file.compression and file.profile["interleave"] == "band"
-            with rasterio.open(path.with_suffix(".mask.tif")) as mask:
-                paired = mask.shape == file.shape and "TIFFTAG_SOFTWARE" not in mask.tags()
-                paired = paired and is_decoded_mask(Path(mask.name))
-            return bool(plain and paired and file.block_shapes[0] == tile)
-    except RasterioError:
-        return False
-
-
-# Our COD marker's code-blocks (128 x 32, HT, reversible) are no encoder's default.
-_is_codestream = marked(b"\x05\x03\x40\x01", start=b"\xff\x4f\xff\x51")
-
-
-class _PacketsByStrip(dict[Place, bytes]):
-    """Holds one strip's packets at a time, for a reader that goes from left to right."""
-
-    def __init__(self, strips: Iterator[dict[Place, bytes]]) -> None:
-        self._strips, self._strip = strips, -1
-
-    def get(self, place: Place, default: Any = None) -> Any:
-        while self._strip < place.strip:
-            self.clear()
-            self.update(next(self._strips))
-            self._strip += 1
-        return super().get(place, default)
-
-
-def _write_codestream(
-    file: RhbFile, about: Description, strips: Iterator[Strip], out: Path
-) -> bool:
-    """Each strip as the FPGA coded it, unless a stock decoder would then show something else."""
-    order = about.file_order
-    reordered = order != sorted(order)
-    colour = file.coding.colour_transform and has_colour([about.roles[band] for band in order])
-    coding = replace(
-        file.coding,
-        wavelet="53",
-        dropped_planes=(),
-        colour_transform=colour if reordered else file.coding.colour_transform,
-    )
-    transcoded = False
-
-    def packets_of(index: int, strip: Strip) -> dict[Place, bytes]:
-        nonlocal transcoded
-        if strip.as_coded and not reordered:
-            return file.payloads(Kind.PACKET, codestream.places(coding, index))
-        from cloudsieve_golden import encoder, wavelet  # numba is slow to load
-
-        transcoded = True
-        components = encoder.to_components(coding, strip.pixels[order].astype(np.int32))
-        framed = encoder.packet_records(
-            coding, wavelet.forward(components, "53", coding.levels), index
-        )
-        return {Place.at(r.address): r.payload for r in records.scan(b"".join(framed))}
-
-    coded = (packets_of(index, strip) for index, strip in enumerate(strips))
-    with out.open("wb") as stream:
-        stream.writelines(codestream.codestream(coding, _PacketsByStrip(coded)))
-    return transcoded

@@ -1,10 +1,10 @@
-"""The detector's part of a verdict, as summaries, listings and plans give it."""
+"""Verdicts as summaries, listings and plans give them."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from cloudsieve_golden.header import LONGEST_RUN, SCORE_BITS, Anomaly, Verdict
+from cloudsieve_golden.header import LONGEST_RUN, SCORE_BITS, Anomaly, Header, Verdict
 
 ANOMALOUS, SENSOR_FAULT = "anomalous", "sensor fault"
 _NAMES = {
@@ -29,6 +29,21 @@ def finding_of(verdict: Verdict) -> dict[str, Any]:
         return {}
     name, score = _NAMES[verdict.anomaly], real_score(verdict.anomaly_score)
     return vars(Finding(anomaly=name, anomaly_score=score, anomaly_run=verdict.anomaly_run))
+
+
+def overall(headers: Sequence[Header]) -> dict[str, Any]:
+    """One verdict for a scene, from those of its segments, with the strangest one's `Finding`."""
+    verdicts = [header.verdict for header in headers]
+    screened = [verdict for verdict in verdicts if verdict.screened]
+    valid = sum(verdict.valid_pixels for verdict in screened)
+    strangest = max(verdicts, key=lambda verdict: (verdict.anomaly, verdict.anomaly_score))
+    return {
+        "decision": "keep" if any(verdict.keep for verdict in verdicts) else "drop",
+        "cloud_fraction": sum(each.cloud_pixels for each in screened) / valid if valid else None,
+        "not_screened": None if screened else verdicts[0].reason.explanation,
+        "kept_for_doubt": any(header.kept_for_doubt for header in headers),
+        **finding_of(strangest),
+    }
 
 
 def real_score(score: int) -> float:

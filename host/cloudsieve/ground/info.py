@@ -1,23 +1,27 @@
 """What a `.rhb` holds, and what it lacks, without decoding it."""
 
+from collections import defaultdict
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from cloudsieve.ground.findings import Finding, finding_of
+from cloudsieve.ground.findings import Finding, overall
 from cloudsieve.ground.reach import missing_resolutions
-from cloudsieve.ground.rhb import RhbFile, no_data_places, open_rhb
+from cloudsieve.ground.rhb import Rhb, RhbPart, no_data_places, open_rhb
 from cloudsieve.scenes.capture import describe
 from cloudsieve_golden import codestream
+from cloudsieve_golden.capture import PartKind
 from cloudsieve_golden.grids import NOT_RECEIVED
-from cloudsieve_golden.header import FORMAT_VERSION, NO_DIGEST
+from cloudsieve_golden.header import NO_DIGEST, Header
 from cloudsieve_golden.records import Kind
 
 
 @dataclass(frozen=True)
 class Part:
-    """``received`` is the share of the part's cells or records that is there."""
+    """One kind of record, over the whole file. ``received`` is the share that is there."""
 
     name: str
     bytes: int
@@ -25,8 +29,38 @@ class Part:
 
 
 @dataclass(frozen=True)
+class Area:
+    """A segment or a region, placed in the input's pixels. ``protected`` rules out any loss."""
+
+    number: int
+    left: int
+    top: int
+    width: int
+    height: int
+    decision: str
+    cloud_fraction: float | None
+    kept_for_doubt: bool
+    protected: bool
+    lossless: bool
+    bytes: int
+    whole: bool
+    complete_fraction: float
+
+
+class _Tally(NamedTuple):
+    """``arrived`` of ``due`` cells or records, in so many bytes."""
+
+    bytes: int
+    arrived: int
+    due: int
+
+
+@dataclass(frozen=True)
 class Info(Finding):
-    """``complete_fraction`` is the share of the pixels whose packets have all arrived."""
+    """``complete_fraction`` is the share of the segments' pixels whose packets all arrived.
+
+    ``lost_parts`` counts the segments and regions whose header is lost; they are not listed.
+    """
 
     scene: str
     version: int
@@ -35,6 +69,7 @@ class Info(Finding):
     width: int
     height: int
     bands: list[str]
+    bayer: str | None
     depth: int
     signed: bool
     no_data: int | None
@@ -45,41 +80,54 @@ class Info(Finding):
     levels: int
     colour_transform: bool
     lossless: bool
+    error_bound: list[int] | None
     model_digest: str | None
     decision: str
     cloud_fraction: float | None
     not_screened: str | None
+    kept_for_doubt: bool
     blanking: bool
     file_bytes: int
     unreadable_bytes: int
     whole: bool
     complete_fraction: float
     parts: list[Part]
+    segments: list[Area]
+    regions: list[Area]
+    lost_parts: int
 
 
 def info(path: Path | str) -> Info:
     """Describe a `.rhb`, whole or not."""
-    with open_rhb(path) as file:
-        return info_of(file)
+    with open_rhb(path) as rhb:
+        return info_of(rhb)
 
 
-def info_of(file: RhbFile) -> Info:
-    header, coding, verdict = file.header, file.coding, file.header.verdict
-    about, parts = describe(header.capture), _parts(file)
+def info_of(rhb: Rhb) -> Info:
+    coding, planes = rhb.coding, describe(rhb.capture)
+    about, scale = planes.as_file(), planes.geometry.scale
     order, declared = about.file_order, about.declared
-    complete = sum(
-        int((missing_resolutions(coding, strip, file.extents[Kind.PACKET]) == 0).sum())
-        * (columns.stop - columns.start)
-        for strip, columns in enumerate(coding.strips)
-    )
+    headers = [rhb.headers[number] for number in rhb.segments or rhb.regions]
+    digest = headers[0].model_digest
+    areas: dict[int, Area] = {}
+    tallies: dict[str, list[_Tally]] = defaultdict(list)
+    for part in rhb.parts():
+        own = dict(_tallies(part))
+        areas[part.coding.part] = _area(part, own.values(), scale)
+        for name, tally in own.items():
+            tallies[name].append(tally)
+    lost_parts = rhb.part_count - len(rhb.headers)
+    tallies["header"].append(_Tally(0, 0, lost_parts))
+    segments, regions = ([areas[n] for n in numbers] for numbers in (rhb.segments, rhb.regions))
     return Info(
         scene=about.name,
-        version=FORMAT_VERSION,
+        version=rhb.version,
         time=about.time.isoformat() if about.time else None,
         sun_elevation=about.sun_elevation,
-        width=coding.width,
-        height=coding.height,
+        width=scale * coding.width,
+        height=scale * coding.height,
         bands=[about.bands[band].name or f"band {at}" for at, band in enumerate(order, 1)],
+        bayer=planes.bayer,
         depth=coding.depth,
         signed=coding.signed,
         no_data=coding.fill,
@@ -89,40 +137,85 @@ def info_of(file: RhbFile) -> Info:
         wavelet=coding.wavelet,
         levels=coding.levels,
         colour_transform=coding.colour_transform,
-        lossless=coding.lossless,
-        model_digest=None if header.model_digest == NO_DIGEST else header.model_digest.hex(),
-        decision="keep" if verdict.keep else "drop",
-        cloud_fraction=verdict.cloud_fraction,
-        not_screened=None if verdict.screened else verdict.reason.explanation,
-        blanking=verdict.blanking,
-        file_bytes=file.size,
-        unreadable_bytes=file.size - sum(map(file.bytes_of, Kind)),
-        whole=all(part.received == 1 for part in parts),
-        complete_fraction=complete / (coding.width * coding.height),
-        parts=parts,
-        **finding_of(verdict),
+        lossless=all(header.coding.lossless for header in headers),
+        error_bound=_error_bound(headers, planes.file_order),
+        model_digest=None if digest == NO_DIGEST else digest.hex(),
+        blanking=any(header.verdict.blanking for header in headers),
+        file_bytes=rhb.size,
+        unreadable_bytes=rhb.size - rhb.record_bytes,
+        whole=not lost_parts and all(area.whole for area in areas.values()),
+        complete_fraction=sum(each.complete_fraction * each.height for each in segments)
+        / (scale * coding.height),
+        parts=[_total(name, tallies[name]) for name in sorted(tallies, key=_file_order)],
+        segments=segments,
+        regions=regions,
+        lost_parts=lost_parts,
+        **overall(headers),
     )
 
 
-def _parts(file: RhbFile) -> list[Part]:
-    coding, verdict = file.coding, file.header.verdict
+def _error_bound(headers: list[Header], order: list[int]) -> list[int] | None:
+    bounds = max(header.coding.max_error for header in headers)
+    return [bounds[band] for band in order] if bounds else None
+
+
+def _area(part: RhbPart, tallies: Collection[_Tally], scale: int) -> Area:
+    header, coding, verdict = part.header, part.coding, part.header.verdict
+    extent, whole = header.capture.extent, all(each.arrived == each.due for each in tallies)
+    complete = coding.width * coding.height * verdict.keep
+    if verdict.keep and not whole:
+        complete = sum(
+            int((missing_resolutions(coding, strip, part.extents[Kind.PACKET]) == 0).sum())
+            * (columns.stop - columns.start)
+            for strip, columns in enumerate(coding.strips)
+        )
+    return Area(
+        number=coding.part,
+        left=scale * extent.left,
+        top=scale * extent.top,
+        width=scale * coding.width,
+        height=scale * coding.height,
+        decision="keep" if verdict.keep else "drop",
+        cloud_fraction=verdict.cloud_fraction,
+        kept_for_doubt=header.kept_for_doubt,
+        protected=extent.kind is not PartKind.SEGMENT,
+        lossless=coding.lossless,
+        bytes=sum(each.bytes for each in tallies),
+        whole=whole,
+        complete_fraction=complete / (coding.width * coding.height),
+    )
+
+
+def _tallies(part: RhbPart) -> Iterator[tuple[str, _Tally]]:
+    coding, verdict = part.coding, part.header.verdict
     strips = range(len(coding.strips))
-    parts = [Part("header", file.bytes_of(Kind.HEADER), 1.0)]
+
+    def tally(size: int, arrived: Any) -> _Tally:
+        return _Tally(size, int(np.count_nonzero(arrived)), int(np.size(arrived)))
+
+    yield "header", tally(part.bytes_of(Kind.HEADER), True)
     if verdict.screened:
-        received = float((file.classes != NOT_RECEIVED).mean())
-        parts.append(Part("mask", file.bytes_of(Kind.MASK), received))
+        yield "mask", tally(part.bytes_of(Kind.MASK), part.classes != NOT_RECEIVED)
     if verdict.preview_step:
-        parts.append(Part("preview", file.bytes_of(Kind.PREVIEW), float(file.preview[1].mean())))
+        yield "preview", tally(part.bytes_of(Kind.PREVIEW), part.preview[1])
     if not verdict.keep:
-        return parts
+        return
     if coding.fill is not None:
-        places = [place for strip in strips for place in no_data_places(coding, strip)]
-        received = float(np.mean([p.address in file.extents[Kind.NO_DATA] for p in places]))
-        parts.append(Part("no-data map", file.bytes_of(Kind.NO_DATA), received))
+        places = (place for strip in strips for place in no_data_places(coding, strip))
+        maps = [place.address in part.extents[Kind.NO_DATA] for place in places]
+        yield "no-data map", tally(part.bytes_of(Kind.NO_DATA), maps)
     arrived: list[list[bool]] = [[] for _ in range(coding.levels + 1)]
     for strip in strips:
         for place in codestream.places(coding, strip):
-            arrived[place.resolution].append(place.address in file.extents[Kind.PACKET])
-    for resolution, size in enumerate(file.bytes_by_resolution()):
-        parts.append(Part(f"resolution {resolution}", size, float(np.mean(arrived[resolution]))))
-    return parts
+            arrived[place.resolution].append(place.address in part.extents[Kind.PACKET])
+    for resolution, size in enumerate(part.bytes_by_resolution()):
+        yield f"resolution {resolution}", tally(size, arrived[resolution])
+
+
+def _total(name: str, tallies: list[_Tally]) -> Part:
+    size, arrived, due = map(sum, zip(*tallies, strict=True))
+    return Part(name, size, arrived / due)
+
+
+def _file_order(name: str) -> tuple[int, str]:
+    return ("header", "mask", "preview", "no-data", "resolution").index(name.split()[0]), name

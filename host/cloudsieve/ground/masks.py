@@ -1,7 +1,7 @@
 """The values of a mask file, and its layout."""
 
-from contextlib import AbstractContextManager
-from dataclasses import replace
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from enum import IntEnum
 from pathlib import Path
 
@@ -9,9 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cloudsieve.files import marked
-from cloudsieve.scenes.geotiff import GeotiffWriter, geotiff_writer
+from cloudsieve.scenes.geotiff import geotiff_writer
 from cloudsieve.scenes.scene import Band, Description
 from cloudsieve_golden import cells
+from cloudsieve_golden.capture import Capture
 from cloudsieve_golden.coding import Coding
 from cloudsieve_golden.grids import NOT_RECEIVED, CellClass
 
@@ -28,26 +29,50 @@ class Mask(IntEnum):
 
 
 def pixel_mask(
-    coding: Coding, classes: NDArray[np.uint8], blanking: bool, columns: slice
+    capture: Capture, classes: NDArray[np.uint8], blanking: bool, columns: slice
 ) -> NDArray[np.uint8]:
-    """The mask of some columns, as far as the cells tell it."""
+    """The mask of some columns of a part, as far as its cells tell it."""
     values = np.zeros(256, np.uint8)
     values[CellClass.CLOUD] = Mask.CLOUD
     values[CellClass.SURE_CLOUD] = Mask.BLANKED if blanking else Mask.CLOUD
     values[CellClass.NO_DATA] = Mask.NO_DATA
     values[NOT_RECEIVED] = Mask.NOT_RECEIVED
-    owners = cells.owners(coding, coding.width)[columns]
-    return values[classes[:, owners]][cells.owners(coding, coding.height)]
+    grid = values[classes]
+    if any(capture.margins):
+        # The ARM passes over the margins as if they had no data, but their samples are coded.
+        grid[_in_margins(capture, grid.shape) & (grid == Mask.NO_DATA)] = Mask.CLEAR
+    mask: NDArray[np.uint8] = cells.expand(capture.coding, grid, columns=columns)
+    return mask
 
 
+def _in_margins(capture: Capture, shape: tuple[int, ...]) -> NDArray[np.bool_]:
+    """Which cells of a segment's mask hold a pixel of the scene's margins."""
+    coding, (top, left, bottom, right) = capture.coding, capture.margins
+
+    def along(indices: NDArray[np.intp], pixels: int, before: int, after: int) -> NDArray[np.bool_]:
+        owners = cells.owners(coding, pixels)
+        return np.isin(indices, np.concatenate([owners[:before], owners[::-1][:after]]))
+
+    height, width = capture.scene_shape
+    rows = along((capture.extent.top >> coding.levels) + np.arange(shape[0]), height, top, bottom)
+    return rows[:, None] | along(np.arange(shape[1]), width, left, right)
+
+
+@contextmanager
 def mask_writer(
     path: Path, about: Description, coding: Coding, *, decoded: bool
-) -> AbstractContextManager[GeotiffWriter]:
+) -> Iterator[Callable[[int, NDArray[np.uint8], int], None]]:
+    """Yield ``write(left, block, top)``, in the planes' pixels. The file has the input's size."""
     names = ("cloud mask", "missing resolutions") if decoded else ("cloud mask",)
-    layout = replace(
-        about,
+    layout = Description(
+        name=about.name,
         bands=tuple(Band(name, None, position) for position, name in enumerate(names)),
         fill=int(Mask.NO_DATA),
-        declared=None,
+        time=about.time,
+        sun_elevation=about.sun_elevation,
+        georeference=about.georeference,
     )
-    return geotiff_writer(path, layout, (coding.height, coding.width), np.uint8, compress=True)
+    geometry, scale = about.geometry, about.geometry.scale
+    shape = scale * coding.height, scale * coding.width
+    with geotiff_writer(path, layout, shape, np.uint8, compress=True) as write:
+        yield lambda left, block, top: write(scale * left, geometry.enlarged(block), scale * top)

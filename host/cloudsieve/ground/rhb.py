@@ -1,8 +1,11 @@
-"""A `.rhb` file, whole or not: its header, and an index of the records that are intact."""
+"""A `.rhb` file, whole or not: its parts' headers, and an index of the intact records."""
 
 import threading
-from collections.abc import Iterable, Iterator
+from array import array
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import IO, NamedTuple
@@ -12,7 +15,8 @@ from numpy.typing import NDArray
 
 from cloudsieve.errors import BadInput
 from cloudsieve.files import marked
-from cloudsieve_golden import grids, nodata, records
+from cloudsieve_golden import capture, grids, nodata, records
+from cloudsieve_golden.capture import Capture, PartKind
 from cloudsieve_golden.coding import Coding
 from cloudsieve_golden.header import Header, Reason, parse_header
 from cloudsieve_golden.records import CRC_BYTES, HEAD_BYTES, MAX_PAYLOAD, Kind, Place, Record
@@ -55,72 +59,39 @@ def scan_file(file: IO[bytes]) -> Iterator[Record]:
 def no_data_places(coding: Coding, strip: int) -> list[Place]:
     """The no-data records that pass 2 writes for a strip."""
     rows = 0 if coding.fill is None else -(-coding.height // nodata.ROWS)
-    return [Place(0, strip, row, 0) for row in range(rows)]
+    return [Place(0, strip, row, group.start) for group in coding.groups for row in range(rows)]
 
 
-def _consistent(header: Header) -> Header:
-    """A size that pass 1's count of pixels belies would decode to gigabytes of nothing."""
-    coding, counted = header.coding, header.verdict.valid_pixels
-    pixels = coding.width * coding.height
-    possible = counted == pixels if coding.fill is None else counted <= pixels
-    if not possible and header.verdict.reason != Reason.UPSET:
-        raise ValueError(f"it claims {coding.width} x {coding.height} pixels but counts {counted}")
-    return header
+class RhbPart:
+    """A segment or a region. ``extents[kind][address]`` locates each of its intact records."""
 
-
-class RhbFile:
-    """``extents[kind][address]`` locates each intact record; payloads are read on demand."""
-
-    def __init__(self, file: IO[bytes], name: str) -> None:
-        self.name, self._file, self._lock = name, file, threading.Lock()
-        self.extents: Extents = {kind: {} for kind in Kind}
-        self._grids: list[Record] = []
-        header = None
-        for record in scan_file(file):
-            if record.kind == Kind.HEADER:
-                if header not in (None, record.payload):
-                    raise BadInput(f"{name} holds more than one scene; keep one scene to a file")
-                header = record.payload
-                try:
-                    self.header = _consistent(parse_header(header))
-                except ValueError as error:
-                    raise BadInput(f"{name} has a header that cannot be used: {error}") from None
-            elif record.kind in (Kind.MASK, Kind.PREVIEW):
-                self._grids.append(record)
-            if record.kind in self.extents:
-                self.extents[record.kind][record.address] = Extent(record.offset, record.size)
-        self.size = file.seek(0, 2)
-        if header is None:
-            raise BadInput(self._why_no_header())
-        self.coding = self.header.coding
-
-    def _why_no_header(self) -> str:
-        if found := sum(map(len, self.extents.values())):
-            return (
-                f"{self.name} has {found} intact records, but its header is lost or damaged, "
-                "and nothing decodes without it; ask for the start of the file again"
-            )
-        if not self.size:
-            return f"{self.name} is empty"
-        return f"{self.name} is not a .rhb file, or its header is cut short or damaged"
+    def __init__(
+        self,
+        name: str,
+        version: int,
+        header: Header,
+        extents: Extents,
+        read: Callable[[Extent], bytes],
+    ) -> None:
+        self.name, self.version, self.header, self.coding = name, version, header, header.coding
+        self.extents, self._read = extents, read
 
     @cached_property
     def classes(self) -> NDArray[np.uint8]:
-        return grids.parse_mask(self.header, self._grids)
+        return grids.parse_mask(self.header, self._records(Kind.MASK))
 
     @cached_property
     def preview(self) -> tuple[NDArray[np.int32], NDArray[np.bool_]]:
-        return grids.parse_preview(self.header, self._grids)
+        return grids.parse_preview(self.header, self._records(Kind.PREVIEW))
+
+    def _records(self, kind: Kind) -> Iterator[Record]:
+        for address, extent in self.extents[kind].items():
+            yield Record(kind, address, self._read(extent), extent.offset, self.coding.part)
 
     def payloads(self, kind: Kind, places: Iterable[Place]) -> dict[Place, bytes]:
         """The payloads of those of ``places`` that arrived."""
-        found = {}
-        with self._lock:
-            for place in places:
-                if extent := self.extents[kind].get(place.address):
-                    self._file.seek(extent.offset + HEAD_BYTES)
-                    found[place] = self._file.read(extent.size - HEAD_BYTES - CRC_BYTES)
-        return found
+        found = ((place, self.extents[kind].get(place.address)) for place in places)
+        return {place: self._read(extent) for place, extent in found if extent}
 
     def bytes_of(self, kind: Kind) -> int:
         return sum(extent.size for extent in self.extents[kind].values())
@@ -133,10 +104,117 @@ class RhbFile:
         return totals
 
 
+class Rhb:
+    """``headers`` has each part whose header arrived, by number; ``capture`` is the scene's.
+
+    Payloads are read on demand. ``record_bytes`` counts the intact records, of any part.
+    """
+
+    def __init__(self, file: IO[bytes], name: str) -> None:
+        self.name, self._file, self._lock = name, file, threading.Lock()
+        # By part, two words a record: its address, kind and size, then its offset. A long strip has
+        # millions of records, too many to keep as objects.
+        self._index: dict[int, array[int]] = defaultdict(lambda: array("Q"))
+        payloads: dict[int, bytes] = {}
+        self.record_bytes = 0
+        for record in scan_file(file):
+            if record.kind == Kind.HEADER:
+                if payloads.setdefault(record.part, record.payload) != record.payload:
+                    raise self._mixed()
+            elif not Kind.HEADER < record.kind <= Kind.PACKET:
+                continue
+            self._index[record.part].extend(
+                (record.address << 32 | record.kind << 24 | record.size, record.offset)
+            )
+            self.record_bytes += record.size
+        self.size = file.seek(0, 2)
+        if not payloads:
+            raise BadInput(self._why_no_header())
+        try:
+            self.headers = {n: _consistent(parse_header(payloads[n]), n) for n in sorted(payloads)}
+        except ValueError as error:
+            raise BadInput(f"{name} has a header that cannot be used: {error}") from None
+        self.version = payloads[min(payloads)][0]
+        kinds = {number: header.capture.extent.kind for number, header in self.headers.items()}
+        self.regions = [number for number, kind in kinds.items() if kind is PartKind.REGION]
+        self.segments = [number for number, kind in kinds.items() if kind is not PartKind.REGION]
+        first = self.headers[(self.segments or self.regions)[0]].capture
+        self.part_count, self.capture = first.extent.parts, _whole_scene(first)
+        self.coding = self.capture.coding
+        self._check_parts(first)
+
+    def _check_parts(self, first: Capture) -> None:
+        if any(_identity(each.capture) != _identity(first) for each in self.headers.values()):
+            raise self._mixed()
+        next_row = 0
+        for part in (self.headers[number].capture for number in self.segments):
+            if part.extent.top < next_row or part.coding.width != self.coding.width:
+                raise self._mixed()
+            next_row = part.extent.top + part.coding.height
+
+    def _mixed(self) -> BadInput:
+        return BadInput(f"{self.name} holds more than one scene; keep one scene to a file")
+
+    def _why_no_header(self) -> str:
+        if found := sum(map(len, self._index.values())) // 2:
+            return (
+                f"{self.name} has {found} intact records, but its header is lost or damaged, "
+                "and nothing decodes without it; ask for the start of the file again"
+            )
+        if not self.size:
+            return f"{self.name} is empty"
+        return f"{self.name} is not a .rhb file, or its header is cut short or damaged"
+
+    def part(self, number: int) -> RhbPart:
+        """One of the parts in ``headers``. Its index is unpacked anew, and freed with it."""
+        extents: Extents = {kind: {} for kind in Kind}
+        index = self._index[number]
+        for word, offset in zip(index[::2], index[1::2], strict=True):
+            extents[word >> 24 & 0xFF][word >> 32] = Extent(offset, word & 0xFFFFFF)
+        name = f"{self.name}, part {number}" if self.part_count > 1 else self.name
+        return RhbPart(name, self.version, self.headers[number], extents, self._payload)
+
+    def parts(self) -> Iterator[RhbPart]:
+        return map(self.part, self.headers)
+
+    def _payload(self, extent: Extent) -> bytes:
+        with self._lock:
+            self._file.seek(extent.offset + HEAD_BYTES)
+            return self._file.read(extent.size - HEAD_BYTES - CRC_BYTES)
+
+
+def _consistent(header: Header, number: int) -> Header:
+    """Refuse a size that pass 1's count of pixels contradicts; it could decode to gigabytes."""
+    coding, counted = header.coding, header.verdict.valid_pixels
+    if coding.part != number:
+        raise ValueError(f"it is that of part {coding.part} but is stamped as part {number}")
+    pixels = coding.width * coding.height
+    possible = counted == pixels if coding.fill is None else counted <= pixels
+    # Margins are not counted, and a segment's cells do not end where its rows do.
+    comparable = header.capture.extent.parts == 1 and not any(header.capture.margins)
+    if comparable and not possible and header.verdict.reason != Reason.UPSET:
+        raise ValueError(f"it claims {coding.width} x {coding.height} pixels but counts {counted}")
+    return header
+
+
+def _whole_scene(part: Capture) -> Capture:
+    height, width = part.scene_shape
+    coding = replace(part.coding, width=width, height=height, part=0, continued=False)
+    return replace(part, coding=coding, extent=capture.Extent())
+
+
+def _identity(part: Capture) -> tuple[object, ...]:
+    """What all the parts of one scene have in common."""
+    coding = part.coding
+    samples = coding.depth, coding.signed, coding.fill, coding.levels, coding.strip_width
+    scene = part.scene_id, part.time, part.bands, part.metadata, part.scene_shape
+    return *samples, *scene, part.extent.parts
+
+
 @contextmanager
-def open_rhb(path: Path | str) -> Iterator[RhbFile]:
+def open_rhb(path: Path | str) -> Iterator[Rhb]:
     path = Path(path)
     if not path.is_file():
         raise BadInput(f"{path} {'is not a file' if path.exists() else 'does not exist'}")
     with path.open("rb") as file:
-        yield RhbFile(file, str(path))
+        yield Rhb(file, str(path))

@@ -1,7 +1,7 @@
-"""Decoding one strip from whichever of its records arrived."""
+"""Decoding one strip of one part from whichever of its records arrived."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -9,60 +9,79 @@ from numpy.typing import NDArray
 
 from cloudsieve.errors import BadInput
 from cloudsieve.ground.masks import Mask, pixel_mask
-from cloudsieve.ground.reach import missing_resolutions
-from cloudsieve.ground.rhb import RhbFile, no_data_places
+from cloudsieve.ground.reach import missing_resolutions, rows_reached
+from cloudsieve.ground.rhb import RhbPart, no_data_places
 from cloudsieve.ground.stock import stock_decode
-from cloudsieve_golden import cells, codestream, nodata
-from cloudsieve_golden.coding import BLOCK_ROWS, Coding
+from cloudsieve_golden import cells, codestream, error_bound, nodata
+from cloudsieve_golden.coding import BLOCK_ROWS, LANES, Coding
 from cloudsieve_golden.grids import CellClass
 from cloudsieve_golden.records import Kind, Place
+
+Flags = NDArray[np.bool_]
 
 
 @dataclass(frozen=True)
 class Strip:
-    """``pixels`` are in coded band order. Where ``missing`` is 0 they are final.
+    """A block of the scene's planes, in coded band order, with its first pixel at (top, left).
 
+    Where ``missing`` is 0 the pixels are final, and where ``exact`` they are the original's.
+    ``invalid`` marks each sample that has no data, was blanked, or of which nothing arrived.
     ``as_coded`` says that a stock decoder gives these very pixels from the strip's packets.
     """
 
-    columns: slice
+    top: int
+    left: int
     pixels: NDArray[Any]
+    invalid: Flags
     mask: NDArray[np.uint8]
     missing: NDArray[np.uint8]
-    as_coded: bool
+    exact: Flags
+    as_coded: bool = False
+
+    @property
+    def rows(self) -> slice:
+        return slice(self.top, self.top + self.mask.shape[0])
+
+    @property
+    def columns(self) -> slice:
+        return slice(self.left, self.left + self.mask.shape[1])
 
 
 def sample_type(coding: Coding) -> np.dtype[Any]:
     return np.dtype(f"{'i' if coding.signed else 'u'}{-(-coding.depth // 8)}")
 
 
-def decode_strip(file: RhbFile, strip: int, resolutions: int | None = None) -> Strip:
+def decode_strip(part: RhbPart, strip: int, resolutions: int | None = None) -> Strip:
     """The best picture of a strip; ``resolutions`` uses only that many, as a cut file would."""
-    coding = file.coding
+    coding = part.coding
     places = list(codestream.places(coding, strip))
     wanted = (place for place in places if resolutions is None or place.resolution < resolutions)
-    packets = file.payloads(Kind.PACKET, wanted)
-    rows = missing_resolutions(coding, strip, {place.address for place in packets})
+    packets = part.payloads(Kind.PACKET, wanted)
+    lost = [place for place in places if not place.resolution and place not in packets]
+    whole = len(packets) == len(places)
+    rows = np.zeros(coding.height, np.uint8)
+    if not whole:
+        rows = missing_resolutions(coding, strip, {place.address for place in packets})
     try:
         # imagecodecs wraps values that overshoot the range, so only exact strips go straight in.
-        if coding.wavelet == "53" and coding.lossless and len(packets) == len(places):
+        if coding.wavelet == "53" and whole and not coding.dropped_planes:
             stream = codestream.strip_codestream(coding, packets, strip)
             coded, standard = stock_decode(stream), True
         else:
-            lost = [place for place in places if not place.resolution and place not in packets]
-            coded, standard = _through_carrier(file, packets, strip, lost)
+            coded, standard = _through_carrier(part, packets, strip, lost)
         pixels = coded.copy()
-        mask, missing = _settle(file, strip, pixels, rows)
+        for band in range(len(coding.max_error)):
+            pixels[band] = error_bound.from_bins(coding, coded[band], band)
+        settled = _settle(part, strip, pixels, rows, _unknown_rows(part, lost))
     except ValueError as error:
         raise BadInput(
-            f"{file.name}: the records of strip {strip} pass their CRC but do not decode ({error})"
+            f"{part.name}: the records of strip {strip} pass their CRC but do not decode ({error})"
         ) from None
-    as_coded = standard and np.array_equal(coded, pixels)
-    return Strip(coding.strips[strip], pixels, mask, missing, as_coded)
+    return replace(settled, as_coded=standard and np.array_equal(coded, pixels))
 
 
 def _through_carrier(
-    file: RhbFile, packets: Mapping[Place, bytes], strip: int, lost: list[Place]
+    part: RhbPart, packets: Mapping[Place, bytes], strip: int, lost: list[Place]
 ) -> tuple[NDArray[Any], bool]:
     """Invert any wavelet, with the preview standing in for the ``lost`` low-pass packets.
 
@@ -71,81 +90,131 @@ def _through_carrier(
     # Imported here because numba is slow to load, and a whole lossless 5/3 file needs none of it.
     from cloudsieve_golden import encoder, wavelet
 
-    coding = file.coding
-    components = stock_decode(codestream.carrier(coding, packets, strip))
+    coding, columns = part.coding, part.coding.strips[strip]
+    size = coding.height, columns.stop - columns.start
+    if packets:
+        components = stock_decode(codestream.carrier(coding, packets, strip))
+    else:
+        components = np.zeros((coding.surveyed_bands, *size), np.int32)
     standard = coding.wavelet == "53" and not lost
     if not standard:
         pyramid = wavelet.forward(components, "53", coding.levels)
         del components
         if lost:
             blanked = any(place.resolution for place in packets)
-            guess = encoder.to_components(coding, _low_pass_from_preview(file, strip, blanked))
+            guess = encoder.to_components(coding, _low_pass_from_preview(part, strip, blanked))
             low_pass, rows = wavelet.subband(pyramid[-1], 0), BLOCK_ROWS[coding.levels]
             for place in lost:
-                window = place.band, slice(place.row * rows, (place.row + 1) * rows)
-                low_pass[window] = guess[window]
+                if place.band < len(guess):
+                    window = place.band, slice(place.row * rows, (place.row + 1) * rows)
+                    low_pass[window] = guess[window]
         components = wavelet.inverse(pyramid, coding.wavelet)
         del pyramid
     samples = encoder.to_samples(coding, components)
     standard = standard and np.array_equal(encoder.to_components(coding, samples), components)
-    return samples.astype(sample_type(coding)), standard
+    pixels = np.zeros((coding.bands, *size), sample_type(coding))
+    pixels[: len(samples)] = samples
+    return pixels, standard
 
 
-def _low_pass_from_preview(file: RhbFile, strip: int, blanked: bool) -> NDArray[np.int32]:
-    """A strip's cells, interpolated from the preview; ``blanked`` to suit pass 2's details."""
-    coding, verdict = file.coding, file.header.verdict
+def _low_pass_from_preview(part: RhbPart, strip: int, blanked: bool) -> NDArray[np.int32]:
+    """A strip's cells as pass 2 would code them; ``blanked`` to suit the details that arrived."""
+    coding, verdict = part.coding, part.header.verdict
     columns = coding.strips[strip]
     across = np.arange(columns.start >> coding.levels, cells.count(coding, columns.stop))
     down = np.arange(cells.count(coding, coding.height))
-    preview, received = file.preview
+    preview, received = part.preview
     if not received.any():
-        return np.zeros((coding.bands, down.size, across.size), np.int32)
+        return np.zeros((len(preview), down.size, across.size), np.int32)
     mean = preview[:, received].mean(axis=1)[:, None, None]
     grid = np.where(received, preview, mean)
     for axis, wanted in ((2, across), (1, down)):
-        before, part = np.divmod(wanted / verdict.preview_step, 1)
+        before, share = np.divmod(wanted / verdict.preview_step, 1)
         near, far = (grid.take(before.astype(int) + i, axis, mode="clip") for i in (0, 1))
-        grid = near + (far - near) * (part if axis == 2 else part[:, None])
+        grid = near + (far - near) * (share if axis == 2 else share[:, None])
+    low_pass = np.rint(grid).astype(np.int32)
+    for band in range(min(len(coding.max_error), len(low_pass))):
+        low_pass[band] = error_bound.to_bins(coding, low_pass[band], band)
     if blanked and verdict.blanking:
-        grid *= file.classes[:, across] != CellClass.SURE_CLOUD
-    return np.rint(grid).astype(np.int32)
+        low_pass *= part.classes[: down.size, across] != CellClass.SURE_CLOUD
+    return low_pass
+
+
+def _unknown_rows(part: RhbPart, lost: list[Place]) -> Flags:
+    """For each band, the rows whose low-pass packet is lost with no preview to stand in for it."""
+    coding = part.coding
+    packet_rows = np.zeros((coding.bands, coding.packet_rows(0)), np.bool_)
+    for place in lost:
+        packet_rows[place.band, place.row] = place.band >= LANES or not part.preview[1].any()
+    unknown = np.zeros((coding.bands, coding.height), np.bool_)
+    for band in np.flatnonzero(packet_rows.any(axis=1)):
+        unknown[band] = rows_reached(coding, 0, packet_rows[band])
+    return unknown
 
 
 def _settle(
-    file: RhbFile, strip: int, pixels: NDArray[Any], rows: NDArray[np.uint8]
-) -> tuple[NDArray[np.uint8], NDArray[np.uint8]]:
-    """Put into ``pixels`` what the mask and the no-data records fix; give both mask bands."""
-    coding, verdict, columns = file.coding, file.header.verdict, file.coding.strips[strip]
-    mask = pixel_mask(coding, file.classes, verdict.blanking, columns)
+    part: RhbPart, strip: int, pixels: NDArray[Any], rows: NDArray[np.uint8], unknown: Flags
+) -> Strip:
+    """Put into ``pixels`` what the mask and the no-data records fix, and mark what is in doubt."""
+    capture, coding, blanking = part.header.capture, part.coding, part.header.verdict.blanking
+    columns = coding.strips[strip]
+    mask = pixel_mask(capture, part.classes, blanking, columns)
     missing = np.repeat(rows[:, None], mask.shape[1], axis=1)
-    if verdict.blanking:
-        blanked = mask == Mask.BLANKED
+    blanked = mask == Mask.BLANKED
+    pixels[unknown] = coding.fill or 0
+    if blanking:
         np.copyto(pixels, 0, where=blanked)
         missing[blanked] = 0
-        if (unknown := mask == Mask.NOT_RECEIVED).any():
+        if (unmasked := mask == Mask.NOT_RECEIVED).any():
             # Without its mask, a zero could be blanked cloud as well as a true sample.
-            missing[unknown & (missing == 0) & (~pixels.any(axis=0) | (not coding.lossless))] = 1
+            missing[unmasked & (missing == 0) & (~pixels.any(axis=0) | (not coding.lossless))] = 1
+    invalid = blanked | unknown[:, :, None]
     if coding.fill is not None:
-        arrived = file.payloads(Kind.NO_DATA, no_data_places(coding, strip))
-        for place in no_data_places(coding, strip):
-            part = slice(place.row * nodata.ROWS, (place.row + 1) * nodata.ROWS)
-            if place in arrived:
-                mask[part][nodata.unpack(arrived[place], *mask[part].shape)] = Mask.NO_DATA
-                continue
-            # Without the record, only exact samples can show that a pixel had no data.
-            exact = (missing[part] == 0) & (mask[part] != Mask.BLANKED) & coding.lossless
-            mask[part][exact & coding.missing(pixels[:, part])] = Mask.NO_DATA
-            missing[part][~exact & (missing[part] == 0)] = 1
-        absent = mask == Mask.NO_DATA
-        if not coding.lossless:
-            step_off_fill(coding, pixels, ~absent & (mask != Mask.BLANKED))
-        np.copyto(pixels, coding.fill, where=absent)
-        missing[absent] = 0
-    return mask, missing
+        absent = _no_data(part, strip, pixels, mask, missing)
+        invalid |= absent
+        if rows.any() or not coding.lossless:
+            step_off_fill(coding, pixels, ~invalid & ((rows > 0)[:, None] | (not coding.lossless)))
+        if absent.any():
+            np.copyto(pixels, coding.fill, where=absent)
+            lacking = absent.all(axis=0) if part.version == 1 else absent[:LANES].any(axis=0)
+            mask[lacking] = Mask.NO_DATA
+    exact = (missing == 0) & ~blanked & coding.lossless
+    top, left = capture.extent.top, capture.extent.left + columns.start
+    return Strip(top, left, pixels, invalid, mask, missing, exact)
 
 
-def step_off_fill(coding: Coding, pixels: NDArray[Any], valid: NDArray[np.bool_]) -> None:
-    """Keep lossy coding from turning a valid pixel into no data, by moving it one step."""
+def _no_data(
+    part: RhbPart,
+    strip: int,
+    pixels: NDArray[Any],
+    mask: NDArray[np.uint8],
+    missing: NDArray[np.uint8],
+) -> Flags:
+    """Which samples have no data. ``missing`` is updated with what that settles or leaves open."""
+    coding, places = part.coding, no_data_places(part.coding, strip)
+    arrived = part.payloads(Kind.NO_DATA, places)
+    absent, recorded = np.zeros(pixels.shape, np.bool_), np.ones(coding.height, np.bool_)
+    exact = (missing == 0) & (mask != Mask.BLANKED) & coding.lossless
+    for place in places:
+        rows = slice(place.row * nodata.ROWS, (place.row + 1) * nodata.ROWS)
+        window = slice(place.band, place.band + LANES), rows
+        if arrived.get(place):
+            absent[window] = nodata.unpack(arrived[place], *absent[window].shape)
+        elif place not in arrived:
+            # Without the record, exact samples show it. For others, trust a cell with no data.
+            recorded[rows] = False
+            shown = pixels[window] == coding.fill
+            absent[window] = np.where(exact[rows], shown, mask[rows] == Mask.NO_DATA)
+    settled = recorded[:, None]
+    if part.version == 1:  # There, a cell has no data only if no band has any.
+        settled = settled | (mask == Mask.NO_DATA)
+    missing[~settled & ~exact & (missing == 0)] = 1
+    missing[settled & absent.all(axis=0)] = 0
+    return absent
+
+
+def step_off_fill(coding: Coding, pixels: NDArray[Any], valid: Flags) -> None:
+    """Keep an inexact sample that has data from reading as no data, by moving it one step."""
     if coding.fill is not None:
         step = -1 if coding.fill == coding.sample_range[1] else 1
-        np.copyto(pixels, coding.fill + step, where=valid & coding.missing(pixels))
+        np.copyto(pixels, coding.fill + step, where=valid & (pixels == coding.fill))

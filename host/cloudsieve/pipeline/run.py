@@ -10,7 +10,7 @@ from typing import IO, Literal, get_args
 from cloudsieve.errors import BadInput, Mismatch
 from cloudsieve.files import check_outputs, json_with, writing
 from cloudsieve.ground.masks import is_mask
-from cloudsieve.ground.rhb import RhbFile, is_rhb
+from cloudsieve.ground.rhb import Rhb, is_rhb
 from cloudsieve.mission import Mission
 from cloudsieve.pipeline import golden
 from cloudsieve.pipeline.job import Flight, Job
@@ -96,11 +96,11 @@ def run(
     return summary
 
 
-def _read_back(rhb: IO[bytes], flight: Flight) -> RhbFile:
+def _read_back(rhb: IO[bytes], flight: Flight) -> Rhb:
     """The file that was written. Nothing can be compared unless its headers are right."""
     try:
-        file = RhbFile(rhb, RHB)
-        found = [part.coding for part in file.parts]
+        file = Rhb(rhb, RHB)
+        found = [header.coding for header in file.headers.values()]
         if found != [part.capture.coding for part in flight.parts]:
             raise BadInput(f"the headers describe {found}")
     except BadInput as error:

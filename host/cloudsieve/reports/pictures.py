@@ -1,6 +1,7 @@
 """Samples as pictures that can be put inside a page."""
 
 import base64
+import math
 from typing import Any
 
 import imagecodecs
@@ -9,12 +10,14 @@ from numpy.typing import NDArray
 
 from cloudsieve.ground.masks import Mask
 from cloudsieve.scenes.scene import Description
+from cloudsieve_golden.coding import LANES
 
 Picture = NDArray[np.uint8]
 
 MASK_COLOURS = {Mask.CLOUD: "#f5b935", Mask.BLANKED: "#3d7fe0", Mask.NO_DATA: "#8a5a9e"}
 _DIMMEST_WHITE = 0.3
 _SMALL_SIDE = 200
+_GUTTER_GREY = 128
 
 
 class Tone:
@@ -23,8 +26,10 @@ class Tone:
     def __init__(self, about: Description, samples: NDArray[Any], calibrated: bool) -> None:
         """``samples`` is (bands, n): the valid pixels to fit the mapping to."""
         colours = ("red", "green", "blue")
-        true_colour = set(colours) <= set(about.roles)
-        first_three = about.file_order[:3] if len(about.bands) >= 3 else [0] * 3
+        # Only the first group of bands has a low-pass band and a preview.
+        true_colour = set(colours) <= set(about.roles[:LANES])
+        previewed = [band for band in about.file_order if band < LANES]
+        first_three = previewed[:3] if len(previewed) >= 3 else [0] * 3
         self.bands = [about.roles.index(c) for c in colours] if true_colour else first_three
         shown = samples[self.bands] if samples.size else np.zeros((3, 1))
         low, high = np.percentile(shown, [0.1, 99.5], axis=1)
@@ -51,9 +56,41 @@ def with_mask(picture: Picture, mask: NDArray[np.uint8]) -> Picture:
     """The picture, tinted wherever the mask is not clear."""
     tinted = picture.copy()
     for value, colour in MASK_COLOURS.items():
-        tint = np.frombuffer(bytes.fromhex(colour[1:]), np.uint8)
-        np.copyto(tinted, picture // 4 + tint // 4 * 3, where=(mask == value)[..., None])
+        np.copyto(tinted, picture // 4 + _rgb(colour) // 4 * 3, where=(mask == value)[..., None])
     return tinted
+
+
+def grey(samples: NDArray[Any], typical: NDArray[Any]) -> Picture:
+    """One band, stretched over the range of the ``typical`` samples."""
+    low, high = np.percentile(typical, [0.1, 99.5]) if typical.size else (0, 1)
+    level = np.sqrt(((samples - low) / max(high - low, 1)).clip(0, 1))
+    return np.repeat((255 * level).astype(np.uint8)[..., None], 3, axis=2)
+
+
+def outline(picture: Picture, colour: str, thickness: int) -> None:
+    """Paint a frame just inside the edges of a picture, or of a view of one."""
+    for edge in (slice(thickness), slice(-thickness, None)):
+        picture[edge] = picture[:, edge] = _rgb(colour)
+
+
+def fold_count(height: int, width: int) -> int:
+    """How many columns make a long strip about square."""
+    return max(round(math.sqrt(height / width)), 1)
+
+
+def folded(picture: Picture, count: int) -> Picture:
+    """A long picture cut into ``count`` columns, set side by side like a newspaper's."""
+    if count == 1:
+        return picture
+    height, width, _ = picture.shape
+    gutter = -(-width // 16)
+    padding = (0, -height % count), (0, gutter), (0, 0)
+    padded = np.pad(picture, padding, constant_values=_GUTTER_GREY)
+    return np.concatenate(np.split(padded, count), axis=1)[:, :-gutter]
+
+
+def _rgb(colour: str) -> NDArray[np.uint8]:
+    return np.frombuffer(bytes.fromhex(colour[1:]), np.uint8)
 
 
 def data_url(picture: Picture) -> str:

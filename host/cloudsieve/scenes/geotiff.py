@@ -1,8 +1,7 @@
 """GeoTIFF output, written block by block and read back before it counts as written."""
 
 import zlib
-from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -17,6 +16,7 @@ from rasterio.windows import Window
 
 from cloudsieve.errors import BadInput
 from cloudsieve.files import replacing
+from cloudsieve.scenes.geometry import Geometry, Shape
 from cloudsieve.scenes.georeference import creation_options
 from cloudsieve.scenes.scene import Description, Scene
 from cloudsieve.scenes.source import gdal
@@ -26,49 +26,29 @@ _COLOURS = {"red": ColorInterp.red, "green": ColorInterp.green, "blue": ColorInt
 
 
 class GeotiffWriter:
-    """Takes blocks of (bands, rows, columns) in coded band order. They must not overlap."""
+    """Takes blocks of the coded planes, as (bands, rows, columns). They must not overlap."""
 
-    def __init__(self, file: Any, about: Description) -> None:
-        self._file, self._about, self._name = file, about, Path(file.name).name
+    def __init__(self, file: Any, geometry: Geometry, planes: Shape) -> None:
+        self._file, self._geometry, self._planes = file, geometry, planes
+        self._name = Path(file.name).name
         self._checksums: list[tuple[int | None, Window, int]] = []  # Band None is GDAL's mask.
-        # By the first row of a row of tiles: windows of invalid pixels, as compressed bits.
-        self._invalid: dict[int, list[tuple[Window, bytes]]] = defaultdict(list)
 
     def __call__(self, left: int, block: NDArray[Any], top: int = 0) -> None:
-        for band, row, column, samples in self._placements(top, left, block):
+        for band, row, column, samples in self._geometry.placements(top, left, block, self._planes):
             samples = np.ascontiguousarray(samples, self._file.dtypes[band])
             window = Window(column, row, *samples.shape[::-1])
             with _write_errors(self._name):
                 self._file.write(samples[None], [band + 1], window)
             self._checksums.append((band + 1, window, zlib.crc32(samples.data)))
 
-    def mask(self, left: int, invalid: NDArray[np.bool_], top: int = 0) -> None:
-        """Mark a block's invalid samples. GDAL's one mask hides a pixel if any band is marked."""
-        for _, row, column, flags in self._placements(top, left, invalid):
-            for first in range(row - row % TILE, row + len(flags), TILE):
-                rows = flags[max(first - row, 0) : first + TILE - row]
-                if rows.any():
-                    window = Window(column, max(row - first, 0), *rows.shape[::-1])
-                    self._invalid[first].append((window, zlib.compress(np.packbits(rows).data, 1)))
-
-    def _placements(
-        self, top: int, left: int, block: NDArray[Any]
-    ) -> Iterator[tuple[int, int, int, NDArray[Any]]]:
-        for band, samples in zip(self._about.bands, block, strict=True):
-            yield band.position, top, left, samples
-
-    def write_mask(self) -> None:
-        height, width = self._file.shape
-        for top in range(0, height if self._invalid else 0, TILE):
-            valid = np.full((min(TILE, height - top), width), 255, np.uint8)
-            for window, packed in self._invalid.get(top, ()):
-                covered = valid[window.toslices()]
-                bits = np.frombuffer(zlib.decompress(packed), np.uint8)
-                covered *= np.unpackbits(bits, count=covered.size).reshape(covered.shape) == 0
-            window = Window(0, top, width, len(valid))
-            with _write_errors(self._name):
-                self._file.write_mask(valid, window)
-            self._checksums.append((None, window, zlib.crc32(valid.data)))
+    def mask(self, left: int, valid: NDArray[np.bool_], top: int = 0) -> None:
+        """Write a block of GDAL's internal mask. All bands share it, so the first one's is used."""
+        _, row, column, flags = next(self._geometry.placements(top, left, valid, self._planes))
+        values = np.ascontiguousarray(flags * np.uint8(255))
+        window = Window(column, row, *values.shape[::-1])
+        with _write_errors(self._name):
+            self._file.write_mask(values, window)
+        self._checksums.append((None, window, zlib.crc32(values.data)))
 
     def read_back(self, path: Path) -> None:
         """GDAL only logs an error that it meets while closing a file, such as a full disk."""
@@ -95,10 +75,12 @@ def geotiff_writer(
     dtype: DTypeLike,
     *,
     compress: bool = False,
-    software: str = "cloudsieve",
+    extra_tags: Mapping[str, str] | None = None,
 ) -> Iterator[GeotiffWriter]:
-    """Yield a writer. The file replaces ``path`` at the end, if it reads back as written."""
-    height, width = shape
+    """Yield a writer for planes of ``shape``. The file appears if it reads back as written."""
+    geometry, planes = about.geometry, (len(about.bands), *shape)
+    _, height, width = geometry.file_shape(planes)
+    about = about.as_file()
     order = about.file_order
     profile = {
         "driver": "GTiff",
@@ -120,8 +102,9 @@ def geotiff_writer(
     tags = {
         "AREA_OR_POINT": "Point" if about.georeference.get("point") else None,
         "TIFFTAG_DATETIME": about.time and f"{about.time:%Y:%m:%d %H:%M:%S}",
-        "TIFFTAG_SOFTWARE": software,
+        "TIFFTAG_SOFTWARE": "cloudsieve",
         "SUN_ELEVATION": about.sun_elevation,
+        **(extra_tags or {}),
     }
     with replacing(path) as draft, gdal(), rasterio.Env(GDAL_TIFF_INTERNAL_MASK=True):
         with _write_errors(path.name):
@@ -135,9 +118,8 @@ def geotiff_writer(
             if about.declared:
                 file.scales = [about.declared.scales[band] for band in order]
                 file.offsets = [about.declared.offsets[band] for band in order]
-            writer = GeotiffWriter(file, about)
+            writer = GeotiffWriter(file, geometry, planes)
             yield writer
-            writer.write_mask()
         writer.read_back(draft)
 
 

@@ -136,8 +136,7 @@ def test_a_fourth_band_is_never_written_as_alpha(tmp_path):
     source = write(tmp_path / "in.png", (cloudy().pixels >> 6).astype(np.uint8), driver="PNG")
     result = decode(saved(tmp_path, rhb_of(read_scene(source))), tmp_path / "out.tif")
     with opened(result.image) as file:
-        assert file.descriptions == ("red", "green", "blue", "nir")
-        assert "alpha" not in [colour.name for colour in file.colorinterp]
+        assert [colour.name for colour in file.colorinterp] == ["red", "green", "blue", "undefined"]
         np.testing.assert_array_equal(file.read(), read(source))
 
 
@@ -164,13 +163,13 @@ def rewritten_header(data, offset, patch):
         (lambda data: data[:100], "header is cut short"),
         (lambda data: data[50:], "header is lost or damaged"),
         (lambda data: data + rhb_of(cloudy(20, 20)), "more than one scene"),
-        (lambda data: rewritten_header(data, 0, b"\2"), "version 2"),
+        (lambda data: rewritten_header(data, 0, b"\3"), "version 3"),
         (
-            lambda data: rewritten_header(data, 4, struct.pack("<HH", 65_535, 65_535)),
+            lambda data: rewritten_header(data, 4, struct.pack("<HH", 65_535, 96)),
             "width is 65535",
         ),
         (lambda data: rewritten_header(data, 4, struct.pack("<HH", 16_384, 16_384)), "but counts"),
-        (lambda data: rewritten_header(data, 10, b"\xff"), "bands is 255"),
+        (lambda data: rewritten_header(data, 10, b"\0"), "bands is 0"),
     ],
 )
 def test_unusable_files_are_refused_and_leave_nothing(tmp_path, damage, message):
@@ -183,7 +182,7 @@ def test_unusable_files_are_refused_and_leave_nothing(tmp_path, damage, message)
 @pytest.mark.parametrize("wavelet", ["53", "haar"])
 def test_a_malformed_packet_with_a_good_crc_is_an_error_not_a_picture(wavelet):
     data = rhb_of(cloudy(), wavelet=wavelet, blank=False)
-    kind, address, payload, offset = list(records.scan(data))[-1]
+    kind, address, payload, offset, _ = list(records.scan(data))[-1]
     with pytest.raises(BadInput, match="do not decode"):
         decoded(data[:offset] + records.frame(kind, address, payload[:-2] + b"\xff\xff"))
 

@@ -105,7 +105,7 @@ def test_a_cut_file_sharpens_as_it_grows(tmp_path):
 
 def test_the_codestream_of_a_cut_file_shows_the_same_picture(tmp_path):
     data = rhb_of(cloudy(120, 300))
-    for size in (400, 2000, 3000, len(data) // 2):
+    for size in (500, 2000, 3000, len(data) // 2):
         (tmp_path / "cut.rhb").write_bytes(data[:size])
         picture = read(decode(tmp_path / "cut.rhb", tmp_path / "cut.tif").image)
         stream = decode(tmp_path / "cut.rhb", tmp_path / "cut.j2c").image.read_bytes()

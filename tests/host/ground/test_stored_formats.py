@@ -40,7 +40,7 @@ def test_a_version_1_mission_keeps_every_value():
     assert mission.camera.model_fields_set == set(written["camera"])
     assert mission.camera.scale == (0.00031, 0.00029, 0.0003)
     assert mission.passes[0].model_dump() == written["passes"][0]
-    assert mission.frames[0].model_dump() == written["frames"][0]
+    assert mission.frames[0].model_dump(exclude_unset=True) == written["frames"][0]
 
 
 def test_the_page_gives_every_header_field_at_its_offset():
