@@ -10,7 +10,7 @@ import numpy as np
 
 from cloudsieve.ground.findings import Finding, overall
 from cloudsieve.ground.reach import missing_resolutions
-from cloudsieve.ground.rhb import Rhb, RhbPart, no_data_places, open_rhb
+from cloudsieve.ground.rhb import Rhb, RhbPart, has_pass_2, no_data_places, open_rhb
 from cloudsieve.scenes.capture import describe
 from cloudsieve_golden import codestream
 from cloudsieve_golden.capture import PartKind
@@ -162,8 +162,8 @@ def _error_bound(headers: list[Header], order: list[int]) -> list[int] | None:
 def _area(part: RhbPart, tallies: Collection[_Tally], scale: int) -> Area:
     header, coding, verdict = part.header, part.coding, part.header.verdict
     extent, whole = header.capture.extent, all(each.arrived == each.due for each in tallies)
-    complete = coding.width * coding.height * verdict.keep
-    if verdict.keep and not whole:
+    complete = coding.width * coding.height * has_pass_2(header)
+    if complete and not whole:
         complete = sum(
             int((missing_resolutions(coding, strip, part.extents[Kind.PACKET]) == 0).sum())
             * (columns.stop - columns.start)
@@ -198,7 +198,7 @@ def _tallies(part: RhbPart) -> Iterator[tuple[str, _Tally]]:
         yield "mask", tally(part.bytes_of(Kind.MASK), part.classes != NOT_RECEIVED)
     if verdict.preview_step:
         yield "preview", tally(part.bytes_of(Kind.PREVIEW), part.preview[1])
-    if not verdict.keep:
+    if not has_pass_2(part.header):
         return
     if coding.fill is not None:
         places = (place for strip in strips for place in no_data_places(coding, strip))
@@ -208,7 +208,7 @@ def _tallies(part: RhbPart) -> Iterator[tuple[str, _Tally]]:
     for strip in strips:
         for place in codestream.places(coding, strip):
             arrived[place.resolution].append(place.address in part.extents[Kind.PACKET])
-    for resolution, size in enumerate(part.bytes_by_resolution()):
+    for resolution, size in enumerate(part.bytes_by_resolution()[: coding.kept_resolutions]):
         yield f"resolution {resolution}", tally(size, arrived[resolution])
 
 

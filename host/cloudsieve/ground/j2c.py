@@ -45,6 +45,7 @@ def write_codestream(
         wavelet="53",
         dropped_planes=(),
         max_error=(),
+        blank_values=(),
         colour_transform=colour,
     )
     if rhb.part_count == 1 and as_flown and not (about.band_offsets or rhb.coding.max_error):

@@ -29,10 +29,18 @@ def rows_reached(coding: Coding, resolution: int, packet_rows: Flags) -> Flags:
     return line
 
 
+def due_resolutions(coding: Coding) -> int:
+    """How many resolutions complete a pixel.
+
+    Those that a byte budget omits are not missing, unless it leaves nothing but the preview.
+    """
+    return coding.kept_resolutions or coding.levels + 1
+
+
 def missing_resolutions(coding: Coding, strip: int, arrived: Container[int]) -> NDArray[np.uint8]:
     """For each row of a strip, how many resolutions lack a packet; ``arrived`` holds addresses."""
     counts = np.zeros(coding.height, np.uint8)
-    for resolution in range(coding.levels + 1):
+    for resolution in range(due_resolutions(coding)):
         lost = [
             any(
                 Place(resolution, strip, row, b).address not in arrived for b in range(coding.bands)

@@ -62,6 +62,11 @@ def no_data_places(coding: Coding, strip: int) -> list[Place]:
     return [Place(0, strip, row, group.start) for group in coding.groups for row in range(rows)]
 
 
+def has_pass_2(header: Header) -> bool:
+    """False for a part that was dropped, or whose byte budget had room only for a preview."""
+    return header.verdict.keep and header.coding.kept_resolutions > 0
+
+
 class RhbPart:
     """A segment or a region. ``extents[kind][address]`` locates each of its intact records."""
 

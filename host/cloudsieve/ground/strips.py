@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from cloudsieve.errors import BadInput
 from cloudsieve.ground.masks import Mask, pixel_mask
-from cloudsieve.ground.reach import missing_resolutions, rows_reached
+from cloudsieve.ground.reach import due_resolutions, missing_resolutions, rows_reached
 from cloudsieve.ground.rhb import RhbPart, no_data_places
 from cloudsieve.ground.stock import stock_decode
 from cloudsieve_golden import cells, codestream, error_bound, nodata
@@ -54,7 +54,8 @@ def sample_type(coding: Coding) -> np.dtype[Any]:
 def decode_strip(part: RhbPart, strip: int, resolutions: int | None = None) -> Strip:
     """The best picture of a strip; ``resolutions`` uses only that many, as a cut file would."""
     coding = part.coding
-    places = list(codestream.places(coding, strip))
+    due = due_resolutions(coding)
+    places = [place for place in codestream.places(coding, strip) if place.resolution < due]
     wanted = (place for place in places if resolutions is None or place.resolution < resolutions)
     packets = part.payloads(Kind.PACKET, wanted)
     lost = [place for place in places if not place.resolution and place not in packets]
@@ -64,7 +65,7 @@ def decode_strip(part: RhbPart, strip: int, resolutions: int | None = None) -> S
         rows = missing_resolutions(coding, strip, {place.address for place in packets})
     try:
         # imagecodecs wraps values that overshoot the range, so only exact strips go straight in.
-        if coding.wavelet == "53" and whole and not coding.dropped_planes:
+        if coding.wavelet == "53" and whole and not coding.drops_detail:
             stream = codestream.strip_codestream(coding, packets, strip)
             coded, standard = stock_decode(stream), True
         else:
@@ -136,7 +137,8 @@ def _low_pass_from_preview(part: RhbPart, strip: int, blanked: bool) -> NDArray[
     for band in range(min(len(coding.max_error), len(low_pass))):
         low_pass[band] = error_bound.to_bins(coding, low_pass[band], band)
     if blanked and verdict.blanking:
-        low_pass *= part.classes[: down.size, across] != CellClass.SURE_CLOUD
+        values = np.array(coding.blank_values[:LANES] or [0], np.int32)[:, None, None]
+        np.copyto(low_pass, values, where=part.classes[: down.size, across] == CellClass.SURE_CLOUD)
     return low_pass
 
 

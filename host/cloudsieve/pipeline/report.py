@@ -129,7 +129,7 @@ def _clearest_window(part: RhbPart) -> tuple[int, slice]:
 def _sharpening(part: RhbPart, tone: Tone) -> Iterator[Stage]:
     """A detail of a segment, really decoded from its records up to each resolution."""
     strip, rows = _clearest_window(part)
-    sizes, levels = part.bytes_by_resolution(), part.coding.levels
+    sizes, levels = part.bytes_by_resolution()[: part.coding.kept_resolutions], part.coding.levels
     before_packets = sum(map(part.bytes_of, part.extents)) - sum(sizes)
     for count, size in enumerate(accumulate(sizes, initial=before_packets)):
         if count or part.header.verdict.preview_step:

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from cloudsieve.errors import BadInput
 from cloudsieve.ground.assembly import Window, overlap, strip_decoder
 from cloudsieve.ground.masks import Mask, mask_writer, pixel_mask
-from cloudsieve.ground.rhb import Rhb
+from cloudsieve.ground.rhb import Rhb, has_pass_2
 from cloudsieve.ground.strips import Flags, Strip
 from cloudsieve.harness.checks import Check, first_difference
 from cloudsieve.parallel import each_strip
@@ -22,6 +22,7 @@ from cloudsieve.progress import Progress
 from cloudsieve.scenes.scene import Scene
 from cloudsieve_golden.capture import Capture, PartKind
 from cloudsieve_golden.coding import Coding
+from cloudsieve_golden.header import Header
 
 STAGE = "Decoding and checking"
 _THUMBNAIL_PIXELS = 1 << 20
@@ -111,7 +112,7 @@ def round_trip(
                 progress(STAGE, counts.sum() / area)
     rms = math.sqrt(errors.squares / max(errors.samples, 1))
     what, failure = "decoded pixels", errors.pixel_failure
-    codings = [part.capture.coding for part in segments if part.verdict.keep]
+    codings = [part.capture.coding for part in segments if _is_sent(part)]
     if any(each.max_error for each in codings):
         what = "decoded pixels' error bound"
     elif any(part.capture.max_bytes for part in segments):
@@ -122,11 +123,15 @@ def round_trip(
         if rms > _MAX_RMS_PER_STEP * step:
             failure = failure or f"the RMS error is {rms:.3g}, for a step of {step:g}"
     checks = [Check("ground", "decoded mask", area, "pixels", errors.mask_failure)]
-    sent = any(part.verdict.keep for part in parts)
+    sent = any(map(_is_sent, parts))
     if sent or failure:
         checks.append(Check("ground", what, errors.samples, "samples", failure))
     found = (rms, errors.largest) if sent else (None, None)
     return RoundTrip(checks, counts, *found, stride, original, mask, decoded)
+
+
+def _is_sent(part: FlownPart) -> bool:
+    return has_pass_2(Header(part.capture, part.verdict))
 
 
 def _thin_into(thumbnail: NDArray[Any], block: NDArray[Any], window: Window, stride: int) -> None:
@@ -150,7 +155,8 @@ def _compare(
         in_region[overlap(window, region)[0]] = True
     mask = pixel_mask(capture, segment.classes, verdict.blanking, window[1])
     mask[in_region & (mask == Mask.BLANKED)] = Mask.CLOUD
-    blanked, sent, lacking = mask == Mask.BLANKED, in_region | verdict.keep, coding.missing(pixels)
+    blanked, lacking = mask == Mask.BLANKED, coding.missing(pixels)
+    sent = in_region | _is_sent(segment)
     # A dropped segment has the cells' mask, but no map of its no-data pixels.
     carried = np.where(lacking & sent, np.uint8(Mask.NO_DATA), mask)
     mask[lacking] = Mask.NO_DATA
