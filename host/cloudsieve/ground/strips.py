@@ -171,15 +171,13 @@ def _settle(
             # Without its mask, a zero could be blanked cloud as well as a true sample.
             missing[unmasked & (missing == 0) & (~pixels.any(axis=0) | (not coding.lossless))] = 1
     invalid = blanked | unknown[:, :, None]
-    if coding.fill is not None:
-        absent = _no_data(part, strip, pixels, mask, missing)
+    if (absent := _no_data(part, strip, pixels, mask, missing)) is not None:
         invalid |= absent
-        if rows.any() or not coding.lossless:
-            step_off_fill(coding, pixels, ~invalid & ((rows > 0)[:, None] | (not coding.lossless)))
-        if absent.any():
-            np.copyto(pixels, coding.fill, where=absent)
-            lacking = absent.all(axis=0) if part.version == 1 else absent[:LANES].any(axis=0)
-            mask[lacking] = Mask.NO_DATA
+        np.copyto(pixels, coding.fill, where=absent)
+        lacking = absent.all(axis=0) if part.version == 1 else absent[:LANES].any(axis=0)
+        mask[lacking] = Mask.NO_DATA
+    if coding.fill is not None and (inexact := (rows > 0) | (not coding.lossless)).any():
+        step_off_fill(coding, pixels, ~invalid & inexact[:, None])
     exact = (missing == 0) & ~blanked & coding.lossless
     top, left = capture.extent.top, capture.extent.left + columns.start
     return Strip(top, left, pixels, invalid, mask, missing, exact)
@@ -191,10 +189,12 @@ def _no_data(
     pixels: NDArray[Any],
     mask: NDArray[np.uint8],
     missing: NDArray[np.uint8],
-) -> Flags:
-    """Which samples have no data. ``missing`` is updated with what that settles or leaves open."""
+) -> Flags | None:
+    """Which samples have no data; None if the records say that all have. Updates ``missing``."""
     coding, places = part.coding, no_data_places(part.coding, strip)
     arrived = part.payloads(Kind.NO_DATA, places)
+    if len(arrived) == len(places) and not any(arrived.values()):
+        return None
     absent, recorded = np.zeros(pixels.shape, np.bool_), np.ones(coding.height, np.bool_)
     exact = (missing == 0) & (mask != Mask.BLANKED) & coding.lossless
     for place in places:

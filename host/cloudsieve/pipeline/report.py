@@ -33,10 +33,12 @@ from cloudsieve_golden import cells
 from cloudsieve_golden.capture import PartKind
 from cloudsieve_golden.coding import LANES
 from cloudsieve_golden.grids import CellClass
+from cloudsieve_golden.records import Kind
 
 _DETAIL_SIDE = 192
 _BAND_THINNING = 4
 _SHOWN_WIDTH = 280  # Of a picture on the page, in CSS pixels.
+_OUTLINE_WIDTH = 2  # Likewise.
 _OUTLINE_COLOURS = {"region": "#19e06a", "dropped": "#e5383b", "segment": "#ffffff"}
 
 
@@ -67,7 +69,7 @@ def scene_report(
             stages = list(_sharpening(rhb.part(clearest.capture.coding.part), tone))
 
     def shown(picture: Picture, *outlined: Sequence[FlownPart]) -> str:
-        thickness = -(-picture.shape[1] * folds // _SHOWN_WIDTH)
+        thickness = -(-_OUTLINE_WIDTH * picture.shape[1] * folds // _SHOWN_WIDTH)
         for part in (part for group in outlined for part in group):
             rows, columns = (
                 slice(side.start // trip.stride, -(-side.stop // trip.stride))
@@ -130,7 +132,7 @@ def _sharpening(part: RhbPart, tone: Tone) -> Iterator[Stage]:
     """A detail of a segment, really decoded from its records up to each resolution."""
     strip, rows = _clearest_window(part)
     sizes, levels = part.bytes_by_resolution()[: part.coding.kept_resolutions], part.coding.levels
-    before_packets = sum(map(part.bytes_of, part.extents)) - sum(sizes)
+    before_packets = sum(map(part.bytes_of, Kind)) - sum(sizes)
     for count, size in enumerate(accumulate(sizes, initial=before_packets)):
         if count or part.header.verdict.preview_step:
             scale = 1 << levels + 1 - count

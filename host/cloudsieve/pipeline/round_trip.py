@@ -126,8 +126,8 @@ def round_trip(
     sent = any(map(_is_sent, parts))
     if sent or failure:
         checks.append(Check("ground", what, errors.samples, "samples", failure))
-    found = (rms, errors.largest) if sent else (None, None)
-    return RoundTrip(checks, counts, *found, stride, original, mask, decoded)
+    rms_error, max_error = (rms, errors.largest) if sent else (None, None)
+    return RoundTrip(checks, counts, rms_error, max_error, stride, original, mask, decoded)
 
 
 def _is_sent(part: FlownPart) -> bool:
