@@ -6,7 +6,7 @@ Every layer keeps the grid's size, or divides or multiplies it by its stride.
 
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import Any, Literal, NamedTuple
@@ -50,14 +50,29 @@ class Window(NamedTuple):
         return self.size[0] - self.stride - self.pad[0], self.size[1] - self.stride - self.pad[1]
 
 
+def _logit(probabilities: Floats) -> Floats:
+    inside = np.clip(probabilities, 0.0004, 0.9996)  # Within a logit of 8.
+    return np.log(inside / (1 - inside))
+
+
+CURVES: dict[str, Callable[[Floats], Floats]] = {
+    "hard_swish": lambda values: values * np.clip(values + 3, 0, 6) / 6,
+    "softplus": lambda values: np.logaddexp(values, 0),
+    "logit": _logit,
+}
+
+
 class Activation(NamedTuple):
-    """Negative values are multiplied by ``slope``; then all are clipped."""
+    """One of `CURVES`; or else negative values are multiplied by ``slope``, and all are clipped."""
 
     slope: float = 1.0
     low: float = -math.inf
     high: float = math.inf
+    curve: str = ""
 
     def __call__(self, values: Floats) -> Floats:
+        if self.curve:
+            return CURVES[self.curve](values)
         leaked = np.where(values < 0, values * np.float32(self.slope), values)
         return np.clip(leaked, self.low, self.high)
 

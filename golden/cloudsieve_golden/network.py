@@ -109,12 +109,21 @@ class Network:
 
     @cached_property
     def reach(self) -> int:
-        """At least as many cells as an output sees to any side."""
-        reach = [0]
-        for layer in self.layers:
-            own = (max(layer.window.size) - 1) << self.halvings[layer.sources[0]]
-            reach.append(own + max(reach[source] for source in layer.sources))
-        return reach[-1] + self.stride
+        """How many cells an output sees to any side."""
+        before, after = [0], [0]
+        for tensor, layer in enumerate(self.layers, 1):
+            size, stride, pad, border = layer.window
+            near, far = max(pad), max(side - 1 - each for side, each in zip(size, pad, strict=True))
+            if layer.op is Op.UPSAMPLE:
+                near = stride - 1
+            elif layer.op is Op.TRANSPOSED:
+                near, far = far, near
+            elif border == "reflect":
+                near = far = max(near, far)
+            halved = min(self.halvings[tensor], self.halvings[layer.sources[0]])
+            before.append((near << halved) + max(before[source] for source in layer.sources))
+            after.append((far << halved) + max(after[source] for source in layer.sources))
+        return max(before[-1], after[-1])
 
     def _run(self, planes: NDArray[np.int8]) -> Floats:
         tensors = {0: planes.astype(np.float32)}

@@ -10,7 +10,7 @@ import zlib
 from enum import IntEnum
 from typing import NamedTuple
 
-VERSION = 1
+VERSION = 2
 SYNC = b"\xa5\x5a"
 MAX_PAYLOAD = 1024
 HEAD_BYTES = 7

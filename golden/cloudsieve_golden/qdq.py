@@ -11,7 +11,7 @@ import numpy as np
 import onnx
 from numpy.typing import NDArray
 
-from cloudsieve_golden.layers import Activation, Format, Layer, Op, Window
+from cloudsieve_golden.layers import CURVES, Activation, Format, Layer, Op, Window
 from cloudsieve_golden.network import Network
 
 
@@ -64,7 +64,9 @@ class _Reader:
 
     def _layer(self, node: onnx.NodeProto, result: Format) -> Layer:
         joins = node.op_type in ("Add", "Concat")
-        sources = tuple(self._source(name) for name in node.input[: None if joins else 1])
+        # A Gather's first input is its table.
+        read = node.input[1:] if node.op_type == "Gather" else node.input[: None if joins else 1]
+        sources = tuple(map(self._source, read))
         layer = Layer(node.name, Op.LOOKUP, sources, self.channels[sources[0]], format=result)
         match node.op_type:
             case "Conv" | "ConvTranspose":
@@ -79,6 +81,8 @@ class _Reader:
                 return replace(layer, op=Op.CONCAT, channels=channels)
             case "Add":
                 return replace(layer, op=Op.ADD)
+            case "Gather" if node.doc_string in CURVES:
+                return replace(layer, activation=Activation(curve=node.doc_string))
             case "Clip":
                 slope = attributes(self.makers[node.input[0]])["alpha"]
                 low, high = (float(self.constants[name]) for name in node.input[1:])

@@ -119,13 +119,15 @@ class Graph:
         )
         return self.finish(self.any_conv(merged))
 
-    def file(self, output):
+    def file(self, output, opset=17):
         ends = [
             [helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, [1, channels, None, None])]
             for name, channels, _ in (self.input, output)
         ]
         graph = helper.make_graph(self.nodes, "random", *ends, self.constants)
-        return helper.make_model(graph, ir_version=8, opset_imports=[helper.make_opsetid("", 17)])
+        return helper.make_model(
+            graph, ir_version=10, opset_imports=[helper.make_opsetid("", opset)]
+        )
 
 
 def random_graph(seed):

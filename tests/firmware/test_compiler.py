@@ -11,6 +11,7 @@ from cloudsieve_firmware.compiler import quantise, rewrites
 from cloudsieve_firmware.compiler.blob import build_blob
 from cloudsieve_firmware.compiler.importer import import_graph
 from cloudsieve_firmware.compiler.quantiser import cloud_layers, run_float
+from cloudsieve_firmware.compiler.reading_check import check_reading
 from cloudsieve_firmware.compiler.runtime import run_file
 from cloudsieve_golden.model import ModelError, load_model
 from tests.firmware.graphs import (
@@ -31,6 +32,7 @@ def test_imported_and_quantised_layers_follow_the_float_file(seed):
     expected = run_file(file.SerializeToString(), planes / np.float32(32))
     layers = rewrites.simplified(import_graph(file).layers)
     np.testing.assert_allclose(run_float(layers, planes / np.float32(32)), expected, 1e-3, 1e-3)
+    check_reading(file, [planes / np.float32(32)])
     network = compiled(file, rng)[1].network
     error = network.formats[-1].real(network.run(planes)) - expected
     assert error.std() <= 0.15 * expected.std()

@@ -1,7 +1,8 @@
 """Choose power-of-two scales from calibration data, and round a float network to integers."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -10,6 +11,7 @@ import onnx
 from numpy.typing import NDArray
 
 from cloudsieve_firmware.compiler import rewrites
+from cloudsieve_firmware.compiler.heads import with_one_logit
 from cloudsieve_firmware.compiler.importer import import_graph
 from cloudsieve_firmware.compiler.writer import declare, write_network
 from cloudsieve_golden import network
@@ -37,27 +39,39 @@ Batch = list[Floats]  # one tensor's values on each calibration grid
 
 
 def quantise(
-    file: onnx.ModelProto, declaration: Declaration, calibration: Sequence[NDArray[np.int8]]
+    file: onnx.ModelProto,
+    declaration: Declaration,
+    calibration: Sequence[NDArray[np.int8]],
+    cloud_classes: Sequence[int] | None = None,
 ) -> onnx.ModelProto:
     """Compile a float or QDQ network. ``calibration`` holds its int8 inputs for some scenes."""
-    layers = cloud_layers(file, declaration)
+    layers = cloud_layers(file, declaration, cloud_classes)
     integers = quantise_layers(layers, declaration.inputs.exponent, calibration, LOGIT_FORMAT)
     return declare(write_network(integers), declaration)
 
 
-def cloud_layers(file: onnx.ModelProto, declaration: Declaration) -> list[Layer]:
+def cloud_layers(
+    file: onnx.ModelProto, declaration: Declaration, cloud_classes: Sequence[int] | None = None
+) -> list[Layer]:
     """The file's network as float layers that end in the logit of cloud."""
     graph, declared = import_graph(file), len(declaration.inputs.planes)
     if graph.planes != declared:
         raise ModelError(f"the network takes {graph.planes} planes, but {declared} are declared")
-    return rewrites.simplified(rewrites.with_one_logit(graph.layers, graph.head))
+    return rewrites.simplified(with_one_logit(graph.layers, graph.head, cloud_classes))
 
 
-def run_float(layers: Sequence[Layer], planes: Floats) -> Floats:
-    """The float network's output, with the grid padded as the integer network pads it."""
+def run_float(
+    layers: Sequence[Layer], planes: Floats, steps: Mapping[int, float] | None = None
+) -> Floats:
+    """The float network's output, with the grid padded as the integer network pads it.
+
+    Each tensor in ``steps`` is rounded to its step.
+    """
     tensors = {0: [pad_to_stride(layers, planes)]}
     for tensor, layer, inputs in _in_order(layers, tensors):
         tensors[tensor] = [layer.activation(sums) for sums in _float_step(layer, inputs)]
+        if step := (steps or {}).get(tensor):
+            tensors[tensor] = [np.rint(each / step) * step for each in tensors[tensor]]
     return tensors[len(layers)][0][:, : planes.shape[1], : planes.shape[2]]
 
 
@@ -72,7 +86,7 @@ def quantise_layers(
     side = max(math.isqrt(CALIBRATION_CELLS // len(calibration)), SMALLEST_CROP)
     batch = [pad_to_stride(layers, _middle(grid, side)).astype(np.float32) for grid in calibration]
     formats, means = _observe(layers, Format(input_exponent, True), batch)
-    if output and layers[-1].op in WEIGHTED and formats[-1].signed:
+    if output and formats[-1].signed and (layers[-1].op in WEIGHTED or layers[-1].activation.curve):
         formats[-1] = output
     _share_formats(layers, formats)
 
@@ -94,6 +108,9 @@ def quantise_layers(
                 rescale = Layer(name, Op.LOOKUP, (source,), channels, format=result)
                 inputs[index], sources[index] = emit(rescale, [inputs[index]]), len(built)
         layer = replace(original, sources=tuple(sources), format=result)
+        if _saturation_suffices(layer, built_formats[sources[0]]):
+            tensors[tensor], renamed[tensor] = inputs[0], sources[0]
+            continue
         if layer.op in WEIGHTED:
             layer = _round_weights(layer, built_formats[sources[0]], inputs[0], means[tensor])
         tensors[tensor], renamed[tensor] = emit(layer, inputs), len(built)
@@ -112,6 +129,14 @@ def best_format(values: Floats, signed: bool) -> Format:
         return float(np.square(tried.real(tried.round(values)) - values, dtype=np.float64).sum())
 
     return min((Format(widest - finer, signed) for finer in range(TRIED_EXPONENTS)), key=error)
+
+
+def _saturation_suffices(layer: Layer, source: Format) -> bool:
+    """Whether a layer is a clip that no value of its source's format could reach."""
+    if not rewrites.is_clip(layer) or layer.format != source:
+        return False
+    ends = np.array(source.limits)
+    return np.array_equal(network.lookup(layer, source, ends), ends)
 
 
 def _middle(grid: NDArray[Any], side: int) -> NDArray[Any]:
@@ -148,7 +173,14 @@ def _observe(
 ) -> tuple[list[Format], dict[int, NDArray[np.float64]]]:
     """Run the float network for each tensor's best format, and its mean before activation."""
     tensors = {0: [source.real(each) for each in batch]}
-    formats, means, unsigned = [source], {}, rewrites.never_negative(layers)
+    formats, means, ranges = [source], {}, rewrites.value_ranges(layers)
+    readers = Counter(source for layer in layers for source in layer.sources)
+    # A tensor that only a clip reads needs no range beyond the clip's.
+    clips = {
+        layer.sources[0]: layer.activation
+        for layer in layers
+        if rewrites.is_clip(layer) and readers[layer.sources[0]] == 1
+    }
     for tensor, layer, inputs in _in_order(layers, tensors):
         sums = _float_step(layer, inputs)
         means[tensor] = _channel_means(sums)
@@ -156,7 +188,8 @@ def _observe(
         values = np.concatenate([each.ravel() for each in tensors[tensor]])
         # An odd step, so that the sample does not fall on the same few columns.
         sample = values[:: values.size // SAMPLED_VALUES | 1]
-        formats.append(best_format(sample, signed=not unsigned[tensor]))
+        clip = clips.get(tensor, rewrites.LINEAR)
+        formats.append(best_format(clip(sample), signed=max(ranges[tensor][0], clip.low) < 0))
     return formats, means
 
 

@@ -1,5 +1,6 @@
 """Changes to float layers that keep their function and make them cheaper, or simpler to run."""
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
@@ -9,7 +10,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cloudsieve_golden.layers import MOVING, RELU, WEIGHTED, Activation, Layer, Op, Window
-from cloudsieve_golden.model import ModelError
 
 LINEAR = Activation()
 
@@ -29,23 +29,8 @@ def ungrouped(weights: NDArray[Any], groups: int) -> NDArray[Any]:
     return dense.reshape(len(weights), -1, *weights.shape[2:])
 
 
-def with_one_logit(layers: Sequence[Layer], head: str) -> list[Layer]:
-    """End in the logit of cloud, so that any sigmoid, softmax or argmax becomes a threshold."""
-    classes = layers[-1].channels
-    if classes == 1 and head in ("", "Sigmoid"):
-        return list(layers)
-    if classes != 2 or head == "Sigmoid":
-        raise ModelError(
-            f"the network ends in {classes} channel(s){head and ' and a ' + head}; it must give "
-            "one logit of cloud, or two scores: clear, then cloud"
-        )
-    difference = np.array([-1.0, 1.0]).reshape(1, 2, 1, 1)
-    logit = Layer("logit", Op.CONV, (len(layers),), 1, weights=difference, bias=np.zeros(1))
-    return [*layers, logit]
-
-
 def simplified(layers: Sequence[Layer]) -> list[Layer]:
-    """Drop what nothing reads, and fold scalings and ReLUs into the layers before them."""
+    """Drop unread layers and idle clips, and fold scalings and ReLUs into the layers before."""
     readers = Counter({len(layers): 1})
     for tensor in range(len(layers), 0, -1):
         readers.update(layers[tensor - 1].sources if readers[tensor] else ())
@@ -56,7 +41,7 @@ def simplified(layers: Sequence[Layer]) -> list[Layer]:
             continue
         layer = replace(original, sources=tuple(renamed[source] for source in original.sources))
         source = layer.sources[0]
-        if layer.activation == RELU and never_negative(kept)[source]:
+        if is_clip(layer) and _within(value_ranges(kept)[source], layer.activation):
             renamed[tensor] = source
         elif source not in shared and (fused := _fused(kept[source - 1], layer)):
             kept[source - 1], renamed[tensor] = fused, source
@@ -68,17 +53,30 @@ def simplified(layers: Sequence[Layer]) -> list[Layer]:
     return kept
 
 
-def never_negative(layers: Sequence[Layer]) -> list[bool]:
-    """Which tensors can be unsigned, and so have twice the steps."""
-    found = [False]
+def is_clip(layer: Layer) -> bool:
+    return layer.op is Op.LOOKUP and (layer.activation.slope, layer.activation.curve) == (1, "")
+
+
+def value_ranges(layers: Sequence[Layer]) -> list[tuple[float, float]]:
+    """Bounds on each tensor. One that is never negative can be unsigned, with twice the steps."""
+    found = [(-math.inf, math.inf)]
     for layer in layers:
-        keeps_sign = all(found[source] for source in layer.sources)
-        if layer.op in WEIGHTED:
-            keeps_sign = keeps_sign and bool(min(layer.weights.min(), layer.bias.min()) >= 0)
-        if layer.op not in MOVING:
-            keeps_sign = (keeps_sign or layer.activation.low >= 0) and layer.activation.high >= 0
-        found.append(keeps_sign)
+        low = min(found[source][0] for source in layer.sources)
+        high = max(found[source][1] for source in layer.sources)
+        if layer.op not in MOVING and not is_clip(layer):
+            keeps_sign = low >= 0 and not layer.activation.curve
+            if layer.op in WEIGHTED:
+                keeps_sign = keeps_sign and bool(min(layer.weights.min(), layer.bias.min()) >= 0)
+            low, high = 0 if keeps_sign else -math.inf, math.inf
+        if layer.op is Op.MAX_POOL and layer.window.border == "constant":
+            low, high = min(low, 0), max(high, 0)
+        low, high = np.clip([low, high], layer.activation.low, layer.activation.high)
+        found.append((low, high))
     return found
+
+
+def _within(values: tuple[float, float], clip: Activation) -> bool:
+    return clip.low <= values[0] and values[1] <= clip.high
 
 
 def _fused(first: Layer, second: Layer) -> Layer | None:

@@ -8,7 +8,7 @@ from onnx import helper
 
 from cloudsieve_golden.layers import Format, Layer, Op, Window
 from cloudsieve_golden.model import DETECTOR_KEY, METADATA_KEY, Declaration, Detector
-from cloudsieve_golden.network import Network
+from cloudsieve_golden.network import Network, lookup
 
 OPSET, IR_VERSION = 17, 8
 INPUT, OUTPUT = "planes", "logit"
@@ -90,11 +90,23 @@ class _Writer:
                 return self.node("Concat", *inputs, name=name, axis=1)
             case Op.ADD:
                 return self.node("Add", *inputs, name=name)
+            case Op.LOOKUP if layer.activation.curve:
+                return self.table(layer, inputs[0], source)
             case Op.LOOKUP:
-                slope, *limits = layer.activation
+                slope, *limits, _ = layer.activation
                 leaked = self.node("LeakyRelu", inputs[0], alpha=float(slope))
                 bounds = (self.constant(limit, np.float32) for limit in limits)
                 return self.node("Clip", leaked, *bounds, name=name)
+
+    def table(self, layer: Layer, value: str, source: Format) -> str:
+        """A curve as its 256 results, so that no runtime's own arithmetic can round another way."""
+        # Gather counts negative indices from the end, as two's complement does.
+        integers = np.arange(256).astype(np.int8 if source.signed else np.uint8)
+        results = self.constant(layer.format.real(lookup(layer, source, integers)), np.float32)
+        steps = self.node("Mul", value, self.constant(2.0**-source.exponent, np.float32))
+        indices = self.node("Cast", steps, to=onnx.TensorProto.INT32)
+        curve = layer.activation.curve
+        return self.node("Gather", results, indices, name=layer.name, doc_string=curve)
 
     def padded(self, value: str, window: Window) -> tuple[str, dict[str, Any]]:
         """The value with a window's padding applied, and the attributes that remain."""

@@ -1,4 +1,4 @@
-"""Compile a user's network for the ARM, check it three ways, and say what it costs."""
+"""Compile a user's network for the ARM, check it against onnxruntime, and say what it costs."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -22,6 +22,7 @@ from cloudsieve.scenes.datasets.entries import Reading
 from cloudsieve_firmware.build import DEFAULT_RAM_KIB, MOST_RAM_KIB
 from cloudsieve_firmware.compiler import quantiser
 from cloudsieve_firmware.compiler.blob import build_blob
+from cloudsieve_firmware.compiler.reading_check import check_reading
 from cloudsieve_firmware.compiler.runtime import run_quantised
 from cloudsieve_golden.features import Inputs, Plane
 from cloudsieve_golden.model import METADATA_KEY, Declaration, Model, ModelError, load_model
@@ -82,6 +83,7 @@ def compile_model(
     out: Path | str,
     *,
     planes: Sequence[Plane] | None = None,
+    cloud_classes: Sequence[int] | None = None,
     wavelet: str | None = None,
     levels: int | None = None,
     cloud_threshold: float | None = None,
@@ -94,7 +96,8 @@ def compile_model(
     """Write ``NAME.int8.onnx`` and ``NAME.blob`` in ``out``.
 
     ``scenes`` are images, folders or manifests. Whatever is not given here comes from the file's
-    own declaration, or else from the mission. ``ram_kib`` defaults to the least build that fits.
+    own declaration, or else from the mission. ``ram_kib`` defaults to the smallest build that
+    fits. ``cloud_classes`` are the cloudy ones of the network's classes, counted from 0.
     """
     network, out, reading = Path(network), Path(out), reading or Reading()
     file = _read(network)
@@ -115,21 +118,22 @@ def compile_model(
             "name": declared.name or network.stem,
         }
         declared = replace(declared, **{k: v for k, v in changes.items() if v is not None})
-        layers = quantiser.cloud_layers(file, declared)
+        layers = quantiser.cloud_layers(file, declared, cloud_classes)
         patches = read_patches(scenes, declared, replace(reading, mission=mission), progress)
         if planes:
             values = np.concatenate([patch.values(planes).ravel() for patch in patches])
             exponent = quantiser.best_format(values, signed=True).exponent
             declared = replace(declared, inputs=Inputs(tuple(planes), exponent))
         calibration = [patch.features(declared.inputs) for patch in patches]
-        data = quantiser.quantise(file, declared, calibration).SerializeToString()
+        check_reading(file, [patch.values(declared.inputs.planes) for patch in patches])
+        data = quantiser.quantise(file, declared, calibration, cloud_classes).SerializeToString()
         model = load_model(data)
         blob = build_blob(model)
     except ValueError as error:
         raise BadInput(f"{network} cannot be compiled: {error}") from None
 
     progress(CHECKING, 0)
-    ram_kib = _least_build(model) if ram_kib is None else ram_kib
+    ram_kib = _smallest_build(model) if ram_kib is None else ram_kib
     _check(data, model, calibration[0][:, :CHECKED_SIDE, :CHECKED_SIDE], ram_kib)
     profile = profile_model(model, ram_kib=ram_kib)
     progress(CHECKING, 1)
@@ -175,7 +179,7 @@ def _provisional(planes: Sequence[Plane]) -> Inputs:
     return Inputs(tuple(planes), int(np.frexp(largest)[1]) - 8)
 
 
-def _least_build(model: Model) -> int:
+def _smallest_build(model: Model) -> int:
     for ram_kib in RAM_CHOICES_KIB[:-1]:
         with suppress(NoRoom), open_arm(ram_kib=ram_kib) as arm:
             arm.load(model)

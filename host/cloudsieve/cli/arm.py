@@ -41,6 +41,10 @@ def compile_command(
     scale: Annotated[float | None, _text("What reflectance 1 was in training.", "N")] = None,
     mean: Annotated[str | None, _text("Subtracted next; one, or one a band.", "N,...")] = None,
     std: Annotated[str | None, _text("Then divided by; one, or one a band.", "N,...")] = None,
+    cloud_classes: Annotated[
+        str | None,
+        typer.Option(metavar="N,...", help="Of several classes, the cloudy ones, from 0."),
+    ] = None,
     cloud_threshold: Annotated[
         float | None, typer.Option(help="Cloud above this probability; 0.5 by default.")
     ] = None,
@@ -76,6 +80,7 @@ def compile_command(
             scenes,
             out,
             planes=planes,
+            cloud_classes=_class_numbers(cloud_classes) if cloud_classes else None,
             wavelet=wavelet,
             levels=levels,
             cloud_threshold=cloud_threshold,
@@ -97,7 +102,8 @@ def compile_command(
         say(
             f"Accuracy there: {loss.float_accuracy:.2%} in float, {loss.int8_accuracy:.2%} in int8."
         )
-    say("The firmware, numpy and onnxruntime agree bit for bit.")
+    say("Our reading of your file matches onnxruntime's run of it.")
+    say("On the int8 network, the firmware, numpy and onnxruntime agree bit for bit.")
     say(f"Wrote {compiled.onnx} and {compiled.blob}. Run it with:")
     larger = f" --arm {EMULATOR}{compiled.ram_kib}" * (compiled.ram_kib > DEFAULT_RAM_KIB)
     say(
@@ -144,6 +150,13 @@ def export_command(
     """Write C sources that build with make alone, with the FPGA's driver and sequencer."""
     written = cloudsieve.export_firmware(out, mission=mission, ram_kib=ram, scene=scene)
     say(f"Wrote {len(written)} files to {out}. Its Makefile lists what it builds.")
+
+
+def _class_numbers(text: str) -> list[int]:
+    try:
+        return [int(each) for each in text.split(",")]
+    except ValueError:
+        raise BadInput(f"--cloud-classes takes whole numbers, as in 1,2; not {text!r}") from None
 
 
 def _numbers(option: str, text: str) -> list[float]:

@@ -20,7 +20,7 @@ from cloudsieve.harness.evidence import Case, Fault
 from cloudsieve.harness.locate import Difference
 from cloudsieve.link import Link
 from cloudsieve.parallel import coded_strips, threaded_survey
-from cloudsieve.progress import PASS_1, PASS_2, SCREENING, Progress, silent
+from cloudsieve.progress import PASS_1, PASS_2, Progress, silent
 from cloudsieve_golden import registers, screening
 from cloudsieve_golden.features import features
 from cloudsieve_golden.records import file_order
@@ -98,7 +98,7 @@ class Judge:
     def survey(self, fpga: Fpga, settings: Settings) -> Survey:
         self._use_fpga(fpga)
         advance = partial(self._progress, PASS_1)
-        actual = fpga.survey(settings, self.case.pixels, advance, tables=self.case.tables)
+        actual = fpga.survey(settings, self.case.pixels, tables=self.case.tables, progress=advance)
         expected = self.golden_survey
         for what, right, given, plane, axes in (
             ("low-pass band (mLL)", expected.mll, actual.mll, 0, {"band": 0}),
@@ -114,7 +114,7 @@ class Judge:
 
     def screen(self, arm: Arm, surveyed: Survey | None) -> ArmRun:
         self._use_arm(arm)
-        run = arm.screen(surveyed, partial(self._progress, SCREENING))
+        run = arm.screen(surveyed, self._progress)
         expected, actual = self.golden_screening(surveyed), run.screening
 
         def behind_the_mask() -> Difference | None:
