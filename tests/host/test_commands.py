@@ -123,3 +123,13 @@ def test_help_imports_nothing_heavy():
 def test_every_name_that_the_package_offers_exists():
     package = import_module("cloudsieve")
     assert [getattr(package, name).__name__ for name in package.__all__] == package.__all__
+
+
+def test_help_lists_every_command_under_its_task_with_run_first():
+    script = "from cloudsieve.cli import main; main()"
+    page = subprocess.check_output([sys.executable, "-c", script, "--help"], text=True)
+    places = [
+        page.index(text) for text in ("Screen and code a scene", " run ", "Verify", " check ")
+    ]
+    assert places == sorted(places)
+    assert "Commands" not in page

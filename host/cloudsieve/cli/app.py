@@ -1,11 +1,37 @@
 """The command groups, which the modules beside this one fill."""
 
 import json
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
+
+# The headings of --help, with the main job first.
+TASKS = {
+    "Screen and code a scene": ("run", "demo", "decode", "info"),
+    "Describe a camera": ("init", "calibrate"),
+    "Fly a mission": ("batch", "plan", "downlink", "receive"),
+    "Make a model": ("eval", "train", "model", "anomaly"),
+    "Build for a board": ("export", "synth"),
+    "Verify": ("check", "doctor", "replay", "vectors", "cocotb", "faults", "planted"),
+    "Measure and study": ("bench", "study", "autoencoder"),
+}
+
+
+class _ByTask(TyperGroup):
+    def list_commands(self, ctx: Any) -> list[str]:
+        order = [name for names in TASKS.values() for name in names]
+        return sorted(self.commands, key=order.index)
+
+    def format_help(self, ctx: Any, formatter: Any) -> None:
+        headings = {name: heading for heading, names in TASKS.items() for name in names}
+        for name, command in self.commands.items():
+            vars(command)["rich_help_panel"] = headings[name]
+        super().format_help(ctx, formatter)
+
 
 app = typer.Typer(
+    cls=_ByTask,
     help="On-board cloud screening and HTJ2K coding, checked bit for bit.",
     no_args_is_help=True,
     add_completion=False,
