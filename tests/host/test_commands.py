@@ -129,7 +129,7 @@ def test_help_lists_every_command_under_its_task_with_run_first():
     script = "from cloudsieve.cli import main; main()"
     page = subprocess.check_output([sys.executable, "-c", script, "--help"], text=True)
     places = [
-        page.index(text) for text in ("Screen and code a scene", " run ", "Verify", " check ")
+        page.index(text) for text in ("Screen and code a scene", " demo ", "Verify", " doctor ")
     ]
     assert places == sorted(places)
     assert "Commands" not in page
