@@ -77,7 +77,9 @@ def with_detector(model, **changes):
     declared = model.declaration
     mission = Mission().override(wavelet=declared.wavelet, levels=declared.levels)
     detector = replace(mission_detector(mission), **changes)
-    declared = replace(declared, despeckle=detector.declaration.despeckle)
+    theirs = detector.declaration
+    inputs = replace(declared.inputs, mll_bias=theirs.inputs.mll_bias)
+    declared = replace(declared, inputs=inputs, despeckle=theirs.despeckle)
     return replace(model, declaration=declared, detector=detector)
 
 

@@ -79,7 +79,10 @@ def reading_speckle_and_gaps(model):
         Plane("no_data", "blue", centre=0.1, scale=3),
     )
     return replace(
-        model, declaration=replace(model.declaration, inputs=Inputs(planes), despeckle=True)
+        model,
+        declaration=replace(
+            model.declaration, inputs=Inputs(planes, mll_bias=-1.7), despeckle=True
+        ),
     )
 
 

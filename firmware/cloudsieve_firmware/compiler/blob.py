@@ -5,14 +5,23 @@ blocks of four. Sums are kept times 256, which lets one word hold four weights; 
 """
 
 import zlib
-from ctypes import LittleEndianStructure, c_int8, c_int32, c_uint8, c_uint16, c_uint32, sizeof
+from ctypes import (
+    LittleEndianStructure,
+    c_int8,
+    c_int16,
+    c_int32,
+    c_uint8,
+    c_uint16,
+    c_uint32,
+    sizeof,
+)
 from typing import Any, get_args
 
 import numpy as np
 from numpy.typing import NDArray
 
 from cloudsieve_firmware.compiler.joining import joined
-from cloudsieve_firmware.compiler.schedule import Node, rows_above, schedule
+from cloudsieve_firmware.compiler.schedule import Node, schedule
 from cloudsieve_golden.capture import LOGIT_BITS, band_tag
 from cloudsieve_golden.coding import LANES
 from cloudsieve_golden.features import PLANE_KINDS, SUM_BITS, Inputs
@@ -38,7 +47,7 @@ class BlobHeader(LittleEndianStructure):
 
     ``rebuilt`` is the node of a detector's output, or 0. With one, a `BlobDetector` ends the blob.
     A mission's threshold, shifted right by ``logit_shift``, is in steps of the network's output.
-    ``rows_above`` is how far above an output a cell can still change it.
+    ``reach`` is how many cells away an input can still change an output.
     """
 
     _fields_ = (
@@ -56,10 +65,10 @@ class BlobHeader(LittleEndianStructure):
         ("cloud_threshold", c_uint16),
         ("sure_threshold", c_uint16),
         ("sure_share", c_uint16),
-        ("rows_above", c_uint16),
+        ("reach", c_uint16),
         ("logit_shift", c_int8),
         ("despeckle", c_uint8),
-        ("reserved", c_uint16),
+        ("mll_bias", c_int16),
         ("tag", c_uint32 * LANES),
     )
 
@@ -136,9 +145,10 @@ def build_blob(model: Model) -> bytes:
         cloud_threshold=cloud,
         sure_threshold=sure,
         sure_share=declared.sure_share_steps,
-        rows_above=rows_above(nodes),
+        reach=model.network.reach,
         logit_shift=min(max(logit_shift, -MAX_LOGIT_SHIFT), MAX_LOGIT_SHIFT),
         despeckle=declared.despeckle,
+        mll_bias=declared.inputs.mll_bias_steps,
         tag=tuple(map(band_tag, inputs.bands)),
     )
     return sealed(bytes(header) + planes + table + data)

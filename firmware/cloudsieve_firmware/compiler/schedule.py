@@ -72,21 +72,6 @@ def schedule(network: Network) -> list[Node]:
     return nodes
 
 
-def rows_above(nodes: list[Node]) -> int:
-    """How many rows above an output the network's input can still change it."""
-
-    def first_input_row(output_row: int) -> int:
-        first = {len(nodes) - 1: output_row}
-        for index in reversed(range(len(nodes))):
-            for source in nodes[index].layer.sources if index in first else ():
-                row = _rows_read(nodes[index].layer, first[index])[0]
-                first[source] = min(first.get(source, row), row)
-        return first[0]
-
-    stride = 1 << max(node.halvings for node in nodes)
-    return max(0, *(row - first_input_row(row) for row in range(stride)))
-
-
 def _share_buffers(nodes: list[Node]) -> None:
     """Rows that are read only in the step that makes them take turns in a few buffers."""
     busy_until = [0] * SHARED_BUFFERS

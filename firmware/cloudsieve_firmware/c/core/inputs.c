@@ -170,8 +170,9 @@ void inputs_compute(const struct calibration *calibration, const struct blob_hea
 {
     for (unsigned index = 0; index < model->bands; index++) {
         unsigned band = calibration->band[index];
-        bool all_ordinary = measure(run->mll[band], calibration->logs[index], run->count,
-                                    scene->zero[band], calibration->gain[index]);
+        bool all_ordinary =
+            measure(run->mll[band], calibration->logs[index], run->count,
+                    (uint32_t)scene->zero[band] + model->mll_bias, calibration->gain[index]);
         check_plausibility(plausibility, index, run->mll[band], all_ordinary, run);
     }
 

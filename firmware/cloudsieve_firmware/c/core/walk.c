@@ -40,7 +40,7 @@ static bool open_walk(struct walk *walk, const struct walk_plan *plan, struct ar
     walk->first_step = plan->first_wanted;
     if (!model)
         return true;
-    walk->first_step = max(plan->first_wanted - model->rows_above, 0) & -(1 << model->halvings);
+    walk->first_step = max(plan->first_wanted - model->reach, 0) & -(1 << model->halvings);
     return network_open(&walk->network, model, plan->rows - walk->first_step, plan->columns,
                         &walk->arena);
 }
