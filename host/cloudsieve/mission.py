@@ -1,8 +1,10 @@
 """The mission file: camera, coding, thresholds, link and passes, in one TOML file."""
 
 import difflib
+import json
+import re
 import tomllib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from importlib import resources
 from pathlib import Path
@@ -20,13 +22,30 @@ from pydantic import (
 
 from cloudsieve.errors import BadInput
 from cloudsieve.files import replacing
-from cloudsieve_golden.coding import MAX_DEPTH, MAX_LEVELS, MAX_SIDE, MIN_DEPTH, MIN_LEVELS
+from cloudsieve_golden.coding import (
+    MAX_DEPTH,
+    MAX_LEVELS,
+    MAX_ROWS,
+    MAX_SIDE,
+    MIN_DEPTH,
+    MIN_LEVELS,
+)
 from cloudsieve_golden.header import LONGEST_RUN, USUAL_RUN_LIMIT
 from cloudsieve_golden.lifting import Wavelet
+from cloudsieve_golden.parts import SEGMENT_ROW_STEP
 
 VERSION = 2
-MAX_HEIGHT = 1 << 20
-_SEGMENT_MULTIPLE = 32
+# The keys that `init --camera` sets, as a start for the user's own.
+CAMERAS: dict[str, dict[str, Any]] = {
+    "pushbroom": {
+        "bands": ["blue", "green", "red", "re1", "re2", "re3", "nir"],
+        "depth": 12,
+        "width": 4096,
+        "interleave": "line",
+        "band_offsets": [0] * 7,
+    },
+    "bayer": {"bayer": "rggb", "depth": 10, "width": 2592, "height": 1944, "packing": "mipi"},
+}
 
 
 def _as_list(value: object) -> object:
@@ -64,9 +83,9 @@ def _as_pair(offset: object) -> object:
 
 
 def _whole_cells(rows: int) -> int:
-    if rest := rows % _SEGMENT_MULTIPLE:
-        above = rows - rest + _SEGMENT_MULTIPLE
-        raise ValueError(f"should be a multiple of {_SEGMENT_MULTIPLE} such as {above}, not {rows}")
+    if rest := rows % SEGMENT_ROW_STEP:
+        above = rows - rest + SEGMENT_ROW_STEP
+        raise ValueError(f"should be a multiple of {SEGMENT_ROW_STEP} such as {above}, not {rows}")
     return rows
 
 
@@ -110,7 +129,7 @@ class Camera(_Table):
     exposure_ms: Positive | None = None
     sun_corrected: bool = False
     width: Side | None = None
-    height: int | None = Field(default=None, ge=1, le=MAX_HEIGHT)
+    height: int | None = Field(default=None, ge=1, le=MAX_ROWS)
     signed: bool = False
     interleave: Annotated[Literal["band", "line", "pixel"], BeforeValidator(_lower)] = "band"
     byte_order: Annotated[Literal["little", "big"], BeforeValidator(_lower)] = "little"
@@ -134,6 +153,9 @@ class Camera(_Table):
                 f"'band_offsets' has {len(self.band_offsets)} entries, "
                 f"but 'bands' has {len(self.bands)}"
             )
+        names = [_lower(name) for name in self.bands or ()]
+        if (self.band_offsets or self.column_tables) and len(set(names)) < len(names):
+            raise ValueError("'band_offsets' and 'column_tables' need distinct names in 'bands'")
         return self
 
     @model_validator(mode="after")
@@ -184,10 +206,6 @@ class ScreeningOptions(_Table):
                 f"({self.cloud_threshold:g}), so clear ground would be blanked"
             )
         return self
-
-    @property
-    def fallback(self) -> str:
-        return "mobunet-stuck"
 
 
 class Link(_Table):
@@ -337,13 +355,28 @@ def load_mission(path: Path | str | None) -> Mission:
     return mission.with_models_from(path.parent)
 
 
-def write_mission_template(path: Path | str) -> None:
-    """Write a commented mission file that holds the defaults; never overwrites."""
-    path = Path(path)
+def write_mission_template(path: Path | str, camera: str | None = None) -> None:
+    """Write a commented mission file, for a "pushbroom" or "bayer" camera; never overwrites."""
+    path, keys = Path(path), CAMERAS[camera_named(camera)] if camera else {}
     if path.exists():
         raise BadInput(f"{path} already exists; name another file or remove it")
     with replacing(path) as draft:
-        draft.write_bytes(resources.files("cloudsieve").joinpath("mission.toml").read_bytes())
+        draft.write_text(mission_text(keys), encoding="utf-8")
+
+
+def camera_named(name: str) -> str:
+    if _lower(name) not in CAMERAS:
+        raise BadInput(f"--camera is {' or '.join(CAMERAS)}, not {name}")
+    return _lower(name)
+
+
+def mission_text(keys: Mapping[str, object]) -> str:
+    """The commented template, with some of the keys that it leaves unset given values."""
+    text = resources.files("cloudsieve").joinpath("mission.toml").read_text(encoding="utf-8")
+    for key, value in keys.items():
+        setting = f"{key} = {json.dumps(value)}"
+        text = re.sub(rf"(?m)^# {key} = [^#\n]*?(?= +#|$)", setting, text, count=1)
+    return text
 
 
 def _upgraded(tables: dict[str, Any]) -> dict[str, Any]:

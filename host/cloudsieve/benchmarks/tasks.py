@@ -55,6 +55,7 @@ TASKS = {
     "demo": Task("demo --out out --engine golden", lambda: cs.demo(OUT, engine="golden"), sizes=_ONCE),
     "check": Task("check --out out", lambda: cs.check(OUT), sizes=_ONCE, needs="pytest"),
     "init": Task("init out/mission.toml", lambda: cs.write_mission_template("out/mission.toml"), sizes=_ONCE),
+    "calibrate": Task("calibrate scene.tif --out out/a.csv", lambda: cs.calibrate("out/a.csv", scenes=["scene.tif"])),
     "doctor": Task("doctor", lambda: cs.doctor(), sizes=_ONCE),
     "--help": Task("--help", None, sizes=_ONCE),
 }  # fmt: skip

@@ -7,6 +7,7 @@ from cloudsieve.cli import (  # noqa: F401  (they add the commands)
     anomaly,
     arm,
     bench,
+    camera,
     fpga,
     harness,
     learn,

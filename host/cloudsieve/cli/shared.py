@@ -21,6 +21,11 @@ class EngineName(StrEnum):
     golden = "golden"
 
 
+class CameraName(StrEnum):
+    pushbroom = "pushbroom"
+    bayer = "bayer"
+
+
 def _option(panel: str, text: str, *names: str, metavar: str | None = None) -> Any:
     return typer.Option(
         *names, help=text, metavar=metavar, rich_help_panel=panel, show_default=False
@@ -37,6 +42,9 @@ MissionFile = Annotated[
 Engine = Annotated[
     EngineName,
     typer.Option(help="hardware simulates and checks the FPGA and the ARM; golden is their model."),
+]
+Camera = Annotated[
+    CameraName | None, typer.Option(help="For raw frames of this kind.", case_sensitive=False)
 ]
 Bands = Annotated[
     str | None,

@@ -16,6 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cloudsieve.errors import BadInput
+from cloudsieve.files import marked
 from cloudsieve.scenes.source import Layer
 from cloudsieve.scenes.tables import read_rows
 from cloudsieve_golden.coding import COLUMN_GAIN_BITS
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
 
 HEADER = ("band", "column", "dark", "gain")
 MAX_GAIN = 0xFFFF / (1 << COLUMN_GAIN_BITS)
+is_column_tables = marked(start=",".join(HEADER).encode() + b"\n")
 
 
 @dataclass(frozen=True, eq=False)

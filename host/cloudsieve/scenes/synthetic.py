@@ -10,6 +10,9 @@ from cloudsieve.scenes.scene import Band, Calibration, Scene
 
 Field = NDArray[np.float32]
 
+GENERATED_NOTE = "This scene is generated; no camera took it."
+GENERATED_TIME = datetime(2026, 6, 1, 10, 30, tzinfo=UTC)
+
 # Typical surface reflectance in blue, green, red and near infrared.
 _WATER = (0.018, 0.030, 0.018, 0.008)
 _FOREST = (0.016, 0.036, 0.020, 0.260)
@@ -123,9 +126,9 @@ def generate_scene(
         depth=16,
         calibration=calibration,
         declared=calibration,
-        time=datetime(2026, 6, 1, 10, 30, tzinfo=UTC),
+        time=GENERATED_TIME,
         sun_elevation=55.0,
         georeference={"crs": "EPSG:32631", "transform": [30.0, 0.0, 5e5, 0.0, -30.0, 5.2e6]},
-        notes=("This scene is generated; no camera took it.",),
+        notes=(GENERATED_NOTE,),
     )
     return scene, opacity[:height, :width] > 0.15

@@ -1,5 +1,7 @@
 """Small products in the layouts that USGS and ESA ship."""
 
+import json
+import re
 from datetime import UTC, datetime
 
 import numpy as np
@@ -7,7 +9,7 @@ import pytest
 
 from cloudsieve import read_scene
 from cloudsieve.errors import BadInput
-from tests.host.making import COLOURS, cloudy, write
+from tests.host.making import COLOURS, cloudy, read, write
 
 REFLECTANCE = cloudy().pixels / 10_000
 
@@ -111,3 +113,57 @@ def test_cut_metadata_is_refused(tmp_path):
         metadata.write_bytes(metadata.read_bytes()[:600])
         with pytest.raises(BadInput, match=metadata.name):
             read_scene(metadata.parent)
+
+
+def converted(metadata, suffix):
+    """The same metadata as XML, or as JSON with its groups in another order."""
+    groups = {
+        name: dict(re.findall(r'(\w+) = "?([^"\s]+)', body))
+        for name, body in re.findall(r"(?s) GROUP = (\w+)(.*?)END_GROUP", metadata.read_text())
+    }
+
+    def xml(fields):
+        is_text = isinstance(fields, str)
+        return fields if is_text else "".join(f"<{k}>{xml(v)}</{k}>" for k, v in fields.items())
+
+    root = {"LANDSAT_METADATA_FILE": groups}
+    text = xml(root) if suffix == ".xml" else json.dumps(root, sort_keys=True)
+    metadata.with_suffix(suffix).write_text(text)
+    return metadata.with_suffix(suffix)
+
+
+@pytest.mark.parametrize("suffix", [".xml", ".json"])
+def test_landsat_metadata_in_its_other_formats(tmp_path, suffix):
+    text = landsat(tmp_path, 7, "L2SP")
+    other = converted(text, suffix)
+    assert text in read_scene(tmp_path).files
+    text.unlink()
+    scene = read_scene(tmp_path)
+    np.testing.assert_allclose(reflectance_of(scene), REFLECTANCE, atol=3e-5)
+    assert other in scene.files
+
+
+def test_renamed_landsat_bands_are_found_but_not_another_products(tmp_path):
+    landsat(tmp_path, 8, "L1TP")
+    for path in sorted(tmp_path.glob("*.TIF")):
+        path.rename(tmp_path / f"clip band_{path.stem[-1]}.tif")
+    for stranger in ("LC80200392015216LGN00_B6.TIF", "x_sr_band2.tif", "x_BQA.TIF"):
+        write(tmp_path / stranger, np.ones((1, *REFLECTANCE.shape[1:]), np.uint16))
+    scene = read_scene(tmp_path)
+    np.testing.assert_allclose(reflectance_of(scene), REFLECTANCE, atol=3e-5)
+    assert len(scene.bands) == 5 and scene.left_out == ("x_BQA", "x_sr_band2")
+
+
+def test_sentinel2_in_geotiffs_with_saturated_samples(tmp_path):
+    metadata = sentinel2(tmp_path, "1C", 1000)
+    special = "<SPECIAL_VALUE_TEXT>SATURATED</SPECIAL_VALUE_TEXT>"
+    special = f"<S>{special}<SPECIAL_VALUE_INDEX>65535</SPECIAL_VALUE_INDEX></S></n1:Product>"
+    metadata.write_text(metadata.read_text().replace("</n1:Product>", special))
+    for path in sorted(tmp_path.rglob("*.jp2")):
+        samples = read(path)
+        samples[0, 0] = 65_535
+        write(path.with_suffix(".tif"), samples)
+        path.unlink()
+    scene = read_scene(tmp_path)
+    np.testing.assert_allclose(reflectance_of(scene)[:, 1:], REFLECTANCE[:, 1:], atol=1e-9)
+    assert not scene.pixels[:, 0].any() and scene.left_out == ("B8A",)

@@ -4,10 +4,13 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from PIL import Image
 
 from cloudsieve import Mission, generate_scene, read_scene
 from cloudsieve.errors import BadInput
-from cloudsieve.scenes import frame_store, write_scene
+from cloudsieve.scenes import capture_of, frame_store, write_scene
+from cloudsieve.scenes.datasets.catalogue import fingerprint
+from cloudsieve.scenes.datasets.finding import find_scenes
 from tests.host.making import COLOURS, cloudy, decoded, read, rhb_of, write
 
 PIXELS = cloudy().pixels
@@ -229,7 +232,7 @@ def test_a_scene_too_large_for_memory_gives_the_same_file(tmp_path, monkeypatch)
     expected = rhb_of(read_scene(tmp_path / "a.tif"))
     monkeypatch.setattr(frame_store, "IN_MEMORY_BYTES", 0)
     scene = read_scene(tmp_path / "a.tif")
-    assert isinstance(scene.pixels, frame_store.FrameStore) and rhb_of(scene) == expected
+    assert not isinstance(scene.pixels, np.ndarray) and rhb_of(scene) == expected
 
 
 def test_the_generator_is_seeded_and_meets_its_cloud_share(tmp_path):
@@ -249,3 +252,80 @@ def test_published_folders(shared_data, folder, sensor):
     assert read_scene(path).calibration is None
     scene = read_scene(path, sensor=sensor)
     assert scene.roles == COLOURS and scene.calibration
+
+
+@pytest.mark.parametrize(
+    ("names", "options"),
+    [
+        (["B01", "B02", "B03", "B04"], {}),
+        (["B2", "B3", "B4", "B5"], {}),
+        (None, {"photometric": "rgb"}),
+    ],
+)
+def test_guessed_roles_destroy_nothing_until_they_are_confirmed(tmp_path, names, options):
+    path = write(tmp_path / "a.tif", PIXELS, names, 1e-4, **options)
+    scene = read_scene(path)
+    capture = capture_of(scene)
+    assert (capture.max_cloud, capture.blank) == (1, False) and scene.guess in scene.notes
+    confirmed = read_scene(path, bands=scene.guess.rpartition("--bands ")[2])
+    capture = capture_of(confirmed)
+    assert (capture.max_cloud, capture.blank, confirmed.roles) == (0.7, True, scene.roles)
+    corrected = read_scene(path, bands="red,nir,blue,green")
+    np.testing.assert_array_equal(corrected.pixels, PIXELS[[2, 3, 0, 1]])
+    assert read_scene(path, bands="1,2,3").guess
+
+
+@pytest.mark.parametrize(
+    ("model_bands", "first_group"),
+    [
+        (None, ["blue", "green", "red", "nir"]),
+        (["SWIR", "red"], ["blue", "green", "red", "swir"]),
+        (["swir", "cirrus", "red"], ["cirrus", "red", "swir", "nir"]),
+    ],
+)
+def test_the_models_bands_go_in_the_first_group(tmp_path, model_bands, first_group):
+    names = ["cirrus", "nir", "red", "green", "blue", "swir"]
+    pixels = PIXELS[[0, 1, 2, 3, 0, 1]] + np.arange(6, dtype=np.uint16)[:, None, None]
+    scene = read_scene(write(tmp_path / "a.tif", pixels, names), model_bands=model_bands)
+    assert [band.name for band in scene.bands[:4]] == first_group
+    np.testing.assert_array_equal(scene.pixels[scene.file_order], pixels)
+
+
+def test_pages_are_bands_unless_their_size_differs(tmp_path):
+    pages = [Image.fromarray(plane) for plane in (*PIXELS, PIXELS[0, ::4, ::4])]
+    pages[0].save(tmp_path / "a.tif", save_all=True, append_images=pages[1:])
+    scene = read_scene(tmp_path / "a.tif")
+    np.testing.assert_array_equal(scene.pixels, PIXELS)
+    assert scene.left_out == ("band 5",) and "28 x 24 pixels, not 112 x 96" in notes(scene)
+
+
+def test_small_floats_keep_their_precision_or_are_refused(tmp_path):
+    values = (PIXELS * 1e-8).astype(np.float32)
+    scene = read_scene(write(tmp_path / "a.tif", values, COLOURS))
+    assert scene.fill is None and scene.calibration is None
+    np.testing.assert_allclose(scene.pixels * scene.declared.scales[0], values, atol=1e-9)
+    values[:3] *= 10_000
+    with pytest.raises(BadInput, match="a band whose values reach only"):
+        read_scene(write(tmp_path / "b.tif", values, COLOURS))
+
+
+def test_an_envi_file_is_read_with_its_header_and_refused_if_cut(tmp_path):
+    path = write(tmp_path / "a.img", PIXELS, driver="ENVI")
+    scene = read_scene(path, mission=Mission(camera={"bands": COLOURS}))
+    assert scene.roles == COLOURS and tmp_path / "a.hdr" in scene.files
+    before = fingerprint(find_scenes(tmp_path))
+    with (tmp_path / "a.hdr").open("a") as header:
+        header.write("data ignore value = 0\n")
+    assert fingerprint(find_scenes(tmp_path)) != before
+    path.write_bytes(path.read_bytes()[:-2])
+    with pytest.raises(BadInput, match="truncated"):
+        read_scene(path)
+
+
+def test_a_folders_scenes_are_all_that_can_be_read(tmp_path):
+    small = (PIXELS[:3, :8, :8] >> 6).astype(np.uint8)
+    for name, driver in {"a.img": "HFA", "b": "ENVI", "c.bmp": "BMP", "d.tif.ovr": "GTiff"}.items():
+        write(tmp_path / name, small, driver=driver)
+    for name in ("e.zip", "notes.txt", "mission.toml", "columns.plot.png"):
+        (tmp_path / name).write_text("text")
+    assert [entry.name for entry in find_scenes(tmp_path)] == ["a", "b", "c", "e"]

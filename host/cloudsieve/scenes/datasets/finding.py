@@ -44,6 +44,12 @@ def find_scenes(path: Path, out: Path | None = None) -> list[Entry]:
     return _named_apart(entries)
 
 
+def scenes_in(path: Path) -> list[Path]:
+    """The scenes of a folder, or else the path itself."""
+    is_folder = path.is_dir() and not metadata_file(path)
+    return [entry.image for entry in find_scenes(path)] if is_folder else [path]
+
+
 def _is_scene(item: Path, out: Path | None) -> bool:
     if item.name.startswith(".") or item.name.lower().endswith(_NOT_SCENES):
         return False
