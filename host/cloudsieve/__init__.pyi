@@ -30,6 +30,7 @@ from .pipeline.demo import demo as demo
 from .pipeline.run import run as run
 from .scenes import generate_scene as generate_scene
 from .scenes import read_scene as read_scene
+from .scenes.calibrate import calibrate as calibrate
 from .scenes.datasets.entries import Reading as Reading
 from .studies.autoencoder.scenes import autodecode as autodecode
 from .studies.autoencoder.scenes import autoencode as autoencode

@@ -113,3 +113,12 @@ def test_regions_of_the_command_line_join_the_missions():
     for text in ("1,2,3", "1,2,0,4", "-1,2,3,4", "1.5,2,3,4"):
         with pytest.raises(BadInput, match="X,Y,WIDTH,HEIGHT"):
             Mission().with_regions(text)
+
+
+def test_a_template_for_each_kind_of_camera(tmp_path):
+    for camera in ("pushbroom", "Bayer"):
+        write_mission_template(tmp_path / camera, camera)
+    assert len(load_mission(tmp_path / "pushbroom").camera.band_offsets) == 7
+    assert load_mission(tmp_path / "Bayer").camera.packing == "mipi"
+    with pytest.raises(BadInput, match="pushbroom or bayer, not whiskbroom"):
+        write_mission_template(tmp_path / "other", "whiskbroom")

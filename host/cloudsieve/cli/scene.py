@@ -58,12 +58,21 @@ def run(
 def demo(
     out: shared.OutFolder = Path("demo"),
     seed: Annotated[int, typer.Option(help="Each seed gives another scene.", min=0)] = 0,
+    camera: shared.Camera = None,
     engine: shared.Engine = EngineName.hardware,
+    force: Force = False,
     as_json: AsJson = False,
 ) -> None:
     """Run a generated cloudy scene."""
     with shown_progress() as progress:
-        summary = cloudsieve.demo(out, seed=seed, engine=engine.value, progress=progress)
+        summary = cloudsieve.demo(
+            out,
+            seed=seed,
+            camera=camera and camera.value,
+            engine=engine.value,
+            force=force,
+            progress=progress,
+        )
     _print_summary(summary, out, as_json)
 
 

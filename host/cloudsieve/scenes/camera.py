@@ -1,10 +1,12 @@
 """What the mission says of the sensor, for one scene: its mosaic and its band offsets."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from pathlib import Path
 
 from cloudsieve.errors import BadInput
 from cloudsieve.mission import Camera
+from cloudsieve.scenes.geometry import Geometry
 from cloudsieve.scenes.source import Layer, Source
 
 _COLOUR_OF_LETTER = {"r": "red", "g": "green", "b": "blue"}
@@ -73,3 +75,18 @@ def band_offsets(
                 f"{layers[0].shape[axis]:,}, so no ground is seen in every band"
             )
     return offsets if any(map(any, offsets)) else ()
+
+
+def notes(source: Source, geometry: Geometry, camera: Camera) -> Iterator[str]:
+    if camera.bayer:
+        yield f"The {camera.bayer.upper()} mosaic is screened and coded as four half-size planes."
+    if geometry.band_offsets:
+        top, left, bottom, right = geometry.margins
+        yield (
+            f"The bands are aligned by band_offsets. {top + bottom} lines and {left + right} "
+            "columns are not seen in every band, so they are coded but not screened."
+        )
+    if camera.column_tables:
+        yield f"{Path(camera.column_tables).name} corrects the columns for screening only."
+    if source.raw_layout and (camera.header_bytes or camera.line_header_bytes):
+        yield "The raw frame's headers are passed over; only its samples are coded."

@@ -59,8 +59,10 @@ def read_scene(
         offsets = cameras.band_offsets(source, layers, camera)
         tables = camera.column_tables and tables_for(Path(camera.column_tables), layers, offsets)
         loaded = load(source, stored, camera)
-    planes = Planes(loaded.pixels, Geometry(tuple(order), camera.bayer, offsets))
+    geometry = Geometry(tuple(order), camera.bayer, offsets)
+    planes = Planes(loaded.pixels, geometry)
     guess = guess_in(chosen, len(source.layers))
+    notes = loaded.note, _listed(left_out), guess, _advice(layers)
     exposure = mission.exposure_of(path)
     suns = (sun_elevation, exposure.sun_elevation if exposure else None, source.sun_elevation)
     raw_bands = tuple(layer.index - 1 for layer in layers)
@@ -78,7 +80,7 @@ def read_scene(
         band_offsets=offsets,
         column_tables=tables or None,
         raw=RawFile(path, source.raw_layout, raw_bands) if source.raw_layout else None,
-        notes=tuple(filter(None, (loaded.note, _listed(left_out), guess, _advice(layers)))),
+        notes=(*filter(None, notes), *cameras.notes(source, geometry, camera)),
         left_out=tuple(part.label for part in left_out),
         guess=guess,
         path=path,
