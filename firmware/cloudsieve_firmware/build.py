@@ -23,10 +23,14 @@ FAST_UNITS = [
 FLASH_UNITS = [
     *(f"core/{name}.c" for name in ("blob", "budget", "calibration", "capture", "footprint")),
     *(f"core/{name}.c" for name in ("settings", "store", "verdict")),
+    *(f"flight/{name}.c" for name in ("cut", "file")),
 ]
 VERSATILE = [f"ports/versatile/{name}" for name in ("start.S", "memory.S", "port.c")]
 # What each image links besides the port and the kernels.
-PROGRAMS = {"service": ["core/", "service/", "ports/versatile/service_main.c"]}
+PROGRAMS = {
+    "service": ["core/", "service/", "ports/versatile/service_main.c"],
+    "flight": ["core/", "flight/", "ports/testbed/board.c", "ports/versatile/flight_main.c"],
+}
 _FAST = ["-target", "arm-freestanding-eabi", "-O2", "-fno-unroll-loops"]
 _SMALL = ["-target", "thumb-freestanding-eabi", "-Os", "-Xclang", "-Oz"]
 _BARE_METAL = ["-mcpu=arm926ej_s", "-ffreestanding", "-nostdlib", "-fno-sanitize=all"]

@@ -9,7 +9,7 @@ from enum import IntEnum
 from types import ModuleType
 from typing import Any
 
-from cloudsieve_firmware import messages
+from cloudsieve_firmware import messages, orders
 from cloudsieve_firmware.compiler import blob, schedule
 from cloudsieve_golden import (
     capture,
@@ -19,6 +19,8 @@ from cloudsieve_golden import (
     header,
     layers,
     model,
+    parts,
+    payload,
     protocol,
     records,
     registers,
@@ -48,6 +50,10 @@ _CONSTANTS: list[tuple[ModuleType, str, str]] = [
     (records, "RECORD_", "SYNC HEAD_BYTES CRC_BYTES MAX_PAYLOAD STAMP_FACTOR"),
     (protocol, "FRAME_", "VERSION SYNC MAX_PAYLOAD HEAD_BYTES CRC_BYTES"),
     (messages, "", "MAX_RUN MAX_STRIP MAX_PROBE_STRIP SHORT_MLL_DEPTH"),
+    (coding, "", "FILL_IN_ROWS"),
+    (parts, "", "SEGMENT_ROW_STEP DEFAULT_SEGMENT_ROWS MAX_SEGMENT_ROWS"),
+    (orders, "", "SLOTS MAX_ATTEMPTS"),
+    (orders, "TESTBED_", "PAYLOAD_ADDRESS CONTROL_ADDRESS MEMORY_ADDRESS"),
     (schedule, "", "SHARED_BUFFERS"),
     (blob, "BLOB_", "MAGIC"),
     (blob, "", "BLOCK_CHANNELS SUM_SHIFT MAX_NODES MAX_CHANNELS MAX_HALVINGS MAX_LAG"),
@@ -65,6 +71,8 @@ _ENUMS: dict[str, type[IntEnum]] = {
     "request": messages.Request,
     "refusal": messages.Refusal,
     "want": messages.Want,
+    "outcome": orders.Outcome,
+    "control": orders.Control,
 }
 _STRUCTURES: list[Any] = [
     header.BandFields,
@@ -81,6 +89,13 @@ _STRUCTURES: list[Any] = [
     blob.BlobDetector,
     blob.BlobPlane,
     blob.BlobNode,
+    orders.Area,
+    orders.Region,
+    orders.StoredBand,
+    orders.StoredFrame,
+    orders.Order,
+    orders.Report,
+    orders.Mailbox,
 ]
 _ALL_ONES = 0xFFFFFFFF
 _TABLES: dict[str, tuple[str, Iterable[int]]] = {
@@ -96,6 +111,7 @@ def generated_files() -> dict[str, str]:
         "layouts.h": _layouts(),
         "tables.c": _tables(),
         "cloudsieve_registers.h": registers.c_header(),
+        "cloudsieve_payload.h": payload.c_header(),
     }
 
 

@@ -24,7 +24,8 @@ def sanitized():
     """The exported sources, with the Linux port and the fuzzer built under the sanitizers."""
     fuzzer = Path(__file__).with_name("fuzz.c").read_bytes()
     rule = b"""
-build/fuzz: $(call host_objects,$(CORE) $(SERVICE) $(HOST_KERNELS) ports/verilator/port.c fuzz.c)
+FUZZER = ports/testbed/plain_port.c fuzz.c
+build/fuzz: $(call host_objects,$(CORE) $(SERVICE) $(HOST_KERNELS) $(FUZZER))
 \t$(CC) $(CFLAGS) $^ -o $@
 """
     files = source_files() | {"fuzz.c": fuzzer, "fuzz.mk": rule}

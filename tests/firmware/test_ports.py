@@ -8,15 +8,12 @@ import subprocess
 import tty
 from contextlib import contextmanager
 
-import numpy as np
 import pytest
 
-import cloudsieve
 from cloudsieve.arm import Arm, firmware_image, open_arm
 from cloudsieve.arm.emulator.board import Board
 from cloudsieve.arm.export import export_firmware
 from cloudsieve.errors import BadInput
-from cloudsieve.learning.anomaly.defects import with_hot_pixels
 from cloudsieve.link import open_link, serve
 from cloudsieve.models import find_model
 from cloudsieve_golden.model import load_model
@@ -111,42 +108,3 @@ def test_an_export_never_overwrites_an_edit(tmp_path):
     with pytest.raises(BadInput, match=r"port\.c exists"):
         export_firmware(tmp_path)
     assert port.read_text() == "mine"
-
-
-@pytest.mark.campaign
-def test_the_exported_c_and_verilog_write_the_same_file_as_run(tmp_path):
-    from dataclasses import replace
-
-    from cloudsieve.fpga.export import export_rtl
-    from cloudsieve.fpga.verilator import find_verilator
-
-    export_rtl(tmp_path / "rtl")
-    export_firmware(tmp_path / "firmware")
-    environment = find_verilator().environment
-    subprocess.run(
-        ["make", "-s", "simulate"], cwd=tmp_path / "firmware", env=environment, check=True
-    )
-
-    cloudy = cloudsieve.generate_scene(530, 600, seed=1)[0]
-    holed = cloudy.pixels.copy()
-    holed[:, :90, 200:] = 0
-    cases = [
-        (cloudy, {}, "keep"),
-        (replace(cloudy, pixels=holed, fill=0), {"levels": 2, "step": 8}, "keep"),
-        (cloudy, {"max_cloud": 0.01}, "drop"),
-        (
-            with_hot_pixels(cloudy, np.random.default_rng(0)),
-            {"anomaly": True, "max_cloud": 0},
-            "keep",
-        ),
-        (cloudy.crop(0, 0, 37, 1), {"max_cloud": 1, "blank": False}, "keep"),
-    ]
-    for index, (scene, options, decision) in enumerate(cases):
-        out, mission = tmp_path / str(index), cloudsieve.Mission().override(**options)
-        export_firmware(out, mission=mission, scene=scene)
-        cloudsieve.run(scene, out / "run", mission=mission, engine="golden")
-        files = ["model.blob", "example/scene.bin", "example/frame.raw", "out.rhb"]
-        program = tmp_path / "firmware" / "build" / "simulate"
-        said = subprocess.run([program, *files], cwd=out, check=True, capture_output=True).stdout
-        assert said.decode().startswith(decision)
-        assert (out / "out.rhb").read_bytes() == (out / "run" / "scene.rhb").read_bytes()

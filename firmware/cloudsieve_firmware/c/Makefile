@@ -1,7 +1,6 @@
 # make              build/firmware.elf, the bare-metal image, and build/libflight.a
 # make build/libflight.a CPU=cortex-m7      or CPU=rv32imc; the default is arm926
 # make linux        build/cloudsieve-arm, the same service over a tty; set CC for a cross compiler
-# make simulate     build/simulate, the sequencer joined to the Verilog in RTL, under Verilator
 include flags.mk
 
 CPU ?= arm926
@@ -23,9 +22,6 @@ CROSS_AR ?= $(ARM_AR)
 HOST_KERNELS = $(or $(KERNELS),kernels/portable.c)
 CROSS_KERNELS ?= $(HOST_KERNELS)
 CFLAGS ?= -O2
-RTL ?= ../rtl
-VERILATOR ?= verilator
-VERILATOR_FLAGS ?= -MAKEFLAGS OPT_FAST=-O1
 
 CORE = $(wildcard core/*.c)
 SERVICE = $(wildcard service/*.c)
@@ -39,10 +35,9 @@ cross_objects = $(patsubst %,build/$(CPU)/%.o,$(filter-out $(FLASH_UNITS),$(1)))
 host_objects = $(patsubst %,build/host/%.o,$(1))
 
 # The library is always packed again, since the last one may have been for another CPU.
-.PHONY: all linux simulate clean build/libflight.a
+.PHONY: all linux clean build/libflight.a
 all: build/libflight.a $(if $(filter arm926,$(CPU)),build/firmware.elf)
 linux: build/cloudsieve-arm
-simulate: build/simulate
 clean:
 	rm -rf build
 
@@ -74,8 +69,3 @@ build/libflight.a: $(call cross_objects,$(CORE) $(FLIGHT) $(CROSS_KERNELS))
 
 build/cloudsieve-arm: $(call host_objects,$(CORE) $(SERVICE) $(HOST_KERNELS) ports/linux/port.c)
 	$(CC) $(CFLAGS) $^ -o $@
-
-build/simulate: $(call host_objects,$(CORE) $(FLIGHT) $(HOST_KERNELS) $(wildcard ports/verilator/*.c)) \
-		ports/verilator/simulation.cpp $(RTL)/cloudsieve_core.v
-	$(VERILATOR) --cc --exe --build --prefix Vcore --Mdir build/verilator --output-split 0 \
-		$(VERILATOR_FLAGS) -CFLAGS -I$(CURDIR)/flight -o $(abspath $@) $(abspath $^)

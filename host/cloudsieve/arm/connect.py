@@ -24,11 +24,13 @@ def check_ram(ram_kib: int) -> None:
         raise BadInput(f"The RAM is {ram_kib} KiB; it must be {MIN_RAM_KIB} to {MOST_RAM_KIB}.")
 
 
-def firmware_image(ram_kib: int = DEFAULT_RAM_KIB, kernels: str = "armv5te") -> Path:
+def firmware_image(
+    ram_kib: int = DEFAULT_RAM_KIB, kernels: str = "armv5te", program: str = "service"
+) -> Path:
     """The bare-metal ELF file, built on first use."""
     check_ram(ram_kib)
     files = build.source_files(ram_kib)
-    return built_image(files, build.image_commands(files, kernels))
+    return built_image(files, build.image_commands(files, kernels, program))
 
 
 def built_image(files: dict[str, bytes], commands: list[build.Command]) -> Path:

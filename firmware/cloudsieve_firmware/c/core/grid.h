@@ -3,16 +3,6 @@
 #define GRID_H
 #include "capture.h"
 
-/* From `first` up to, but not including, `end`. */
-struct range {
-    int first, end;
-};
-
-static inline bool in_range(int value, struct range range)
-{
-    return range.first <= value && value < range.end;
-}
-
 /* One side of the grid. */
 struct axis {
     int pixels, cells;

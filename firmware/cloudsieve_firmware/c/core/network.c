@@ -28,26 +28,58 @@ static void widen(struct tensor *tensor, int first, int end)
     tensor->end = max(tensor->end, end);
 }
 
-/* Fixes a tensor's range of columns, once all its readers have widened it, and widens its sources
- * to cover that range. */
-static void fix_columns(struct network *network, unsigned index)
+/* A layer's window, and its grid, along one axis. */
+struct side {
+    int window, pad, cells;
+};
+
+/* Fixes a tensor's range along an axis, once all its readers have widened it, and widens its
+ * sources to cover that range. */
+static void fix_range(struct network *network, unsigned index, struct side side)
 {
     const struct blob_node *node = &network->nodes[index];
     struct tensor *tensor = &network->tensors[index];
-    int columns = network->columns >> node->halvings, bits = node->stride_bits;
+    int cells = side.cells >> node->halvings, bits = node->stride_bits;
     if (node->border == BORDER_REFLECT)
-        widen(tensor, max(2 * columns - 1 - tensor->end, 0), min(1 - tensor->first, columns));
-    /* Every window overlaps the grid, so this leaves at least one column. */
+        widen(tensor, max(2 * cells - 1 - tensor->end, 0), min(1 - tensor->first, cells));
+    /* Every window overlaps the grid, so this leaves at least one cell. */
     tensor->low = max(tensor->first, 0);
-    tensor->high = min(tensor->end, columns);
+    tensor->high = min(tensor->end, cells);
     int low = tensor->low, last = tensor->high - 1;
     for (unsigned which = 0; which < node->sources; which++) {
         struct tensor *source = &network->tensors[node->source[which]];
         if (node->op == OP_TRANSPOSED || node->op == OP_UPSAMPLE)
-            widen(source, (low + node->left - node->width + 1) >> bits,
-                  ((last + node->left) >> bits) + 1);
+            widen(source, (low + side.pad - side.window + 1) >> bits,
+                  ((last + side.pad) >> bits) + 1);
         else
-            widen(source, (low << bits) - node->left, (last << bits) - node->left + node->width);
+            widen(source, (low << bits) - side.pad, (last << bits) - side.pad + side.window);
+    }
+}
+
+/* Finds each tensor's range, down or across, that outputs `first` to `end` depend on. */
+static void fix_ranges(struct network *network, bool is_down, int first, int end)
+{
+    unsigned nodes = network->blob->nodes;
+    for (unsigned index = 0; index < nodes; index++) {
+        bool is_an_end = !index || index == nodes - 1 || index == network->blob->rebuilt;
+        network->tensors[index].first = is_an_end ? first : INT16_MAX;
+        network->tensors[index].end = is_an_end ? end : INT16_MIN;
+    }
+    for (unsigned index = nodes; index--;) {
+        const struct blob_node *node = &network->nodes[index];
+        fix_range(network, index,
+                  is_down ? (struct side){node->height, node->top, network->rows}
+                          : (struct side){node->width, node->left, network->columns});
+    }
+}
+
+void network_want_rows(struct network *network, int first, int end)
+{
+    fix_ranges(network, true, first, end);
+    for (unsigned index = 0; index < network->blob->nodes; index++) {
+        struct tensor *tensor = &network->tensors[index];
+        tensor->first_row = tensor->low;
+        tensor->end_row = tensor->high;
     }
 }
 
@@ -99,16 +131,10 @@ static bool place_rings(struct network *network, struct arena *arena)
 
 bool network_plan(struct network *network, int first, int end, struct arena *arena)
 {
-    unsigned nodes = network->blob->nodes;
-    for (unsigned index = 0; index < nodes; index++) {
-        bool is_an_end = !index || index == nodes - 1 || index == network->blob->rebuilt;
-        network->tensors[index].first = is_an_end ? first : INT16_MAX;
-        network->tensors[index].end = is_an_end ? end : INT16_MIN;
-    }
-    for (unsigned index = nodes; index--;) {
+    fix_ranges(network, false, first, end);
+    for (unsigned index = 0; index < network->blob->nodes; index++) {
         const struct blob_node *node = &network->nodes[index];
         struct tensor *tensor = &network->tensors[index];
-        fix_columns(network, index);
         tensor->plane_bytes = columns_held(node, tensor) * BLOCK_CHANNELS;
         tensor->row_bytes = tensor->plane_bytes * blocks_of(node);
     }
@@ -136,8 +162,9 @@ void network_clear(struct network *network)
         memset(network->constant_rows[is_signed], is_signed << 7,
                constant_row_bytes(network, is_signed));
     for (unsigned index = 0; index < network->blob->nodes; index++) {
-        network->tensors[index].newest = network->tensors[index].ring;
-        network->tensors[index].newest_row = -1;
+        struct tensor *tensor = &network->tensors[index];
+        tensor->newest = tensor->ring;
+        tensor->newest_row = tensor->first_row - 1;
     }
 }
 
@@ -148,7 +175,7 @@ void network_advance(struct network *network, unsigned index)
     tensor->newest += tensor->row_bytes;
     if (tensor->newest == tensor->ring + tensor->row_bytes * network->nodes[index].depth)
         tensor->newest = tensor->ring;
-    if (tensor->newest_row >= network->nodes[index].depth)
+    if (tensor->newest_row - tensor->first_row >= network->nodes[index].depth)
         network->balance -= sum_of_newest(network, index);
 }
 
@@ -205,8 +232,9 @@ void network_step(struct network *network, int step)
 {
     for (unsigned index = 1; index < network->blob->nodes; index++) {
         const struct blob_node *node = &network->nodes[index];
-        unsigned due = step - node->lag;
-        if (due >= (unsigned)network->rows || due & ((1u << node->halvings) - 1))
+        const struct tensor *tensor = &network->tensors[index];
+        int due = step - node->lag, row = due >> node->halvings;
+        if (due & ((1 << node->halvings) - 1) || row < tensor->first_row || row >= tensor->end_row)
             continue;
         uint32_t started = port_ticks();
         network_advance(network, index);

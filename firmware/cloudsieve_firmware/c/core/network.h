@@ -5,6 +5,8 @@
 
 bool network_open(struct network *network, const struct blob_header *blob, unsigned rows,
                   unsigned columns, struct arena *arena);
+/* Only output rows `first` to `end` are wanted, so rows that they do not depend on are skipped. */
+void network_want_rows(struct network *network, int first, int end);
 /* Lays out the tensors for output columns `first` to `end`; false if they do not fit. */
 bool network_plan(struct network *network, int first, int end, struct arena *arena);
 void network_clear(struct network *network); /* Once planned, before the first row. */

@@ -10,13 +10,22 @@ static unsigned down_bits(unsigned bits)
     return bits_of(PREVIEW_BLOCK_SAMPLES) - across_bits(bits);
 }
 
+void preview_tiling(const struct scene_fields *scene, unsigned step, unsigned *down,
+                    unsigned *across)
+{
+    unsigned bits = bits_of(step);
+    *down = ceil_shift(scene->height, scene->levels + bits + down_bits(bits));
+    *across = ceil_shift(scene->width, scene->levels + bits + across_bits(bits));
+}
+
 unsigned preview_step(const struct scene_fields *scene)
 {
     for (unsigned bits = 0; bits <= bits_of(MAX_PREVIEW_STEP); bits++) {
         unsigned rows = ceil_shift(scene->height, scene->levels + bits);
         unsigned columns = ceil_shift(scene->width, scene->levels + bits);
-        unsigned records =
-            ceil_shift(rows, down_bits(bits)) * ceil_shift(columns, across_bits(bits));
+        unsigned down, across;
+        preview_tiling(scene, 1u << bits, &down, &across);
+        unsigned records = down * across;
         uint32_t size = rows * columns * surveyed_bands(scene) * sample_bytes(scene->depth) +
                         records * (RECORD_HEAD_BYTES + RECORD_CRC_BYTES);
         if (size <= scene->preview_budget)

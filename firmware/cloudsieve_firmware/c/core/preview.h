@@ -13,6 +13,9 @@ struct preview {
 
 /* A power of two, or 0 if the budget allows no preview. */
 unsigned preview_step(const struct scene_fields *scene);
+/* How many records lie down and across the grid, at a step that is not 0. */
+void preview_tiling(const struct scene_fields *scene, unsigned step, unsigned *down,
+                    unsigned *across);
 /* Memory for each block of a strip; it comes first in the walk's blocks. */
 unsigned preview_block_bytes(unsigned bands, unsigned depth);
 /* Takes a run's counted cells. */

@@ -19,6 +19,16 @@ static inline int max(int a, int b) { return a > b ? a : b; }
 static inline int clamp(int value, int low, int high) { return min(max(value, low), high); }
 static inline bool within(int value, int low, int high) { return low <= value && value <= high; }
 
+/* From `first` up to, but not including, `end`. */
+struct range {
+    int first, end;
+};
+
+static inline bool in_range(int value, struct range range)
+{
+    return range.first <= value && value < range.end;
+}
+
 /* size / 2^bits, rounded up. */
 static inline unsigned ceil_shift(unsigned size, unsigned bits)
 {
@@ -71,6 +81,9 @@ struct arena {
 
 /* Word-aligned memory, or NULL if there is too little. */
 void *arena_take(struct arena *arena, size_t size);
+
+/* A record's head is the sync, a byte of kind, three of address and two of length. */
+enum { RECORD_KIND_AT = 2, RECORD_ADDRESS_AT = 3 };
 
 /* The unwritten end of an output buffer. */
 struct output {

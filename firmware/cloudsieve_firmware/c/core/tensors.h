@@ -8,10 +8,11 @@
 
 struct tensor {
     uint8_t *ring;
-    uint8_t *newest; /* the row in the ring that was written last */
-    int newest_row;  /* its number in the grid */
-    int first, end;  /* the columns held, which may reach beyond the grid */
-    int low, high;   /* those of them within the grid */
+    uint8_t *newest;            /* the row in the ring that was written last */
+    int newest_row;             /* its number in the grid */
+    int first, end;             /* the columns held, which may reach beyond the grid */
+    int low, high;              /* those of them within the grid */
+    int16_t first_row, end_row; /* the rows that a wanted output depends on */
     uint32_t plane_bytes, row_bytes;
     uint32_t ticks; /* spent computing it */
 };

@@ -27,7 +27,7 @@ static bool open_strip(struct walk *walk, int first)
         walk->fed_first = walk->network.tensors[0].low;
         walk->fed_end = min(walk->network.tensors[0].high, walk->plan.columns);
     }
-    walk->step = walk->first_step;
+    walk->step = walk->fed_rows.first;
     walk->column = walk->fed_first;
     return true;
 }
@@ -36,13 +36,15 @@ static bool open_walk(struct walk *walk, const struct walk_plan *plan, struct ar
 {
     *walk = (struct walk){.plan = *plan, .arena = arena, .min_left = arena.left};
     walk->plan.widest_strip = clamp(plan->widest_strip & -BLOCK_COLUMNS, BLOCK_COLUMNS, MAX_STRIP);
-    const struct blob_header *model = plan->model;
-    walk->first_step = plan->first_wanted;
-    if (!model)
+    struct network *network = &walk->network;
+    walk->fed_rows = (struct range){plan->first_wanted, plan->end_wanted};
+    if (!plan->model)
         return true;
-    walk->first_step = max(plan->first_wanted - model->reach, 0) & -(1 << model->halvings);
-    return network_open(&walk->network, model, plan->rows - walk->first_step, plan->columns,
-                        &walk->arena);
+    if (!network_open(network, plan->model, plan->rows, plan->columns, &walk->arena))
+        return false;
+    network_want_rows(network, plan->first_wanted, plan->end_wanted);
+    walk->fed_rows = (struct range){network->tensors[0].first_row, network->tensors[0].end_row};
+    return true;
 }
 
 bool walk_begin(struct walk *walk, const struct walk_plan *plan, struct arena arena)
@@ -53,8 +55,11 @@ bool walk_begin(struct walk *walk, const struct walk_plan *plan, struct arena ar
 bool walk_always_fits(const struct blob_header *model, unsigned block_bytes, struct arena arena)
 {
     const int side = MAX_SIDE >> MIN_LEVELS;
-    struct walk_plan plan = {
-        .model = model, .rows = side, .columns = side, .block_bytes = block_bytes};
+    struct walk_plan plan = {.model = model,
+                             .rows = side,
+                             .columns = side,
+                             .end_wanted = side,
+                             .block_bytes = block_bytes};
     struct walk walk;
     bool fits = open_walk(&walk, &plan, arena);
     /* The middle of a grid needs the most, and the need repeats with the network's stride. */
@@ -63,17 +68,23 @@ bool walk_always_fits(const struct blob_header *model, unsigned block_bytes, str
     return fits;
 }
 
+/* Whether this step takes in a row of cells. Below the grid, the network's input is padded. */
+static bool is_fed(const struct walk *walk)
+{
+    return walk->step < min(walk->fed_rows.end, walk->plan.rows);
+}
+
 static void run_step(struct walk *walk)
 {
     struct network *network = &walk->network;
     if (walk->plan.model) {
-        if (walk->step < walk->plan.rows) {
+        if (is_fed(walk)) {
             network_pad_input(network, walk->plan.columns);
-        } else if (walk->step - walk->first_step < network->rows) {
+        } else if (walk->step < walk->fed_rows.end) {
             network_advance(network, 0);
             network_pad_input(network, 0);
         }
-        network_step(network, walk->step - walk->first_step);
+        network_step(network, walk->step);
     }
     walk->plan.client->end_step(walk, walk->step - walk_lag(walk->plan.model));
     walk->step++;
@@ -96,7 +107,7 @@ enum refusal walk_feed(struct walk *walk, uint8_t *cells, size_t size, struct de
     *demand = (struct demand){.want = WANT_NOTHING};
     while (walk->plan.client->drain(walk, output)) {
         bool has_steps = walk->step < walk->plan.end_wanted + walk_lag(walk->plan.model);
-        if (has_steps && walk->step < walk->plan.rows && walk->column < walk->fed_end) {
+        if (has_steps && is_fed(walk) && walk->column < walk->fed_end) {
             walk->awaited = min(walk->fed_end - walk->column, walk->plan.max_run);
             *demand = (struct demand){WANT_CELLS, walk->step, walk->column, walk->awaited};
             break;

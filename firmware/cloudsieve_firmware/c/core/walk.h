@@ -36,7 +36,7 @@ struct walk {
     uint8_t *blocks;        /* the client's memory for this strip */
     int first, end;         /* the strip's own columns */
     int fed_first, fed_end; /* the columns that it reads */
-    int first_step;         /* Rows above it cannot change a wanted row, and are skipped. */
+    struct range fed_rows;  /* the rows that a wanted one depends on */
     int step, column;       /* A step takes in the row of its own number. */
     unsigned awaited;       /* cells */
 };

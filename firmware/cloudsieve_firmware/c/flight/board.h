@@ -1,25 +1,20 @@
-/* What a spacecraft provides around the FPGA core, besides port.h's slots and watchdog.
- *
- * Pixels and packets never pass through the ARM: the frame store feeds the core, and the board
- * appends each of the core's records to the queue that its `tdest` names. */
+/* What a spacecraft provides for the sequencer, besides port.h's slots, timer and watchdog. */
 #ifndef BOARD_H
 #define BOARD_H
-#include <stdbool.h>
-#include <stddef.h>
 #include <stdint.h>
 
-void core_write(unsigned address, uint32_t value);
-uint32_t core_read(unsigned address);
+/* The payload's AXI4-Lite registers, by word address. A write must not overtake the processor's
+ * earlier writes to the shared memory. */
+void board_write(unsigned word, uint32_t value);
+uint32_t board_read(unsigned word);
 
-/* Starts the frame store on columns `first` to `end` of every row, in raster order. */
-void core_send_strip(unsigned first, unsigned end);
-uint32_t core_pixels_left(void); /* of that strip */
+/* Sleeps until the payload's interrupt line is high, or at most so many of port_ticks. It may
+ * return at once, and the sequencer then polls. */
+void board_sleep(uint32_t ticks);
 
-/* Neither blocks; each returns whether a beat moved. A refused mask row is offered again. */
-bool core_offer_mask(const uint8_t *row);
-bool core_take_cell(uint32_t *word);
-
-/* The file is everything appended here, then the core's queues in order. */
-void file_append(const uint8_t *bytes, size_t size);
+/* Where the processor sees an address of the FPGA's. If that memory is cached, it must be written
+ * through, and board_invalidate, called after each pass, must discard the cached copies. */
+void *board_memory(uint32_t address);
+void board_invalidate(void);
 
 #endif

@@ -4,146 +4,167 @@
 #include "cloudsieve_registers.h"
 #include "port.h"
 
-#define PATIENCE (1u << 22) /* polls in which nothing moves */
+_Static_assert(REGISTER_WORDS <= PAYLOAD_IDENTITY, "the core's registers end before the payload's");
 
-/* Where the next value of one plane and band belongs. */
-struct cursor {
-    unsigned origin, first, end; /* of its strip, in cells */
-    unsigned row, column;
-};
-
-struct pass {
-    const struct scene_fields *scene;
-    unsigned rows, columns;
-
-    const struct cell_format *format; /* pass 1 */
-    uint8_t *cells;
-    struct cursor cursors[VALID_PLANE + 1][LANES];
-    uint32_t words_left;
-
-    const uint16_t *classes; /* pass 2 */
-    unsigned mask_row, mask_first, mask_end;
-};
-
-static unsigned survey_advance(const struct scene_fields *scene)
+static bool is_overdue(const struct driver *driver)
 {
-    return (scene->strip_width >> scene->levels) - CELLS_BEFORE - CELLS_AFTER;
+    return port_ticks() - driver->moved_at >= driver->order->patience_ticks;
 }
 
-static void enter_strip(const struct pass *pass, struct cursor *cursor, unsigned origin)
+/* The payload is at rest only when every transfer that it began has been answered. */
+static bool bring_to_rest(struct driver *driver)
 {
-    const struct scene_fields *scene = pass->scene;
-    bool is_last = (origin << scene->levels) + scene->strip_width >= scene->width;
-    unsigned end = is_last ? pass->columns : origin + survey_advance(scene) + CELLS_BEFORE;
-    *cursor = (struct cursor){origin, cursor->end, end, 0, cursor->end};
-}
-
-static bool file_word(struct pass *pass, uint32_t word)
-{
-    const struct cell_format *format = pass->format;
-    unsigned band = word >> CELL_VALUE_BITS & ((1u << CELL_BAND_BITS) - 1);
-    unsigned plane = word >> (CELL_VALUE_BITS + CELL_BAND_BITS);
-    if (!format || !pass->words_left-- || plane > VALID_PLANE || band >= pass->scene->bands)
-        return false;
-    struct cursor *cursor = &pass->cursors[plane][band];
-    if (cursor->column == cursor->end)
-        enter_strip(pass, cursor, cursor->end ? cursor->origin + survey_advance(pass->scene) : 0);
-    if (cursor->column >= pass->columns)
-        return false;
-
-    uint8_t *cell =
-        pass->cells + (cursor->row * pass->columns + cursor->column) * format->cell_bytes;
-    uint8_t *textures = cell + pass->scene->bands * format->mll_bytes;
-    if (!plane)
-        write_little(cell + band * format->mll_bytes, format->mll_bytes, word);
-    else if (plane == VALID_PLANE)
-        write_little(textures + format->textures, format->valid_bytes, word);
-    else
-        for (unsigned index = 0; index < format->textures; index++)
-            if (format->level[index] == plane && format->band[index] == band)
-                textures[index] = word;
-
-    if (++cursor->column == cursor->end && ++cursor->row < pass->rows)
-        cursor->column = cursor->first;
+    board_write(PAYLOAD_INTERRUPT, false);
+    board_write(FPGA_COMMAND, FPGA_COMMAND_STOP);
+    for (driver->moved_at = port_ticks(); board_read(PAYLOAD_STATUS) & PAYLOAD_STATUS_BUSY;) {
+        if (is_overdue(driver))
+            return false;
+        board_sleep(driver->order->patience_ticks / 16);
+        port_kick_watchdog();
+    }
     return true;
 }
 
-static bool offer_mask_row(struct pass *pass)
+void driver_open(struct driver *driver, const struct order *order, struct report *report)
 {
-    uint8_t bits[MASK_ROW_BYTES] = {0};
-    const uint16_t *words = pass->classes + pass->mask_row * blocks_across(pass->columns);
-    for (unsigned column = pass->mask_first, bit = 0; column < pass->mask_end; column++, bit++) {
-        unsigned class = words[column / BLOCK_COLUMNS] >> column % BLOCK_COLUMNS * 2 & 3;
-        bits[bit / 8] |= (class == CELL_SURE_CLOUD) << bit % 8;
-    }
-    bool was_taken = core_offer_mask(bits);
-    pass->mask_row += was_taken;
-    return was_taken;
+    *driver = (struct driver){.order = order, .report = report};
+    unsigned lanes = driver->marks.lanes = board_read(FPGA_LANES);
+    if (board_read(PAYLOAD_IDENTITY) != PAYLOAD_IDENTITY_VALUE ||
+        board_read(FPGA_IDENTITY) != FPGA_IDENTITY_53 + order->scene.wavelet ||
+        board_read(FPGA_MAX_DEPTH) < order->scene.depth || !within(lanes, 1, LANES) ||
+        lanes & (lanes - 1))
+        report->outcome = OUTCOME_WRONG_FPGA;
+    else if (!bring_to_rest(driver))
+        report->outcome = OUTCOME_BUS_STUCK;
 }
 
-/* Keeps the streams moving until the strip has gone in, or, `to_the_end`, until the core rests. */
-static bool serve(struct pass *pass, bool to_the_end)
+static uint32_t wrapped(uint32_t place, uint32_t side) { return place - (place >= side) * side; }
+
+static void point_at_frame(const struct order *order, unsigned group, uint32_t left, uint32_t top)
 {
-    uint32_t pixels_before = 0, word;
-    for (uint32_t waited = 0; waited < PATIENCE; waited++) {
-        uint32_t pixels = core_pixels_left();
-        bool has_mask = pass->classes && pass->mask_row < pass->rows;
-        bool is_done = !pixels && !has_mask && !(to_the_end && core_read(FPGA_BUSY));
-        bool has_moved = (has_mask && offer_mask_row(pass)) || pixels != pixels_before;
-        for (; core_take_cell(&word); has_moved = true)
-            if (!file_word(pass, word))
-                return false;
-        if (is_done)
-            return true;
-        if (has_moved) {
-            waited = 0;
-            port_kick_watchdog();
+    const struct stored_frame *frame = &order->frame;
+    board_write(PAYLOAD_FRAME_WIDTH, order->scene.width);
+    board_write(PAYLOAD_FRAME_BYTES, order->rows * frame->row_bytes);
+    board_write(PAYLOAD_ROW_BYTES, frame->row_bytes);
+    board_write(PAYLOAD_STEP_BITS, frame->step_bits);
+    board_write(PAYLOAD_SAMPLE_BITS, frame->sample_bits);
+    board_write(PAYLOAD_LOW_BITS, frame->low_bits);
+    board_write(PAYLOAD_PACKING, frame->packing);
+    for (int lane = 0; lane < min(order->scene.bands - group * LANES, LANES); lane++) {
+        const struct stored_band *band = &frame->band[group * LANES + lane];
+        uint32_t row = wrapped(top + band->dy, order->rows);
+        board_write(PAYLOAD_BAND_ADDRESS + lane, band->address + row * frame->row_bytes);
+        board_write(PAYLOAD_BAND_FIRST_BIT + lane, band->first_bit);
+        board_write(PAYLOAD_BAND_COLUMN + lane, wrapped(left + band->dx, order->scene.width));
+        board_write(PAYLOAD_BAND_ROWS + lane, order->rows - row);
+    }
+}
+
+static uint32_t end_of(struct area area) { return area.address + area.bytes; }
+
+static void start_run(struct driver *driver)
+{
+    const struct order *order = driver->order;
+    const struct job *job = &driver->job;
+    const struct scene_fields *scene = &job->part.scene;
+    unsigned band = driver->run * driver->marks.lanes, group = band / LANES;
+    struct settings settings;
+    point_at_frame(order, group, scene->left, scene->top);
+    if (job->is_survey) {
+        board_write(PAYLOAD_TABLES_ADDRESS, order->tables);
+        board_write(PAYLOAD_CELLS_ADDRESS, job->cells.address);
+        board_write(PAYLOAD_CELLS_END, end_of(job->cells));
+        survey_settings(&job->part, job->despeckle, &settings);
+    } else {
+        board_write(PAYLOAD_MASK_ADDRESS, job->mask);
+        board_write(PAYLOAD_MASK_ROW_BYTES, job->mask_row_bytes);
+        for (unsigned queue = 0; queue < PAYLOAD_QUEUES; queue++) {
+            board_write(PAYLOAD_QUEUE_NEXT + queue, driver->marks.at[driver->run][queue]);
+            board_write(PAYLOAD_QUEUE_END + queue, end_of(order->queues[queue]));
         }
-        pixels_before = pixels;
+        encode_settings(scene, job->blank, group, &settings);
     }
-    return false;
+    board_write(FPGA_FIRST_LANE, band % LANES);
+    for (unsigned index = 0; index < settings.count; index++)
+        board_write(settings.writes[index].address, settings.writes[index].value);
+    board_write(PAYLOAD_INTERRUPT, true);
+    driver->progress = 0;
+    driver->moved_at = port_ticks();
 }
 
-static bool start(struct pass *pass, const struct scene_fields *scene,
-                  const struct settings *settings)
+void driver_start(struct driver *driver, const uint32_t *queue_starts)
 {
-    pass->scene = scene;
-    pass->rows = ceil_shift(scene->height, scene->levels);
-    pass->columns = ceil_shift(scene->width, scene->levels);
-    if (core_read(FPGA_IDENTITY) != FPGA_IDENTITY_53 + scene->wavelet)
-        return false;
-    for (unsigned index = 0; index < settings->count; index++)
-        core_write(settings->writes[index].address, settings->writes[index].value);
+    const struct job *job = &driver->job;
+    const struct scene_fields *scene = &job->part.scene;
+    unsigned bands = job->is_survey ? surveyed_bands(scene) : scene->bands;
+    driver->run = driver->attempts = 0;
+    driver->marks.runs = quotient(bands + driver->marks.lanes - 1, driver->marks.lanes);
+    memcpy(driver->marks.at[0], queue_starts, sizeof driver->marks.at[0]);
+    driver->is_busy = true;
+    start_run(driver);
+}
+
+/* The payload times out by itself; this check is for when that logic has failed too. */
+static bool is_moving(struct driver *driver)
+{
+    uint32_t progress = board_read(PAYLOAD_PROGRESS);
+    if (progress == driver->progress)
+        return !is_overdue(driver);
+    driver->progress = progress;
+    driver->moved_at = port_ticks();
     return true;
 }
 
-bool driver_survey(const struct scene_fields *scene, const struct settings *settings,
-                   const struct cell_format *format, uint8_t *cells)
+static enum outcome outcome_of(uint32_t status)
 {
-    struct pass pass = {.format = format, .cells = cells};
-    bool is_well = start(&pass, scene, settings);
-    pass.words_left = pass.rows * pass.columns * (scene->bands * (1 + scene->levels) + 1);
-    for (unsigned first = 0, end = 0; is_well && end < scene->width;
-         first += survey_advance(scene) << scene->levels) {
-        end = min(first + scene->strip_width, scene->width);
-        core_send_strip(first, end);
-        is_well = serve(&pass, end == scene->width);
-    }
-    return is_well && !pass.words_left;
+    if (status & (PAYLOAD_STATUS_READ_ERROR | PAYLOAD_STATUS_WRITE_ERROR))
+        return OUTCOME_BUS_ERROR;
+    if (status & PAYLOAD_STATUS_OVERFLOW)
+        return OUTCOME_STORE_FULL;
+    return status & PAYLOAD_STATUS_CORE_ERROR ? OUTCOME_CORE_ERROR : OUTCOME_FPGA_STUCK;
 }
 
-bool driver_encode(const struct scene_fields *scene, const struct settings *settings,
-                   const uint16_t *classes)
+/* A run writes only beyond its marks, so repeating it loses nothing. An overflow is tried again
+ * too, since an upset core can give too much. */
+static void retry_run(struct driver *driver, uint32_t status)
 {
-    struct pass pass = {.classes = classes};
-    bool is_well = start(&pass, scene, settings);
-    for (unsigned first = 0; is_well && first < scene->width; first += scene->strip_width) {
-        unsigned end = min(first + scene->strip_width, scene->width);
-        pass.mask_row = 0;
-        pass.mask_first = capture_cell(scene, scene->width, first);
-        pass.mask_end = capture_cell(scene, scene->width, end - 1) + 1;
-        core_send_strip(first, end);
-        is_well = serve(&pass, end == scene->width);
-    }
-    return is_well;
+    if (!bring_to_rest(driver))
+        driver->report->outcome = OUTCOME_BUS_STUCK;
+    else if (++driver->attempts == MAX_ATTEMPTS)
+        driver->report->outcome = outcome_of(status);
+    else
+        driver->report->retries++;
+    driver->is_busy = !driver->report->outcome;
+}
+
+static void finish_run(struct driver *driver)
+{
+    board_write(PAYLOAD_INTERRUPT, false);
+    board_invalidate();
+    driver->attempts = 0;
+    driver->is_busy = ++driver->run < driver->marks.runs;
+    for (unsigned queue = 0; !driver->job.is_survey && queue < PAYLOAD_QUEUES; queue++)
+        driver->marks.at[driver->run][queue] = board_read(PAYLOAD_QUEUE_NEXT + queue);
+}
+
+bool driver_poll(struct driver *driver)
+{
+    if (!driver->is_busy)
+        return false;
+    uint32_t status = board_read(PAYLOAD_STATUS);
+    if (!(status & PAYLOAD_STATUS_DONE) && is_moving(driver))
+        return true;
+    if (status == PAYLOAD_STATUS_DONE)
+        finish_run(driver);
+    else
+        retry_run(driver, status);
+    if (driver->is_busy)
+        start_run(driver);
+    return driver->is_busy;
+}
+
+void driver_close(struct driver *driver)
+{
+    if (driver->is_busy && !bring_to_rest(driver))
+        driver->report->outcome = OUTCOME_BUS_STUCK;
 }

@@ -1,16 +1,42 @@
-/* The two passes on the FPGA core. Each returns false if the core is not the one that the scene
- * needs, stalls, or gives the wrong number of cells. */
+/* Runs one job at a time on the FPGA, without blocking. A job is pass 1 or pass 2 of one part; the
+ * core takes it in one run for each set of bands that its lanes hold. A failed run is repeated. */
 #ifndef DRIVER_H
 #define DRIVER_H
-#include "capture.h"
+#include "cloudsieve_payload.h"
+#include "settings.h"
 
-/* Fills `cells` with the whole grid in raster order, each cell as `format` says. */
-bool driver_survey(const struct scene_fields *scene, const struct settings *settings,
-                   const struct cell_format *format, uint8_t *cells);
+struct job {
+    bool is_survey;
+    struct begin part; /* for pass 1, just the rows to read, with no context around them */
+    bool despeckle;    /* pass 1 */
+    struct area cells;
+    bool blank; /* pass 2 */
+    uint32_t mask, mask_row_bytes;
+};
 
-/* `classes` has a 16-bit word for each block of columns of each row, as in mask records; it is
- * NULL unless the settings ask for blanking. */
-bool driver_encode(const struct scene_fields *scene, const struct settings *settings,
-                   const uint16_t *classes);
+/* Where a finished pass 2 left its records: run r filled queue q from at[r][q] to at[r + 1][q]. */
+struct queue_marks {
+    unsigned lanes, runs;
+    uint32_t at[MAX_BANDS + 1][PAYLOAD_QUEUES];
+};
+
+struct driver {
+    const struct order *order;
+    struct report *report; /* The driver counts its retries there, and sets a failed outcome. */
+    struct job job;
+    struct queue_marks marks;
+    unsigned run, attempts;
+    uint32_t progress, moved_at; /* the core's count of pixels, and the tick when it last moved */
+    bool is_busy;
+};
+
+/* Stops whatever the FPGA was doing, and checks that it is the one that the order needs. */
+void driver_open(struct driver *driver, const struct order *order, struct report *report);
+/* Starts `driver->job`. Pass 2 writes each queue from its address in `queue_starts`. */
+void driver_start(struct driver *driver, const uint32_t *queue_starts);
+/* Moves the job on. Returns false once it is over, or has failed. */
+bool driver_poll(struct driver *driver);
+/* Leaves the FPGA idle, with its interrupt low. */
+void driver_close(struct driver *driver);
 
 #endif

@@ -1,153 +1,244 @@
 #include "sequencer.h"
 
 #include "board.h"
-#include "driver.h"
+#include "cut.h"
+#include "port.h"
 #include "scene.h"
+#include "slot.h"
+#include "store.h"
 
-#define RECORD_FRAMING (RECORD_HEAD_BYTES + RECORD_CRC_BYTES)
-#define LARGEST_CELL (3 * LANES + MAX_PLANES + 2)
+/* Parts take each step in file order, so a count says which have taken it. */
+static struct {
+    const struct order *order;
+    struct report *report;
+    struct cut cut;
+    struct driver driver;
+    struct file file;
+    struct slot slots[SLOTS];
+    uint32_t opened, surveyed, decided, coded, screened; /* `report` counts those in the file. */
+} flight;
 
-uint16_t sequencer_anomaly_run;
+static unsigned slot_number(unsigned part) { return part - quotient(part, SLOTS) * SLOTS; }
+static struct slot *slot_of(unsigned part) { return &flight.slots[slot_number(part)]; }
 
-struct grid {
-    size_t rows, columns;
-};
-
-/* Whole records, one after another. */
-struct records {
-    const uint8_t *start, *end;
-};
-
-static struct grid grid_of(const struct scene_fields *scene)
+static void fail(enum outcome outcome)
 {
-    return (struct grid){ceil_shift(scene->height, scene->levels),
-                         ceil_shift(scene->width, scene->levels)};
+    if (!flight.report->outcome)
+        flight.report->outcome = outcome;
 }
 
-static size_t class_bytes(struct grid grid)
+static void start_job(const struct slot *slot, bool is_survey)
 {
-    return grid.rows * blocks_across(grid.columns) * sizeof(uint16_t);
+    struct job *job = &flight.driver.job;
+    *job = (struct job){
+        .is_survey = is_survey,
+        .despeckle = store_model() && store_model()->despeckle,
+        .blank = slot->blank,
+        .mask = slot->classes,
+        .mask_row_bytes = class_row_bytes(slot),
+    };
+    struct scene_fields *scene = memcpy(&job->part.scene, &slot->part.scene, sizeof *scene);
+    if (is_survey) {
+        uint32_t skipped = slot->skipped_rows * cell_row_bytes(slot);
+        job->cells = (struct area){slot->cells.address + skipped, slot->cells.bytes - skipped};
+        scene->top += (slot->skipped_rows << scene->levels) - slot->part.above;
+        scene->height = slot->grid.down.pixels - (slot->skipped_rows << scene->levels);
+    }
+    driver_start(&flight.driver, flight.file.queue_next);
 }
 
-static size_t record_bytes(const struct scene_fields *scene)
+static void open_part(void)
 {
-    struct grid grid = grid_of(scene);
-    size_t mask_records = (grid.rows / MASK_BLOCK_ROWS + 1) * blocks_across(grid.columns);
-    size_t full_preview = grid.rows * grid.columns * (2 * LANES + RECORD_FRAMING);
-    size_t preview = scene->preview_budget < full_preview ? scene->preview_budget : full_preview;
-    size_t header =
-        RECORD_FRAMING + sizeof *scene + sizeof(struct verdict_fields) + scene->notes_bytes;
-    return header + class_bytes(grid) + mask_records * RECORD_FRAMING + preview +
-           SCENE_OUTPUT_BYTES;
+    const struct slot *earlier = flight.opened ? slot_of(flight.opened - 1) : NULL;
+    struct slot *slot = slot_of(flight.opened);
+    struct area work = flight.order->work;
+    work.bytes = quotient(work.bytes, SLOTS) & -sizeof(uint64_t);
+    work.address += slot_number(flight.opened++) * work.bytes;
+    cut_next(&flight.cut, &slot->part);
+    if (!capture_is_valid(&slot->part))
+        fail(OUTCOME_BAD_ORDER);
+    else if (!slot_open(slot, work, earlier))
+        fail(OUTCOME_NO_MEMORY);
+    else if (slot->part.scene.part_kind == PART_REGION)
+        flight.surveyed++;
+    else
+        start_job(slot, true);
+    slot_seal(slot);
 }
 
-size_t sequencer_workspace_bytes(const struct scene_fields *scene)
+/* A slot is free when its part is in the file, and the next part no longer reads its cells. */
+static bool may_open_part(void)
 {
-    if (!capture_is_valid(scene))
-        return 0;
-    struct grid grid = grid_of(scene);
-    size_t alignment = 3 * sizeof(void *);
-    return grid.rows * grid.columns * LARGEST_CELL + class_bytes(grid) + record_bytes(scene) +
-           alignment;
+    uint32_t finished = min(flight.report->parts_done, max(flight.screened - 1, 0));
+    return flight.opened < flight.report->parts && flight.opened < finished + SLOTS;
 }
 
-static unsigned kind_of(const uint8_t *record) { return record[2]; }
-static uint32_t address_of(const uint8_t *record) { return read_little(record + 3, 3); }
-static size_t size_of(const uint8_t *record) { return read_little(record + 6, 2) + RECORD_FRAMING; }
-
-/* Strips finish from left to right, so only the rows of blocks have to be put in order. */
-static void append_in_order(struct records records, enum record kind)
+static void code_part(const struct slot *slot)
 {
-    for (uint32_t row = 0, last_row = 0; row <= last_row; row++)
-        for (const uint8_t *record = records.start; record < records.end;
-             record += size_of(record)) {
-            uint32_t its_row = address_of(record) >> BLOCK_COLUMN_BITS;
-            if (kind_of(record) != kind)
-                continue;
-            last_row = max(last_row, its_row);
-            if (its_row == row)
-                file_append(record, size_of(record));
+    if (!slot_is_sound(slot))
+        fail(OUTCOME_UPSET);
+    else if (slot->keep)
+        start_job(slot, false);
+    else
+        flight.coded++;
+}
+
+static void file_part(const struct slot *slot)
+{
+    if (!slot_is_sound(slot)) {
+        fail(OUTCOME_UPSET);
+        return;
+    }
+    flight.file.last.bytes = 0; /* No extent spans two parts. */
+    slot_list(slot, &flight.file);
+    if (slot->keep)
+        file_list_queues(&flight.file, &slot->part.scene, &flight.driver.marks);
+    if (flight.file.is_full) {
+        fail(OUTCOME_STORE_FULL);
+        return;
+    }
+    flight.report->parts_done++;
+    flight.report->extents = flight.file.extents;
+}
+
+/* Gives the FPGA its next job if it has none. Pass 1 goes first, so that the ARM never waits. */
+static void keep_fpga_busy(void)
+{
+    struct report *report = flight.report;
+    while (!report->outcome) {
+        if (flight.driver.is_busy) {
+            if (driver_poll(&flight.driver) || report->outcome)
+                return;
+            ++*(flight.driver.job.is_survey ? &flight.surveyed : &flight.coded);
         }
-}
-
-static void unpack_mask(struct records records, struct grid grid, uint16_t *classes)
-{
-    for (const uint8_t *record = records.start; record < records.end; record += size_of(record)) {
-        if (kind_of(record) != RECORD_MASK)
-            continue;
-        unsigned top = (address_of(record) >> BLOCK_COLUMN_BITS) * MASK_BLOCK_ROWS;
-        unsigned block = address_of(record) & ((1u << BLOCK_COLUMN_BITS) - 1);
-        int last_given = (size_of(record) - RECORD_FRAMING) / 2 - 1;
-        for (unsigned row = top; row < top + MASK_BLOCK_ROWS && row < grid.rows; row++)
-            classes[row * blocks_across(grid.columns) + block] =
-                read_little(record + RECORD_HEAD_BYTES + 2 * min(row - top, last_given), 2);
+        if (report->parts_done < flight.coded) {
+            /* The driver's marks are this part's, and last only until another job starts. */
+            if (report->parts_done == flight.screened)
+                return;
+            file_part(slot_of(report->parts_done));
+        } else if (may_open_part()) {
+            open_part();
+        } else if (flight.coded < flight.decided) {
+            code_part(slot_of(flight.coded));
+        } else {
+            return;
+        }
     }
 }
 
-/* The workspace may be far memory with no protection, so the records are checked before use. */
-static bool are_intact(struct records records)
+/* Sleeps until one of the counts of parts reaches `target`. False if the scene failed first. */
+static bool await(const uint32_t *count, unsigned target)
 {
-    const uint8_t *record = records.start;
-    while (records.end - record >= RECORD_FRAMING &&
-           size_of(record) <= (size_t)(records.end - record)) {
-        size_t covered = size_of(record) - RECORD_CRC_BYTES;
-        if (crc32_of(0, record, covered) != read_little(record + covered, RECORD_CRC_BYTES))
-            return false;
-        record += size_of(record);
+    for (keep_fpga_busy(); !flight.report->outcome && *count < target; keep_fpga_busy()) {
+        if (!flight.driver.is_busy)
+            fail(OUTCOME_UPSET); /* With no job in hand, no count can move. */
+        board_sleep(flight.order->patience_ticks);
+        port_kick_watchdog();
     }
-    return record == records.end;
+    return !flight.report->outcome;
 }
 
-static bool screen(const uint8_t *cells, struct grid grid, unsigned cell_bytes,
-                   const uint8_t *notes, struct output *output)
+static struct cell_format payload_format(void)
 {
-    static uint8_t given[FRAME_MAX_PAYLOAD]; /* A copy, since scene_feed may overwrite it. */
-    struct demand demand = {.want = WANT_NOTHING};
-    while (demand.want != WANT_DONE) {
-        size_t size = 0;
-        if (demand.want == WANT_CELLS)
-            memcpy(given, cells + (demand.row * grid.columns + demand.column) * cell_bytes,
-                   size = demand.count * cell_bytes);
-        else if (demand.want == WANT_NOTES)
-            memcpy(given, notes + demand.column, size = demand.count);
-        if (output->room < SCENE_OUTPUT_BYTES || scene_feed(given, size, &demand, output))
-            return false;
+    const struct payload_cell *cell = NULL;
+    _Static_assert(offsetof(struct payload_cell, valid) ==
+                       sizeof cell->mll + sizeof cell->texture + sizeof cell->speckle,
+                   "a cell's fields are packed, as run_unpack expects");
+    struct cell_format format = {
+        .bands = LANES,
+        .mll_bytes = sizeof *cell->mll,
+        .textures = sizeof cell->texture + sizeof cell->speckle,
+        .valid_bytes = sizeof cell->valid,
+        .cell_bytes = sizeof *cell,
+    };
+    for (unsigned index = 0; index < format.textures; index++) {
+        format.level[index] = index < sizeof cell->texture ? 1 + index / LANES : 0;
+        format.band[index] = index % LANES;
     }
+    return format;
+}
+
+/* Copies the verdict into the slot, where pass 2 finds it after the next part has begun. */
+static bool take_verdict(struct slot *slot, uint32_t *anomaly_run)
+{
+    const struct scene_fields *fields;
+    const struct verdict_fields *verdict;
+    if (scene_result(&fields, &verdict) || !slot_is_sound(slot))
+        return false;
+    slot->part.scene = *fields;
+    slot->keep = verdict->keep;
+    slot->blank = verdict->blanking;
+    slot->has_mask = verdict->reason == REASON_SCREENED;
+    slot_seal(slot);
+    if (verdict->anomaly_state)
+        *anomaly_run = verdict->anomaly_state >> ANOMALY_BITS;
     return true;
 }
 
-enum outcome sequencer_run(const struct scene_fields *scene, const uint8_t *notes,
-                           struct arena workspace, struct verdict_fields *verdict)
+/* Meets scene_feed's demands until the part has its header. False if an upset spoiled the work. */
+static bool try_screening(struct slot *slot)
 {
-    struct cell_format format;
-    struct settings settings;
-    struct begin begin = {*scene, MAX_STRIP, sequencer_anomaly_run};
-    enum refusal refusal = scene_begin(&begin, &format, &settings);
-    if (refusal)
-        return refusal == REFUSAL_NO_MEMORY ? OUTCOME_NO_MEMORY : OUTCOME_BAD_SCENE;
-    struct grid grid = grid_of(scene);
-    uint8_t *cells = arena_take(&workspace, grid.rows * grid.columns * format.cell_bytes);
-    uint16_t *classes = arena_take(&workspace, class_bytes(grid));
-    struct output output = {arena_take(&workspace, record_bytes(scene)), record_bytes(scene)};
-    if (!cells || !classes || !output.next)
-        return OUTCOME_NO_MEMORY;
+    static uint32_t given[MAX_RUN * sizeof(struct payload_cell) / sizeof(uint32_t)];
+    static uint8_t produced[SCENE_OUTPUT_BYTES];
+    struct cell_format format = payload_format();
+    struct demand demand = {.want = WANT_NOTHING};
+    enum refusal refusal = scene_begin(&slot->part, &format);
+    if (refusal == REFUSAL_NO_MEMORY)
+        fail(OUTCOME_NO_MEMORY);
+    slot->header.bytes = 0;
+    while (!refusal && demand.want != WANT_DONE && !flight.report->outcome) {
+        uint8_t *bytes = (uint8_t *)given;
+        size_t size = 0;
+        if (demand.want == WANT_CELLS) {
+            if (!slot_read_cells(slot, &demand, given))
+                return false;
+            size = demand.count * format.cell_bytes;
+        } else if (demand.want == WANT_NOTES) {
+            bytes = board_memory(flight.order->notes + demand.column);
+            size = demand.count;
+        }
+        struct output output = {.next = produced, .room = sizeof produced};
+        refusal = scene_feed(bytes, size, &demand, &output);
+        if (output.next != produced &&
+            !slot_store(slot, &flight.file, produced, output.next - produced))
+            return false;
+        keep_fpga_busy();
+    }
+    return !refusal && take_verdict(slot, &flight.report->anomaly_run);
+}
 
-    if (!driver_survey(scene, &settings, &format, cells))
-        return OUTCOME_CORE_FAILED;
-    struct records records = {.start = output.next};
-    bool is_screened = screen(cells, grid, format.cell_bytes, notes, &output);
-    records.end = output.next;
-    if (!is_screened || scene_result(verdict, &settings) || !are_intact(records))
-        return OUTCOME_UPSET;
+static void screen_part(unsigned part)
+{
+    struct slot *slot = slot_of(part);
+    for (unsigned attempts = 1; slot_is_sound(slot); attempts++, flight.report->retries++) {
+        slot->part.anomaly_run = min(flight.report->anomaly_run, LONGEST_RUN);
+        slot_seal(slot);
+        if (try_screening(slot)) {
+            flight.decided = flight.screened = part + 1;
+            return;
+        }
+        if (flight.report->outcome || attempts == MAX_ATTEMPTS)
+            break;
+    }
+    fail(OUTCOME_UPSET);
+}
 
-    append_in_order(records, RECORD_HEADER);
-    if (verdict->reason == REASON_SCREENED)
-        append_in_order(records, RECORD_MASK);
-    append_in_order(records, RECORD_PREVIEW);
-    unpack_mask(records, grid, classes);
-    if (verdict->keep && !driver_encode(scene, &settings, verdict->blanking ? classes : NULL))
-        return OUTCOME_CORE_FAILED;
-    if (verdict->anomaly_state)
-        sequencer_anomaly_run = verdict->anomaly_state >> ANOMALY_BITS;
-    return OUTCOME_DONE;
+void sequencer_run(const struct order *order, struct report *report)
+{
+    *report = (struct report){.anomaly_run = order->anomaly_run};
+    memset(&flight, 0, sizeof flight);
+    flight.order = order;
+    flight.report = report;
+    store_repair();
+    if (!cut_begin(&flight.cut, order, store_model())) {
+        fail(OUTCOME_BAD_ORDER);
+        return;
+    }
+    report->parts = flight.cut.parts;
+    file_open(&flight.file, order);
+    driver_open(&flight.driver, order, report);
+    for (unsigned part = 0; part < report->parts && await(&flight.surveyed, part + 1); part++)
+        screen_part(part);
+    await(&report->parts_done, report->parts);
+    driver_close(&flight.driver);
 }

@@ -37,6 +37,11 @@ def _timing_row(code: int, is_thumb: bool) -> tuple[int, ...]:
     return passing_flags(code >> 28), *arm_timing(code)
 
 
+def _require(error: int) -> None:
+    if error:
+        raise ToolError(f"unicorn refused the board's hooks: {UcError(error)}")
+
+
 class Core:
     """The processor and its cycle count, with no memory yet."""
 
@@ -47,20 +52,26 @@ class Core:
         self.state = self._shared[0]
         self.state["alarm_cycle"] = self.state["watchdog_cycle"] = NEVER
         self.state["idle_address"] = -1
-        # The Python binding takes only Python callbacks, so these go to the C library itself.
-        # That needs the binding's private names, which is why unicorn's version is pinned.
-        handle, shared = self.engine._uch, self._shared.ctypes.data
-        hook, everywhere = ctypes.byref(ctypes.c_size_t()), (1, 0)
-        on_instruction = hooks.on_instruction.address
-        failed = uclib.uc_hook_add(
-            handle, hook, unicorn.UC_HOOK_CODE, on_instruction, shared, *everywhere
-        ) or uclib.uc_mmio_map(
-            handle,
-            *(hooks.PERIPHERALS, hooks.PERIPHERAL_BYTES),
-            *(hooks.on_read.address, shared, hooks.on_write.address, shared),
+        self.add_hook(unicorn.UC_HOOK_CODE, hooks.on_instruction, range(1 << 32))
+        shared = self._shared.ctypes.data
+        _require(
+            uclib.uc_mmio_map(
+                self.engine._uch,
+                *(hooks.PERIPHERALS, hooks.PERIPHERAL_BYTES),
+                *(hooks.on_read.address, shared, hooks.on_write.address, shared),
+            )
         )
-        if failed:
-            raise ToolError(f"unicorn refused the board's hooks: {UcError(failed)}")
+
+    def add_hook(self, kind: int, compiled: Any, addresses: range) -> None:
+        """The binding takes only Python callbacks, so a compiled one goes to the C library itself.
+
+        That needs the binding's private names, which is why unicorn's version is pinned.
+        """
+        handle, shared = ctypes.byref(ctypes.c_size_t()), self._shared.ctypes.data
+        first, last = addresses[0], addresses[-1]
+        _require(
+            uclib.uc_hook_add(self.engine._uch, handle, kind, compiled.address, shared, first, last)
+        )
 
     @property
     def cycles(self) -> int:
@@ -89,9 +100,12 @@ class Board(Core):
     """Flash, two model slots, RAM, a UART, a timer and a watchdog.
 
     ``symbols`` gives the image's addresses, and ``resets`` counts faults and watchdog expiries.
+    Without ``boot`` it waits for the first `exchange`, so that more can be mapped into it.
     """
 
-    def __init__(self, image: Path, watchdog_divider: int = CLOCK_HZ // WATCHDOG_HZ) -> None:
+    def __init__(
+        self, image: Path, watchdog_divider: int = CLOCK_HZ // WATCHDOG_HZ, *, boot: bool = True
+    ) -> None:
         super().__init__()
         with image.open("rb") as stream:
             elf: Any = ELFFile(stream)
@@ -119,7 +133,8 @@ class Board(Core):
         self.resets = 0
         self._alarm: Callable[[], None] | None = None
         self._next_address = RESET_VECTOR
-        self.exchange(b"")
+        if boot:
+            self.exchange(b"")
 
     def exchange(self, received: bytes) -> bytes:
         """Give the UART some bytes, run until the firmware is idle, and return what it sent."""

@@ -11,11 +11,13 @@ import numpy as np
 from numba import cfunc, from_dtype, types
 from numba.np.numpy_support import carray
 from unicorn.arm_const import UC_ARM_REG_CPSR
+from unicorn.unicorn_const import UC_MEM_WRITE
 from unicorn.unicorn_py3.unicorn import uclib
 
 ADDRESS_SPACE = 4 << 20  # Instructions are timed below this address.
 QUEUE_BYTES = 1 << 16
 ALWAYS_PASSES = 0xFFFF
+LINE_BYTES = 32  # Of the ARM926's data cache.
 
 # The Versatile's peripherals, as offsets from the first.
 PERIPHERALS, PERIPHERAL_BYTES = 0x101E1000, 0x11000
@@ -38,6 +40,7 @@ _COUNTERS = (
     *("cycles", "instructions", "stop", "idle_address", "alarm_cycle"),
     *("last_result", "last_stall", "last_forwards"),
     *("watchdog_cycle", "watchdog_period", "watchdog_divider"),
+    *("cached_line", "line_fill_cycles", "store_cycles"),
     *("rx_next", "rx_end", "tx_end"),
 )
 BOARD = np.dtype(
@@ -83,6 +86,19 @@ def on_instruction(engine: int, address: int, size: int, pointer: Any) -> None:
     board.instructions += 1
     board.cycles += max(cycles, 1)
     board.last_result, board.last_stall, board.last_forwards = result, row[5], row[6]
+
+
+@cfunc(types.void(_ENGINE, types.intc, types.int64, types.intc, types.int64, _BOARD), cache=True)
+def on_shared_memory(
+    engine: int, access: int, address: int, size: int, value: int, pointer: Any
+) -> None:
+    """A write-through cache that holds a single line, which can only overstate the waits."""
+    board = carray(pointer, 1)[0]
+    if access == UC_MEM_WRITE:
+        board.cycles += board.store_cycles
+    elif address // LINE_BYTES != board.cached_line:
+        board.cached_line = address // LINE_BYTES
+        board.cycles += board.line_fill_cycles
 
 
 @cfunc(types.uint64(_ENGINE, types.int64, types.uint32, _BOARD), cache=True)

@@ -1,7 +1,7 @@
-/* The parts of port.h that screening needs, for a program on a workstation. */
+/* The parts of port.h that screening needs, on any processor, with RAM for flash and no timer. */
 #include "port.h"
 
-#include <string.h>
+#include "support.h"
 
 enum { SLOT_BYTES = 512 * 1024 };
 static uint32_t slots[2][SLOT_BYTES / 4];

@@ -1,0 +1,141 @@
+#include "cut.h"
+
+#include "board.h"
+#include "capture.h"
+
+static struct region region_at(const struct order *order, unsigned index)
+{
+    return ((const struct region *)board_memory(order->regions))[index];
+}
+
+static struct region segment_at(const struct cut *cut, uint32_t top)
+{
+    const struct order *order = cut->order;
+    return (struct region){0, top, order->scene.width, min(cut->segment_rows, order->rows - top)};
+}
+
+/* Its height is 0 if the region misses the segment. */
+static struct region clipped(struct region region, struct region segment)
+{
+    int top = max(region.top, segment.top);
+    int bottom = min(region.top + region.height, segment.top + segment.height);
+    return (struct region){region.left, top, region.width, max(bottom - top, 0)};
+}
+
+/* Regions are coded on top of their segment. Past half of it, one exact copy is smaller. */
+static bool is_protected(const struct order *order, struct region segment)
+{
+    uint32_t covered = 0, half = segment.width * segment.height / 2;
+    for (unsigned index = 0; index < order->region_count && covered <= half; index++) {
+        struct region inside = clipped(region_at(order, index), segment);
+        covered += inside.width * inside.height;
+    }
+    return covered > half;
+}
+
+/* Moves on to the next region that is coded apart. False if there is none. */
+static bool next_region(struct cut *cut, struct region *found)
+{
+    const struct order *order = cut->order;
+    for (; cut->top < order->rows; cut->top += cut->segment_rows, cut->region = 0) {
+        struct region segment = segment_at(cut, cut->top);
+        if (!cut->region && is_protected(order, segment))
+            continue;
+        while (cut->region < order->region_count)
+            if ((*found = clipped(region_at(order, cut->region++), segment)).height)
+                return true;
+    }
+    cut->top = 0;
+    return false;
+}
+
+static uint32_t segment_height(const struct order *order)
+{
+    uint32_t asked = order->segment_rows > MAX_SIDE ? MAX_SIDE : order->segment_rows;
+    if (order->rows <= (asked ? asked : MAX_SIDE))
+        return order->rows;
+    uint32_t rows = min(asked ? asked : DEFAULT_SEGMENT_ROWS, MAX_SEGMENT_ROWS);
+    return (rows + SEGMENT_ROW_STEP - 1) & -SEGMENT_ROW_STEP;
+}
+
+/* Whether `size` from `start` is not empty, and ends within `limit`. */
+static bool fits(uint32_t start, uint32_t size, uint32_t limit)
+{
+    return size && start < limit && size <= limit - start;
+}
+
+static bool order_is_valid(const struct order *order)
+{
+    const struct scene_fields *scene = &order->scene;
+    if (!fits(0, order->rows, MAX_ROWS) || !within(scene->levels, MIN_LEVELS, MAX_LEVELS) ||
+        scene->width > MAX_SIDE || scene->bands > MAX_BANDS || order->region_count > MAX_PARTS ||
+        (order->regions | order->work.address | order->extents.address) % sizeof(uint32_t))
+        return false;
+    for (unsigned band = 0; band < scene->bands; band++)
+        if (order->frame.band[band].dx >= scene->width || order->frame.band[band].dy >= order->rows)
+            return false;
+    for (unsigned index = 0; index < order->region_count; index++) {
+        struct region region = region_at(order, index);
+        if (!fits(region.left, region.width, scene->width) ||
+            !fits(region.top, region.height, order->rows))
+            return false;
+    }
+    return true;
+}
+
+bool cut_begin(struct cut *cut, const struct order *order, const struct blob_header *model)
+{
+    if (!order_is_valid(order))
+        return false;
+    unsigned levels = order->scene.levels, stride = 1u << (model ? model->halvings : 0);
+    *cut = (struct cut){
+        .order = order,
+        .segment_rows = segment_height(order),
+        /* The mask has one more row than the segment, and a pass gets its outer cells wrong. */
+        .context_rows = ((model ? model->reach : 0) + max(CELLS_BEFORE, 1 + CELLS_AFTER)) << levels,
+        .alignment = max(order->scene.has_fill * FILL_IN_ROWS, stride << levels),
+    };
+    cut->parts = quotient(order->rows + cut->segment_rows - 1, cut->segment_rows);
+    struct region region;
+    while (cut->parts <= MAX_PARTS && next_region(cut, &region))
+        cut->parts++;
+    return cut->parts <= MAX_PARTS;
+}
+
+/* Nothing of such a part is rounded, blanked or dropped. */
+static void make_exact(struct scene_fields *scene)
+{
+    memset(scene->band, 0, sizeof scene->band);
+    scene->max_cloud = MILLION;
+    scene->may_blank = false;
+    scene->max_bytes = 0;
+}
+
+void cut_next(struct cut *cut, struct begin *part)
+{
+    const struct order *order = cut->order;
+    struct scene_fields *scene = &part->scene;
+    struct region place;
+    *part = (struct begin){.widest_strip = MAX_STRIP};
+    memcpy(scene, &order->scene, sizeof *scene);
+    cut->regions_are_done = cut->regions_are_done || !next_region(cut, &place);
+    if (cut->regions_are_done) {
+        place = segment_at(cut, cut->top);
+        cut->top += place.height;
+        scene->part_kind = is_protected(order, place) ? PART_PROTECTED_SEGMENT : PART_SEGMENT;
+        part->above = place.top - (max(place.top - cut->context_rows, 0) & -cut->alignment);
+        part->below = min(cut->context_rows, order->rows - cut->top);
+    } else {
+        scene->part_kind = PART_REGION;
+    }
+    scene->part = cut->number++;
+    scene->parts = cut->parts;
+    scene->width = place.width;
+    scene->height = place.height;
+    scene->top = place.top;
+    scene->left = place.left;
+    scene->bottom = order->rows - place.top - place.height;
+    scene->right = order->scene.width - place.left - place.width;
+    if (scene->part_kind != PART_SEGMENT)
+        make_exact(scene);
+}

@@ -1,0 +1,19 @@
+/* Cuts a scene into the parts of its file: the regions that must arrive, then the segments. */
+#ifndef CUT_H
+#define CUT_H
+#include "blob.h"
+
+struct cut {
+    const struct order *order;
+    uint32_t segment_rows, parts;
+    uint32_t context_rows, alignment; /* Pass 1 reads these beyond a segment, from a multiple. */
+    uint32_t number, top, region;     /* the next part, and where the search for it starts */
+    bool regions_are_done;
+};
+
+/* False if the order is not valid. `model` may be NULL. */
+bool cut_begin(struct cut *cut, const struct order *order, const struct blob_header *model);
+/* Call it `parts` times. */
+void cut_next(struct cut *cut, struct begin *part);
+
+#endif

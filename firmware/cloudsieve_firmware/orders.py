@@ -1,0 +1,121 @@
+"""What flight software gives the sequencer, and gets back. The C structures come from these.
+
+Every address is the FPGA's, in the memory that it shares with the ARM.
+"""
+
+from ctypes import LittleEndianStructure, c_uint32
+from enum import IntEnum
+
+from cloudsieve_golden.coding import MAX_BANDS
+from cloudsieve_golden.header import SceneFields
+from cloudsieve_golden.payload import QUEUES
+
+# Parts under way at once. With three, the FPGA has work while the ARM screens the first and last.
+SLOTS = 3
+MAX_ATTEMPTS = 3  # At one pass, or at screening one segment.
+
+
+class Outcome(IntEnum):
+    DONE = 0
+    BAD_ORDER = 1
+    NO_MEMORY = 2
+    STORE_FULL = 3
+    WRONG_FPGA = 4
+    BUS_ERROR = 5
+    CORE_ERROR = 6
+    FPGA_STUCK = 7
+    BUS_STUCK = 8
+    UPSET = 9
+
+    @property
+    def explanation(self) -> str:
+        return _EXPLANATIONS[self]
+
+
+_EXPLANATIONS = {
+    Outcome.DONE: "the file is whole",
+    Outcome.BAD_ORDER: "the order's fields are out of range, or of another version",
+    Outcome.NO_MEMORY: "the work area, or the ARM's own RAM, is too small",
+    Outcome.STORE_FULL: "an area of the mass memory is full",
+    Outcome.WRONG_FPGA: "the FPGA is absent, or built for another version, wavelet or bit depth",
+    Outcome.BUS_ERROR: "the memory answered the FPGA with an error at every attempt",
+    Outcome.CORE_ERROR: "the FPGA gave the wrong amount of output at every attempt",
+    Outcome.FPGA_STUCK: "the FPGA stopped moving at every attempt",
+    Outcome.BUS_STUCK: "the FPGA does not come to rest; reset it and its memory",
+    Outcome.UPSET: "the ARM found its own memory corrupted",
+}
+
+
+def _words(names: str) -> list[tuple[str, type[c_uint32]]]:
+    return [(name, c_uint32) for name in names.split()]
+
+
+class Area(LittleEndianStructure):
+    _fields_ = _words("address bytes")
+
+
+class Region(LittleEndianStructure):
+    _fields_ = _words("left top width height")
+
+
+class StoredBand(LittleEndianStructure):
+    """A `payload.BandLayout`, with its offsets wrapped into the frame."""
+
+    _fields_ = _words("address first_bit dx dy")
+
+
+class StoredFrame(LittleEndianStructure):
+    """A `payload.FrameLayout`. Its size is the scene's."""
+
+    _fields_ = (
+        *_words("row_bytes step_bits sample_bits low_bits packing"),
+        ("band", StoredBand * MAX_BANDS),
+    )
+
+
+class Order(LittleEndianStructure):
+    """One scene to turn into a file.
+
+    ``rows`` is its height, so ``scene.height`` is not read, nor are the fields of a part's place.
+    ``segment_rows`` may be 0 for the default. ``regions``, ``notes`` and ``tables`` are addresses.
+    A pass is given up when it takes no pixel for ``patience_ticks`` of the ARM's timer.
+
+    ``work`` is scratch. The file is left in ``records`` (the ARM's) and ``queues`` (the FPGA's),
+    and ``extents`` lists its pieces in order, each as an `Area`.
+    """
+
+    _fields_ = (
+        ("scene", SceneFields),
+        *_words("rows segment_rows anomaly_run region_count regions notes tables patience_ticks"),
+        ("frame", StoredFrame),
+        *((name, Area) for name in ("work", "records", "extents")),
+        ("queues", Area * QUEUES),
+    )
+
+
+class Report(LittleEndianStructure):
+    """Whatever the outcome, the first ``extents`` hold ``parts_done`` whole parts.
+
+    Keep ``anomaly_run`` for the next order, across resets, or a failed sensor will seem a new
+    anomaly each time.
+    """
+
+    _fields_ = _words("outcome parts parts_done extents retries anomaly_run")
+
+
+# The testbed's map of the processor's addresses.
+PAYLOAD_ADDRESS, CONTROL_ADDRESS, MEMORY_ADDRESS = 0x20000000, 0x20001000, 0x40000000
+
+
+class Control(IntEnum):
+    """The testbed's own registers, by word."""
+
+    SLEEP = 0  # Stops the processor until the payload's interrupt, or for so many ticks.
+    INVALIDATE = 1  # Empties the data cache.
+    RUNNING = 2  # 1 while an order is carried out.
+
+
+class Mailbox(LittleEndianStructure):
+    """How the testbed's port meets its host, at the start of the shared memory."""
+
+    _fields_ = (("model", Area), ("order", Order), ("report", Report), *_words("model_refusal"))
