@@ -1,6 +1,5 @@
 """Files that version 1 wrote must stay readable, and the documented bytes must stay true."""
 
-import ctypes
 import re
 import tomllib
 from pathlib import Path
@@ -44,11 +43,11 @@ def test_a_version_1_mission_keeps_every_value():
 
 
 def test_the_page_gives_every_header_field_at_its_offset():
-    fields, start = [], 0
-    for part in (header.SceneFields, header.VerdictFields, header._NoteFields):
-        fields += [(str(start + getattr(part, name).offset), name) for name, _ in part._fields_]
-        start += ctypes.sizeof(part)
-    assert re.findall(r"(?m)^\| (\d+) \| \S+ \| `(\w+)` \|", PAGE) == fields
+    parts = header.SceneFields, header.BandFields, header.VerdictFields
+    fields = [(str(getattr(p, name).offset), name) for p in parts for name, _ in p._fields_]
+    assert (
+        re.findall(r"(?m)^\| (\d+) \|(?: \S+)? \| `(\w+)` \|", PAGE.split("## Header")[1]) == fields
+    )
 
 
 def test_the_page_gives_the_packet_heights_and_the_lifting_steps():
