@@ -1,7 +1,8 @@
 """The HT cleanup pass of JPEG 2000 Part 15, which alone codes every bit plane that it is given.
 
-The three bit streams are first written plain, then stuffed and joined. Each ends on its own
-byte, padded with zeros.
+Names and clause numbers are those of ITU-T T.814, which describes the decoder. The three bit
+streams (MagSgn, MEL and VLC) are first written plain, then stuffed and joined. Each ends on its
+own byte, padded with zeros.
 """
 
 from typing import Any
@@ -11,7 +12,7 @@ from numba import njit
 from numba.cpython.unsafe.numbers import leading_zeros
 from numpy.typing import NDArray
 
-from cloudsieve_golden.ht_tables import CONTEXT_CODES, MEL_EXPONENTS, OFFSET_CODES
+from cloudsieve_golden.ht_tables import CXTVLC_CODES, MEL_EXPONENTS, SCUP_BITS, UVLC_CODES
 
 Bytes = NDArray[np.uint8]
 Words = NDArray[np.int64]  # a plain bit stream, 32 bits to a word
@@ -45,7 +46,8 @@ def _peek(words: Words, position: int) -> int:
 @njit(cache=True, nogil=True)
 def _encode(block: NDArray[np.int32], quads_across: int, dropped: int) -> Bytes:
     height, width = block.shape
-    # Exponents have a border of zeros: one row above, one column before and two after.
+    # The magnitude exponents E_n (7.3.2) have a border of zeros: one row above, one column before
+    # and two after. `values` are the MagSgn values v_n (7.3.8).
     exponents = np.zeros((height + 1, width + 3), np.int32)
     values = np.empty((height, width), np.int32)
     for y in range(height):
@@ -59,67 +61,74 @@ def _encode(block: NDArray[np.int32], quads_across: int, dropped: int) -> Bytes:
 
     magsgn, magsgn_bits = np.zeros(block.size + 3, np.int64), 0
     vlc = np.zeros(block.size // 8 + 4, np.int64)
-    vlc_bits = _put(vlc, 0, 0xFFF, 12)  # room for the suffix length
-    events, event_count = np.empty(block.size // 2, np.bool_), 0
+    vlc_bits = _put(vlc, 0, (1 << SCUP_BITS) - 1, SCUP_BITS)  # Ones hold the place of Scup.
+    symbols, symbol_count = np.empty(block.size // 2, np.bool_), 0  # of MEL
     for y in range(0, height, 2):
         above, top, bottom = exponents[y], exponents[y + 1], exponents[y + 2]
-        previous, first_offset = 0, 0
+        previous_rho, first_residual = 0, 0
         for quad in range(quads_across):
             x = 2 * quad
             quad_exponents = (top[x + 1], bottom[x + 1], top[x + 2], bottom[x + 2])
-            significant = 0
+            rho = 0  # the significance pattern
             for n in range(4):
-                significant |= (quad_exponents[n] > 0) << n
+                rho |= (quad_exponents[n] > 0) << n
+            # The context c_q (7.3.5) and the exponent predictor kappa_q (7.3.7).
             if y == 0:
-                context, predicted = previous >> 1 | previous & 1, 1
+                context, kappa = previous_rho >> 1 | previous_rho & 1, 1
             else:
                 north_west = max(above[x], above[x + 1])
                 north_east = max(above[x + 2], above[x + 3])
-                context = (north_west > 0) | (previous > 3) << 1 | (north_east > 0) << 2
-                several = significant & (significant - 1)
-                predicted = max(1, max(north_west, north_east) - 1) if several else 1
-            previous = significant
-            bound = max(predicted, max(quad_exponents))
-            offset, tallest = bound - predicted, 0
+                context = (north_west > 0) | (previous_rho > 3) << 1 | (north_east > 0) << 2
+                gamma = rho & (rho - 1)  # Several samples are significant.
+                kappa = max(1, max(north_west, north_east) - 1) if gamma else 1
+            previous_rho = rho
+            exponent_bound = max(kappa, max(quad_exponents))  # U_q
+            residual, emb = exponent_bound - kappa, 0  # u_q, and the EMB pattern
             for n in range(4):
-                tallest |= ((quad_exponents[n] == bound) & (offset > 0)) << n
+                emb |= ((quad_exponents[n] == exponent_bound) & (residual > 0)) << n
 
-            if context == 0:
-                events[event_count] = significant != 0
-                event_count += 1
-            entry = CONTEXT_CODES[min(y, 1), context, significant, tallest]
-            vlc_bits = _put(vlc, vlc_bits, entry[0], entry[1])
+            if context == 0:  # the all-zero context
+                symbols[symbol_count] = rho != 0
+                symbol_count += 1
+            cxtvlc = CXTVLC_CODES[min(y, 1), context, rho, emb]
+            vlc_bits, emb_k = _put(vlc, vlc_bits, cxtvlc[0], cxtvlc[1]), cxtvlc[2]
             for n in range(4):
-                length = (bound - (entry[2] >> n & 1)) * (significant >> n & 1)
+                length = (exponent_bound - (emb_k >> n & 1)) * (rho >> n & 1)  # m_n
                 code = values[y + (n & 1), x + (n >> 1)] & ((1 << length) - 1)
                 magsgn_bits = _put(magsgn, magsgn_bits, code, length)
 
+            # The residuals follow both codewords of a quad-pair (7.3.4).
             if quad % 2 == 0:
-                first_offset, offset = offset, 0
+                first_residual, residual = residual, 0
                 if quad + 1 < quads_across:
                     continue
-            if y == 0 and first_offset and offset:
-                events[event_count] = min(first_offset, offset) > 2
-                event_count += 1
-            vlc_bits = _put_offsets(vlc, vlc_bits, first_offset, offset, y == 0)
+            if y == 0 and first_residual and residual:
+                symbols[symbol_count] = min(first_residual, residual) > 2
+                symbol_count += 1
+            vlc_bits = _put_uvlc(vlc, vlc_bits, first_residual, residual, y == 0)
 
+    # 7.1.1: MagSgn takes the first Pcup bytes; MEL, and VLC backwards, take the other Scup.
     segment = np.empty(5 * block.size + 16, np.uint8)
-    prefix_end = _stuff_magsgn(magsgn, magsgn_bits, segment)
-    mel_end = prefix_end + _write_mel(events[:event_count], segment[prefix_end:])
-    end = mel_end + _stuff_vlc(vlc, vlc_bits, segment[mel_end:])
-    segment[mel_end:end] = segment[mel_end:end][::-1].copy()
-    segment[end - 1] = (end - prefix_end) >> 4
-    segment[end - 2] = segment[end - 2] & 0xF0 | (end - prefix_end) & 0x0F
-    return segment[:end]
+    pcup = _stuff_magsgn(magsgn, magsgn_bits, segment)
+    mel_end = pcup + _write_mel(symbols[:symbol_count], segment[pcup:])
+    lcup = mel_end + _stuff_vlc(vlc, vlc_bits, segment[mel_end:])
+    segment[mel_end:lcup] = segment[mel_end:lcup][::-1].copy()
+    scup = lcup - pcup
+    segment[lcup - 1] = scup >> 4
+    segment[lcup - 2] = segment[lcup - 2] & 0xF0 | scup & 0x0F
+    return segment[:lcup]
 
 
 @njit(cache=True, nogil=True, inline="always")
-def _put_offsets(vlc: Words, position: int, first: int, second: int, first_row: bool) -> int:
-    """Both prefixes of a pair of quads, then both suffixes."""
+def _put_uvlc(vlc: Words, position: int, first: int, second: int, first_row: bool) -> int:
+    """The U-VLC codes (7.3.6) of a quad-pair's residuals: both prefixes, then both suffixes.
+
+    In the first row, MEL has said whether both exceed 2, which allows shorter codes.
+    """
     short_second = first_row and first > 2 and 0 < second <= 2
     if first_row and first > 2 and second > 2:
         first, second = first - 2, second - 2
-    one, other = OFFSET_CODES[first], OFFSET_CODES[second]
+    one, other = UVLC_CODES[first], UVLC_CODES[second]
     position = _put(vlc, position, one[0], one[1])
     if short_second:
         position = _put(vlc, position, second - 1, 1)
@@ -131,7 +140,7 @@ def _put_offsets(vlc: Words, position: int, first: int, second: int, first_row: 
 
 @njit(cache=True, nogil=True)
 def _stuff_magsgn(words: Words, bits: int, out: Bytes) -> int:
-    """The byte after 0xFF carries seven bits, and is never left out."""
+    """7.1.2: the byte after 0xFF carries seven bits, and is written even if all are padding."""
     position, size, byte = 0, 0, 0
     while position < bits or byte == 0xFF:
         if byte == 0xFF:
@@ -147,7 +156,7 @@ def _stuff_magsgn(words: Words, bits: int, out: Bytes) -> int:
 
 @njit(cache=True, nogil=True)
 def _stuff_vlc(words: Words, bits: int, out: Bytes) -> int:
-    """After a byte above 0x8F, seven ones make a byte on their own."""
+    """7.1.4: after a byte above 0x8F, seven ones make a byte on their own."""
     position, size, byte = 0, 0, 0
     while position < bits:
         following = _peek(words, position)
@@ -160,21 +169,21 @@ def _stuff_vlc(words: Words, bits: int, out: Bytes) -> int:
 
 
 @njit(cache=True, nogil=True)
-def _write_mel(events: NDArray[np.bool_], out: Bytes) -> int:
-    """Adaptive run lengths of insignificant quads."""
-    bits, count = np.empty(6 * events.size + 1, np.uint8), 0
-    state, run = 0, 0
-    for event in events:
-        exponent = _MEL_EXPONENTS[state]
-        if event:
+def _write_mel(symbols: NDArray[np.bool_], out: Bytes) -> int:
+    """7.3.3: the adaptive code for runs of zero symbols; ``k`` is its state."""
+    bits, count = np.empty(6 * symbols.size + 1, np.uint8), 0
+    k, run = 0, 0
+    for symbol in symbols:
+        exponent = _MEL_EXPONENTS[k]
+        if symbol:
             for place in range(exponent, -1, -1):  # The run is below 2^exponent: a 0 leads.
                 bits[count] = run >> place & 1
                 count += 1
-            state, run = max(0, state - 1), 0
+            k, run = max(0, k - 1), 0
         elif run + 1 == 1 << exponent:
             bits[count] = 1
             count += 1
-            state, run = min(_MEL_EXPONENTS.size - 1, state + 1), 0
+            k, run = min(_MEL_EXPONENTS.size - 1, k + 1), 0
         else:
             run += 1
     bits[count] = 1  # closes an unfinished run
@@ -185,7 +194,7 @@ def _write_mel(events: NDArray[np.bool_], out: Bytes) -> int:
 def stuff_from_top(bits: Bytes, out: Bytes) -> int:
     """Pack bits from each byte's top, as MEL and packet headers do; return the bytes written.
 
-    The byte after 0xFF carries seven bits, and is never left out.
+    7.1.3: the byte after 0xFF carries seven bits, and is written even if all are padding.
     """
     position, size, byte = 0, 0, 0
     while position < bits.size or byte == 0xFF:

@@ -1,15 +1,17 @@
 """The registers, and the sequencer that walks a scene strip by strip."""
 
-from amaranth import Cat, Module, Mux, Signal
+from amaranth import Cat, Module, Mux, Signal, Value
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
 from cloudsieve_golden import registers
-from cloudsieve_golden.coding import GROWTH_PLANES, MAX_DEPTH, MAX_LEVELS
-from cloudsieve_golden.lifting import Wavelet
+from cloudsieve_golden.coding import GROWTH_PLANES, LANES, MAX_DEPTH, MAX_LEVELS
 from cloudsieve_golden.registers import REGISTERS, Command
 from cloudsieve_golden.survey import CELLS_AFTER, CELLS_BEFORE
-from cloudsieve_hdl.layouts import LANES, SETTINGS, STRIP, Y_BITS
+from cloudsieve_hdl.build import Build
+from cloudsieve_hdl.layouts import SETTINGS, STRIP, TABLE_ROWS, Y_BITS
+from cloudsieve_hdl.pipeline import MAX_LATENCY, Stage
+from cloudsieve_hdl.pixels.intake import as_sample, pick_lanes
 from cloudsieve_hdl.plumbing import assign, fit, flag, lookup, reg
 
 # `read_data` follows `address` by one cycle.
@@ -21,15 +23,19 @@ REGISTER_PORT = wiring.Signature(
         "read_data": In(32),
     }
 )
-# Longer than any path from a register to its use, and any gap between two `working` signals.
-SETTLE_CYCLES = 15
+# Long enough for the new settings, and then the reset, to reach the end of the longest pipeline.
+_CLEAR_CYCLES = 1 + MAX_LATENCY
+_UNCHANGED_SETTINGS = (
+    *("levels", "strip_width", "signed", "fill", "corrected", "despeckle", "bias", "reciprocal"),
+    *("blank", "cloud_floor", "group", "stamp"),
+)
 
 
 class RegisterFile(wiring.Component):
-    """Reset or a command raises ``clear``; ``go`` outlasts it if a pass is to start."""
+    """Reset or a command raises ``clear``; ``go`` outlasts it by a cycle if a pass is to start."""
 
-    def __init__(self, *, wavelet: Wavelet) -> None:
-        self.wavelet = wavelet
+    def __init__(self, build: Build) -> None:
+        self.build = build
         super().__init__(
             {
                 "bus": In(REGISTER_PORT),
@@ -37,11 +43,13 @@ class RegisterFile(wiring.Component):
                 "clear": Out(1, init=1),
                 "go": Out(1),
                 "running": In(1),
+                "busy": Out(1),
             }
         )
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
+        build = self.build
         words = {
             name: [Signal(entry.bits, name=f"{name}_{word}") for word in range(entry.words)]
             for name, entry in REGISTERS.items()
@@ -58,48 +66,78 @@ class RegisterFile(wiring.Component):
 
         commanded = self.bus.write & (self.bus.address == REGISTERS["command"].address)
         encode, survey = value["command"] == Command.ENCODE, value["command"] == Command.SURVEY
-        built = value["wavelet"] == registers.WAVELETS.index(self.wavelet)
-        # Data registers have no reset, so the clear lasts until what they held has drained.
-        clearing = Signal(range(SETTLE_CYCLES + 1), init=SETTLE_CYCLES)
+        first_lane = value["first_lane"] & (LANES - build.lanes)
+        possible = reg(
+            m,
+            (value["wavelet"] == registers.WAVELETS.index(build.wavelet))
+            & (value["depth"] <= build.depth)
+            & (first_lane < value["bands"]),
+        )
+        clearing = Signal(range(_CLEAR_CYCLES + 1), init=_CLEAR_CYCLES)
         m.d.sync += [
-            clearing.eq(Mux(commanded, SETTLE_CYCLES, clearing - clearing.any())),
+            clearing.eq(Mux(commanded, _CLEAR_CYCLES, clearing - clearing.any())),
             self.clear.eq(commanded | clearing.any()),
-            self.go.eq(self.clear & built & (encode | survey)),
+            self.go.eq(self.clear & possible & (encode | survey)),
         ]
         m.d.comb += [
-            value["identity"].eq(registers.identity(self.wavelet)),
-            value["busy"].eq(self.clear | self.go | self.running),
+            self.busy.eq(self.clear | self.go | self.running),
+            value["busy"].eq(self.busy),
+            value["identity"].eq(registers.identity(build.wavelet)),
+            value["lanes"].eq(build.lanes),
+            value["max_depth"].eq(build.depth),
         ]
         with m.If(self.clear):
             m.d.sync += value["cycles"].eq(0)
         with m.Elif(self.running):
             m.d.sync += value["cycles"].eq(value["cycles"] + 1)
+        self._derive_settings(m, value, first_lane, flag(m, encode))
+        return m
 
-        half_ranges = [1 << depth >> 1 for depth in range(MAX_DEPTH + 1)]
+    def _derive_settings(
+        self, m: Module, value: dict[str, Value], first_lane: Value, encode: Value
+    ) -> None:
+        def by_band(name: str) -> list[Value]:
+            bits = len(value[name]) // LANES
+            return [value[name].word_select(band, bits) for band in range(LANES)]
+
+        def by_lane(values: list[Value]) -> list[Value]:
+            return pick_lanes(self.build, first_lane, values)
+
+        depths = range(MAX_DEPTH + 1)
+        half_range = reg(m, lookup(m, value["depth"], [1 << depth >> 1 for depth in depths]))
+        span = reg(m, lookup(m, value["depth"], [(1 << depth) - 1 for depth in depths]))
+        is_signed, corrected = value["signed"], value["corrected"] & ~encode
+        present = [value["bands"] > band for band in range(LANES)]
+        stand_in = [as_sample(raw, is_signed, MAX_DEPTH) for raw in by_band("stand_in")]
         m.d.sync += assign(
             self.settings,
             encode=encode,
             last_x=value["width"] - 1,
             last_y=value["height"] - 1,
-            active=Cat(value["bands"] > lane for lane in range(LANES)),
-            blank=encode & value["blank"],
-            colour_transform=encode & value["colour_transform"],
-            level_shift=Mux(encode & ~value["signed"], lookup(m, value["depth"], half_ranges), 0),
+            last_input_y=value["height"] + Mux(corrected, TABLE_ROWS - 1, -1),
+            min_sample=Mux(is_signed, -half_range, 0),
+            max_sample=Mux(is_signed, span >> 1, span),
+            fill_bands=Mux(value["has_fill"], Cat(present), 0),
+            first_lane=first_lane,
+            active_lanes=Cat(by_lane(present)),
+            stand_in=Cat(stand_in),
+            continued=encode & value["continued"],
+            level_shift=Mux(is_signed, 0, half_range),
+            colour_transform=value["colour_transform"] & (value["group"] == 0),
             planes=value["depth"] + value["colour_transform"] + GROWTH_PLANES,
-            **{
-                name: value[name]
-                for name in ("bands", "signed", "levels", "strip_width", "has_fill", "fill")
-            },
+            **{name: value[name] for name in _UNCHANGED_SETTINGS},
         )
-        m.d.sync += self.settings.stand_in.eq(value["stand_in"])
-        for lane in range(LANES):
-            own = value["dropped"].word_select(lane, 32 * registers.DROP_WORDS)
-            m.d.sync += self.settings.dropped[lane].eq(own)
-        return m
+        for lane, dropped in enumerate(by_lane(by_band("dropped"))):
+            m.d.sync += self.settings.dropped[lane].eq(dropped)
 
 
 class Sequencer(wiring.Component):
-    """Sets up each strip once the wavelet has let go of the one before."""
+    """Sets up each strip once the wavelet has finished the one before.
+
+    The pass ends when the last strip is done and ``working`` is low. So that this cannot happen
+    early, each component's `working` covers every register that its beats pass through, and all of
+    them lag by the same single cycle.
+    """
 
     settings: In(SETTINGS)
     go: In(1)
@@ -112,50 +150,53 @@ class Sequencer(wiring.Component):
         m = Module()
         settings, strip = self.settings, self.strip
         remaining = Signal(Y_BITS)  # columns from this strip's first to the scene's last
+        first = Signal()
+        moves = Signal()
         overlaps = [(CELLS_BEFORE + CELLS_AFTER) << levels for levels in range(MAX_LEVELS + 1)]
         overlap = reg(m, Mux(settings.encode, 0, lookup(m, settings.levels, overlaps)))
         stride = reg(m, fit(m, settings.strip_width - overlap, len(settings.strip_width)))
-        final = reg(m, remaining < settings.strip_width)
-        first = Signal()
-        last_cell = reg(m, strip.last_x >> settings.levels)
-        m.d.sync += assign(
-            strip,
-            start=0,
-            last_x=Mux(final, remaining, settings.strip_width - 1),
-            last_cell_x=Mux(final, last_cell, -1),
-            last_cell_y=settings.last_y >> settings.levels,
-            first_kept=Mux(first, 0, CELLS_BEFORE),
-            last_kept=last_cell - Mux(final, 0, CELLS_AFTER),
-        )
 
-        waited = Signal(range(SETTLE_CYCLES + 1))
-        disturbed = Signal()
-        settled = waited == SETTLE_CYCLES
+        # `valid` follows a new value of `remaining` through the stages, and then starts the strip.
+        moved = Stage(m, valid=moves).then()
+        compared = moved.then(final=remaining < settings.strip_width)
+        sized = compared.then(last_x=Mux(compared.final, remaining, settings.strip_width - 1))
+        divided = sized.then(
+            last_cell_x=sized.last_x[: len(strip.last_x)] >> settings.levels,
+            last_cell_y=settings.last_y >> settings.levels,
+        )
+        measured = divided.then(
+            last_cell_x=Mux(divided.final, divided.last_cell_x, -1),
+            last_cell_y=divided.last_cell_y + settings.continued,
+            first_kept=Mux(first, 0, CELLS_BEFORE),
+            last_kept=divided.last_cell_x - Mux(divided.final, 0, CELLS_AFTER),
+        )
+        geometry = ("last_x", "last_cell_x", "last_cell_y", "first_kept", "last_kept")
+        m.d.comb += assign(strip, **{name: getattr(measured, name) for name in geometry})
+        index = Signal.like(strip.index)
+        # Components may take two cycles to derive values of their own from the geometry.
+        m.d.comb += assign(strip, start=measured.after(2).valid, index=index)
+
         working = flag(m, self.working)
-        m.d.sync += waited.eq(Mux(disturbed | settled, 0, waited + 1))
         with m.FSM() as fsm:
             with m.State("IDLE"):
-                m.d.comb += disturbed.eq(1)
                 with m.If(self.go):
                     m.next = "BEGIN"
-            with m.State("BEGIN"):  # The settings are steady from here on.
+            with m.State("BEGIN"):
+                m.d.comb += moves.eq(1)
                 m.d.sync += [remaining.eq(settings.last_x), first.eq(1)]
                 m.next = "MEASURE"
-            with m.State("MEASURE"):  # The strip's geometry ripples out to its users.
-                with m.If(settled):
-                    m.d.sync += strip.start.eq(1)
+            with m.State("MEASURE"):
+                with m.If(strip.start):
                     m.next = "STREAM"
             with m.State("STREAM"):  # The last coefficients still need this strip's geometry.
-                m.d.comb += disturbed.eq(~self.strip_done)
-                with m.If(settled & final):
+                with m.If(self.strip_done & measured.final):
                     m.next = "DRAIN"
-                with m.Elif(settled):
-                    m.d.sync += [remaining.eq(remaining - stride), first.eq(0)]
-                    m.d.sync += strip.index.eq(strip.index + 1)
+                with m.Elif(self.strip_done):
+                    m.d.comb += moves.eq(1)
+                    m.d.sync += [remaining.eq(remaining - stride), first.eq(0), index.eq(index + 1)]
                     m.next = "MEASURE"
             with m.State("DRAIN"):  # Cells or records are still on their way out.
-                m.d.comb += disturbed.eq(working)
-                with m.If(settled & ~disturbed):
+                with m.If(~working):
                     m.next = "IDLE"
         m.d.comb += self.running.eq(~fsm.ongoing("IDLE"))
         return m

@@ -1,18 +1,19 @@
 """The whole core, with AXI4-Stream ports."""
 
-from amaranth import Cat, ClockDomain, ClockSignal, Const, DomainRenamer, Module
+from amaranth import Cat, ClockDomain, ClockSignal, Const, DomainRenamer, Module, Mux, Value
 from amaranth.lib import stream, wiring
-from amaranth.lib.wiring import In, Out
+from amaranth.lib.wiring import In, Out, connect, flipped
 
-from cloudsieve_golden.lifting import SCHEMES, Wavelet
 from cloudsieve_hdl import layouts
 from cloudsieve_hdl.blocks.buffer import BlockBuffer
+from cloudsieve_hdl.build import Build
 from cloudsieve_hdl.control import REGISTER_PORT, RegisterFile, Sequencer
 from cloudsieve_hdl.ht.coder import Coder
-from cloudsieve_hdl.layouts import LANES
 from cloudsieve_hdl.nodata import NoDataLister
-from cloudsieve_hdl.pixels import Blanker, ColourTransform, Filler, Intake
-from cloudsieve_hdl.plumbing import assign, flag, fork, forward, moved, queue_into
+from cloudsieve_hdl.pixels.components import Blanker, ColourTransform, Divider
+from cloudsieve_hdl.pixels.intake import Intake, pick_lanes
+from cloudsieve_hdl.pixels.repairs import Corrector, Despeckler, Filler
+from cloudsieve_hdl.plumbing import decouple, flag, fork, merge
 from cloudsieve_hdl.tap import Tap
 from cloudsieve_hdl.tier2.writer import RecordWriter
 from cloudsieve_hdl.wavelet.transform import Transform
@@ -23,108 +24,126 @@ _STREAMS = {
     "cells": Out(stream.Signature(layouts.CELL)),
     "records": Out(stream.Signature(layouts.RECORD_BEAT)),
 }
-CORE = wiring.Signature({"bus": In(REGISTER_PORT), **_STREAMS})
+CORE = wiring.Signature({"bus": In(REGISTER_PORT), "busy": Out(1), **_STREAMS})
 
 
-class Pipeline(wiring.Component):
+class Datapath(wiring.Component):
     """Both passes. Everything in it is reset by each command."""
 
-    def __init__(self, *, wavelet: Wavelet) -> None:
-        self.wavelet = wavelet
+    def __init__(self, build: Build) -> None:
+        self.build = build
         super().__init__(
             {"settings": In(layouts.SETTINGS), "go": In(1), "running": Out(1), **_STREAMS}
         )
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
-        centred, settings = SCHEMES[self.wavelet].centred, self.settings
+        build, settings = self.build, self.settings
+
+        def add(name: str, part: wiring.Component) -> wiring.Component:
+            m.submodules[name] = part
+            for port, source in (("settings", settings), ("strip", sequencer.strip)):
+                if port in part.signature.members:
+                    m.d.comb += getattr(part, port).eq(source)
+            return part
+
         m.submodules.sequencer = sequencer = Sequencer()
-        m.submodules.intake = intake = Intake()
-        m.submodules.filler = filler = Filler()
-        m.submodules.blanker = blanker = Blanker(centred=centred)
-        m.submodules.colour = colour = ColourTransform()
-        m.submodules.transform = transform = Transform(wavelet=self.wavelet)
-        m.submodules.tap = tap = Tap(centred=centred)
-        m.submodules.no_data = no_data = NoDataLister()
-        m.submodules.blocks = blocks = BlockBuffer()
-        m.submodules.writer = writer = RecordWriter()
-        for part in (sequencer, intake, filler, blanker, colour, transform, tap, blocks, writer):
-            m.d.comb += part.settings.eq(settings)
-        for part in (intake, blanker, transform, tap, no_data, blocks):
-            m.d.comb += part.strip.eq(sequencer.strip)
+        intake, transform = add("intake", Intake()), add("transform", Transform(build))
+        corrector, filler = add("corrector", Corrector(build)), add("filler", Filler(build))
+        despeckler, tap = add("despeckler", Despeckler(build)), add("tap", Tap(build))
+        no_data, divider = add("no_data", NoDataLister()), add("divider", Divider(build))
+        blanker, colour = add("blanker", Blanker(build)), add("colour", ColourTransform(build))
+        blocks, writer = add("blocks", BlockBuffer(build)), add("writer", RecordWriter(build))
+        coders = [add(f"coder{lane}", Coder(build)) for lane in range(build.lanes)]
         m.d.comb += [
+            sequencer.settings.eq(settings),
             sequencer.go.eq(self.go),
             sequencer.strip_done.eq(transform.done),
             sequencer.working.eq(tap.working | no_data.working | blocks.working | writer.working),
             self.running.eq(sequencer.running),
         ]
 
-        forward(m, self.pixels, intake.i)
-        forward(m, self.mask, blanker.mask)
-        # Each queue here cuts a chain of ready signals that would cross the chip in one cycle.
-        for source, sink in ((filler.o, blanker.i), (blanker.o, colour.i)):
-            queue = queue_into(m, sink, depth=16, slack=1)
-            m.d.comb += [source.ready.eq(queue.room), queue.push.eq(moved(source))]
-            m.d.comb += queue.entry.eq(source.payload)
-        forward(m, colour.o, transform.i)
+        connect(m, flipped(self.pixels), intake.i)
         encode = flag(m, settings.encode)
-        lists = flag(m, settings.encode & settings.has_fill)
-        takers = [(filler.i, Const(1)), (tap.pixels, ~encode), (no_data.i, lists)]
-        fork(m, intake.o, takers)
-        m.d.comb += [sink.payload.eq(intake.o.payload) for sink, _ in takers]
+        lists = flag(m, settings.encode & settings.fill_bands[0] & (settings.first_lane == 0))
+        _share(m, intake.o, [(corrector.i, ~encode), (divider.i, encode), (no_data.i, lists)])
+        surveyed, encoded = (stream.Signature(layouts.lane_pixel(build)).create() for _ in range(2))
+        merge(m, [encoded, surveyed], transform.i)
         for level, tapped, kept in zip(transform.o, tap.levels, blocks.levels, strict=True):
             m.d.comb += [
                 tapped.valid.eq(level.valid & ~encode),
                 kept.valid.eq(level.valid & encode),
-                level.ready.eq((tapped.ready & ~encode) | (kept.ready & encode)),
+                level.ready.eq(Mux(encode, kept.ready, tapped.ready)),
                 tapped.payload.eq(level.payload),
                 kept.payload.eq(level.payload),
             ]
-        forward(m, tap.o, self.cells)
 
-        coders, columns = [Coder() for _ in range(LANES)], blocks.o.payload
-        fork(m, blocks.o, [(coder.i, settings.active[n]) for n, coder in enumerate(coders)])
-        for lane, coder in enumerate(coders):
-            m.submodules[f"coder{lane}"] = coder
-            m.d.comb += assign(
-                coder.i.payload,
-                samples=columns.lanes[lane],
-                last_x=columns.last_x,
-                last=columns.last,
-            )
-            forward(m, coder.o, writer.segments[lane])
-        forward(m, blocks.precincts, writer.precincts)
-        forward(m, no_data.records, writer.no_data_records)
-        forward(m, no_data.entries, writer.no_data_entries)
-        forward(m, writer.o, self.records)
+        # Pass 1.
+        connect(m, corrector.o, filler.i)
+        connect(m, filler.o, despeckler.i)
+        _share(
+            m, despeckler.o, [(tap.pixels, Const(1)), (surveyed, Const(1))], cloudy=[Const(0)] * 2
+        )
+        connect(m, tap.o, flipped(self.cells))
+
+        # Pass 2.
+        connect(m, divider.o, blanker.i)
+        connect(m, flipped(self.mask), blanker.mask)
+        decouple(m, blanker.o, colour.i)
+        picked = pick_lanes(build, settings.first_lane, colour.o.payload.values)
+        _share(m, colour.o, [(encoded, Const(1))], values=[Cat(picked)])
+        active = [(coder.i, settings.active_lanes[lane]) for lane, coder in enumerate(coders)]
+        _share(m, blocks.o, active, samples=list(blocks.o.payload.lanes))
+        for coder, segments in zip(coders, writer.segments, strict=True):
+            connect(m, coder.o, segments)
+        connect(m, blocks.precincts, writer.precincts)
+        connect(m, no_data.records, writer.no_data_records)
+        connect(m, no_data.entries, writer.no_data_entries)
+        connect(m, writer.o, flipped(self.records))
         return m
 
 
-class Core(wiring.Component):
-    """The registers and the pipeline."""
+def _share(
+    m: Module,
+    source: stream.Interface,
+    sinks: list[tuple[stream.Interface, Value]],
+    **own: list[Value],
+) -> None:
+    """`fork`, with each sink's fields taken from the source by name, or else from ``own``."""
+    fork(m, source, sinks)
+    for index, (sink, _) in enumerate(sinks):
+        for name, field in sink.payload.shape():
+            value = own[name][index] if name in own else source.payload[name]
+            assert len(Value.cast(value)) == field.width, f"the two ends differ in `{name}`"
+            m.d.comb += sink.payload[name].eq(value)
 
-    def __init__(self, *, wavelet: Wavelet) -> None:
-        self.wavelet = wavelet
+
+class Core(wiring.Component):
+    """The registers and the datapath."""
+
+    def __init__(self, build: Build) -> None:
+        self.build = build
         super().__init__(CORE)
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
-        m.submodules.registers = registers = RegisterFile(wavelet=self.wavelet)
-        pipeline = Pipeline(wavelet=self.wavelet)
+        m.submodules.registers = registers = RegisterFile(self.build)
+        datapath = Datapath(self.build)
         # The same clock, but a reset that comes from a register.
         m.domains.cleared = cleared = ClockDomain(local=True)
         m.d.comb += [cleared.clk.eq(ClockSignal()), cleared.rst.eq(registers.clear)]
-        m.submodules.pipeline = DomainRenamer("cleared")(pipeline)
-        wiring.connect(m, wiring.flipped(self.bus), registers.bus)
+        m.submodules.datapath = DomainRenamer("cleared")(datapath)
+        connect(m, flipped(self.bus), registers.bus)
         m.d.comb += [
-            pipeline.settings.eq(registers.settings),
-            pipeline.go.eq(registers.go),
-            registers.running.eq(pipeline.running),
+            datapath.settings.eq(registers.settings),
+            datapath.go.eq(registers.go),
+            registers.running.eq(datapath.running),
+            self.busy.eq(registers.busy),
         ]
         for name, member in _STREAMS.items():
-            outer, inner = getattr(self, name), getattr(pipeline, name)
+            outer, inner = getattr(self, name), getattr(datapath, name)
             source, sink = (outer, inner) if member.flow == In else (inner, outer)
-            # The abandoned pass is still there in the clear's first cycle, and must move nothing.
+            # The reset acts a cycle late, so stop an abandoned pass from transferring another beat.
             m.d.comb += [
                 sink.payload.eq(source.payload),
                 sink.valid.eq(source.valid & (1 if member.flow == In else ~registers.clear)),
@@ -136,8 +155,8 @@ class Core(wiring.Component):
 class AxiCore(wiring.Component):
     """`Core` under the signal names that vendor tools recognise as AXI4-Stream."""
 
-    def __init__(self, *, wavelet: Wavelet) -> None:
-        self.wavelet = wavelet
+    def __init__(self, build: Build) -> None:
+        self.build = build
         ports = {f"reg_{name}": member for name, member in REGISTER_PORT.flip().members.items()}
         for prefix, towards, back, fields in (
             ("s_axis_pixels", In, Out, {"tdata": layouts.RAW_PIXEL.size}),
@@ -147,16 +166,17 @@ class AxiCore(wiring.Component):
         ):
             ports |= {f"{prefix}_{name}": towards(bits) for name, bits in fields.items()}
             ports |= {f"{prefix}_tvalid": towards(1), f"{prefix}_tready": back(1)}
-        super().__init__(ports)
+        super().__init__(ports | {"busy": Out(1)})
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
-        m.submodules.core = core = Core(wavelet=self.wavelet)
+        m.submodules.core = core = Core(self.build)
         m.d.comb += [
             core.bus.address.eq(self.reg_address),
             core.bus.write.eq(self.reg_write),
             core.bus.write_data.eq(self.reg_write_data),
             self.reg_read_data.eq(core.bus.read_data),
+            self.busy.eq(core.busy),
         ]
         for name, member in _STREAMS.items():
             inner, inward = getattr(core, name), member.flow == In

@@ -1,60 +1,81 @@
-"""What travels between the components."""
+"""What travels between the components. Fields are listed from bit 0 up.
+
+A *band* is one of the four in the group that the core is given. A *lane* is the hardware that
+transforms and codes one of them, so a core with fewer lanes takes several passes over a group.
+"""
 
 from amaranth import signed, unsigned
+from amaranth.hdl import ShapeLike
 from amaranth.lib import data
 from amaranth.utils import ceil_log2
 
-from cloudsieve_golden import gains, records, registers
+from cloudsieve_golden import records, registers
 from cloudsieve_golden.coding import (
-    MAX_BANDS,
+    LANES,
     MAX_DEPTH,
     MAX_LEVELS,
     MAX_SIDE,
     MAX_STRIP_WIDTH,
     MIN_LEVELS,
 )
-from cloudsieve_golden.lifting import SCHEMES
+from cloudsieve_golden.registers import REGISTERS
+from cloudsieve_hdl.build import Build
 
-LANES = MAX_BANDS
 LEVELS = range(1, MAX_LEVELS + 1)
 X_BITS, Y_BITS = ceil_log2(MAX_STRIP_WIDTH), ceil_log2(MAX_SIDE)
 STRIP_CELLS = MAX_STRIP_WIDTH >> MIN_LEVELS
 CELL_BITS = STRIP_CELLS.bit_length()  # A strip of centred cells touches one more than it spans.
-SAMPLE = signed(MAX_DEPTH + 1)
-WORD = signed(max(gains.word_bits(wavelet) for wavelet in SCHEMES))
+TABLE_ROWS = 2  # the gains and the offsets, which come before a corrected strip
+_SAMPLE = signed(MAX_DEPTH + 1)  # holds signed and unsigned samples alike
 
-# Steady from a command to its end. Options of the other pass are already turned off.
+assert 8 * registers.MASK_ROW_BYTES > STRIP_CELLS
+assert LANES == 1 << records.PLACE_BITS["band"] == 1 << registers.CELL_BITS["band"]
+
+# Steady from a command to its end.
 SETTINGS = data.StructLayout(
     {
         "encode": 1,
         "last_x": Y_BITS,
         "last_y": Y_BITS,
-        "bands": range(LANES + 1),
-        "active": LANES,
-        "signed": 1,
+        "last_input_y": Y_BITS + 1,  # counts the table rows too
         "levels": range(MAX_LEVELS + 1),
         "strip_width": X_BITS + 1,
-        "has_fill": 1,
+        "signed": 1,
+        "min_sample": _SAMPLE,
+        "max_sample": _SAMPLE,
         "fill": MAX_DEPTH,
-        "stand_in": data.ArrayLayout(MAX_DEPTH, LANES),
+        "fill_bands": LANES,  # the bands in which `fill` means no data
+        "first_lane": range(LANES),  # the band that lane 0 takes
+        "active_lanes": LANES,
+        "stand_in": data.ArrayLayout(_SAMPLE, LANES),  # by band
+        # Pass 1.
+        "corrected": 1,
+        "despeckle": 1,
+        # Pass 2.
+        "bias": data.ArrayLayout(REGISTERS["bias"].bits, LANES),  # by band
+        "reciprocal": data.ArrayLayout(REGISTERS["reciprocal"].bits, LANES),  # by band
         "blank": 1,
+        "cloud_floor": REGISTERS["cloud_floor"].bits,
+        "continued": 1,
         "level_shift": MAX_DEPTH,
         "colour_transform": 1,
         "planes": 5,
-        "dropped": data.ArrayLayout(
+        "dropped": data.ArrayLayout(  # by lane
             data.ArrayLayout(registers.DROP_BITS, registers.SUBBANDS), LANES
         ),
+        "group": records.GROUP_BITS,
+        "stamp": 8 * records.CRC_BYTES,
     }
 )
 
-# Steady from a few cycles before a strip's `start` pulse until its last coefficient has gone.
+# Steady from two cycles before a strip's `start` pulse until its last coefficient has gone.
 STRIP = data.StructLayout(
     {
         "start": 1,
         "index": records.PLACE_BITS["strip"],
         "last_x": X_BITS,
-        "last_cell_x": CELL_BITS,  # out of reach unless the scene ends in this strip
-        "last_cell_y": Y_BITS - MIN_LEVELS,
+        "last_cell_x": CELL_BITS,  # all ones, which no cell reaches, unless this is the last strip
+        "last_cell_y": Y_BITS - MIN_LEVELS + 1,
         "first_kept": CELL_BITS,
         "last_kept": CELL_BITS,
     }
@@ -62,25 +83,72 @@ STRIP = data.StructLayout(
 
 RAW_PIXEL = data.ArrayLayout(unsigned(MAX_DEPTH), LANES)
 MASK_ROW = unsigned(8 * registers.MASK_ROW_BYTES)
-PIXEL = data.StructLayout(
-    {"values": data.ArrayLayout(SAMPLE, LANES), "missing": 1, "last_x": 1, "last_y": 1}
-)
-# One position of a level, with the four sub-bands still interleaved.
-COEFFICIENTS = data.StructLayout(
-    {"values": data.ArrayLayout(WORD, LANES), "last_x": 1, "last_y": 1}
-)
 CELL = data.StructLayout(registers.CELL_BITS)
 
-SIGN_MAGNITUDE = data.StructLayout({"magnitude": WORD.width - 1, "negative": 1})
-COLUMN_ENDS = {"last_x": 1, "last": 1}  # of a row of quads, and of the code-block
-SAMPLE_PAIR = data.ArrayLayout(SIGN_MAGNITUDE, 2)  # top, bottom
-COLUMN = data.StructLayout({"samples": SAMPLE_PAIR, **COLUMN_ENDS})
-COLUMNS = data.StructLayout({"lanes": data.ArrayLayout(SAMPLE_PAIR, LANES), **COLUMN_ENDS})
+
+def _raster(values: ShapeLike, **more: ShapeLike) -> data.StructLayout:
+    """A beat of a strip in raster order, marked if it is in the last column or the last row."""
+    return data.StructLayout({"values": values, **more, "last_x": 1, "last_y": 1})
+
+
+MARKED_PIXEL = _raster(RAW_PIXEL, missing=LANES)  # with the bands that have no data
+
+
+def _samples(build: Build, count: int) -> data.ArrayLayout:
+    return data.ArrayLayout(signed(build.depth + 1), count)
+
+
+def group_pixel(build: Build) -> data.StructLayout:
+    """A sample of each band, in pass 2."""
+    return _raster(_samples(build, LANES))
+
+
+def masked_pixel(build: Build) -> data.StructLayout:
+    """``cloudy`` comes from the mask, and follows the pixel's position through the wavelet."""
+    return _raster(_samples(build, LANES), cloudy=1)
+
+
+def lane_pixel(build: Build) -> data.StructLayout:
+    """A sample for each lane: the wavelet's input."""
+    return _raster(_samples(build, build.lanes), cloudy=1)
+
+
+def corrected_pixel(build: Build) -> data.StructLayout:
+    """In pass 1, a pixel is ``missing`` if any of its bands has no data."""
+    return _raster(_samples(build, build.lanes), missing=1)
+
+
+def despeckled_pixel(build: Build) -> data.StructLayout:
+    """``speckle`` is what the median took off each sample."""
+    samples = _samples(build, build.lanes)
+    return _raster(samples, speckle=samples, missing=1)
+
+
+def coefficients(build: Build) -> data.StructLayout:
+    """One position of a level, with the four sub-bands still interleaved."""
+    return _raster(data.ArrayLayout(signed(build.word_bits), build.lanes), cloudy=1)
+
+
+def sign_magnitude(build: Build) -> data.StructLayout:
+    return data.StructLayout({"magnitude": build.word_bits - 1, "negative": 1})
+
+
+def column(build: Build) -> data.StructLayout:
+    """Half of a quad, top sample first. ``last_x`` ends a row of quads, ``last`` the code-block."""
+    samples = data.ArrayLayout(sign_magnitude(build), 2)
+    return data.StructLayout({"samples": samples, "last_x": 1, "last": 1})
+
+
+def columns(build: Build) -> data.StructLayout:
+    """The same column of each lane."""
+    lanes = data.ArrayLayout(column(build)["samples"].shape, build.lanes)
+    return data.StructLayout({"lanes": lanes, "last_x": 1, "last": 1})
+
 
 PLACE = data.StructLayout(records.PLACE_BITS)
-# One packet for each band; `blocks` has a bit for each orientation that has a code-block.
+# One packet for each lane; `blocks` has a bit for each orientation that has a code-block.
 PRECINCT = data.StructLayout({"place": PLACE, "level": range(MAX_LEVELS + 1), "blocks": 4})
-LENGTH = unsigned(16)
+LENGTH = unsigned(records.MAX_PAYLOAD.bit_length())
 
 
 def units(count: int, bits: int = 1) -> data.StructLayout:
@@ -89,5 +157,5 @@ def units(count: int, bits: int = 1) -> data.StructLayout:
 
 
 BYTE_PAIR = units(2, 8)
-OCTET = units(8, 8)
-RECORD_BEAT = data.StructLayout({**OCTET.members, "queue": 3})
+BYTE_WORD = units(8, 8)
+RECORD_BEAT = data.StructLayout({**BYTE_WORD.members, "queue": 3})

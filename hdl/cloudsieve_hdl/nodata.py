@@ -1,68 +1,81 @@
-"""Pass 2: lists the pixels that have no data, as the payloads of no-data records."""
+"""Pass 2: lists the samples that have no data, as the payloads of no-data records."""
 
 from amaranth import Cat, Const, Module, Mux, Signal
 from amaranth.lib import data, memory, stream, wiring
 from amaranth.lib.wiring import In, Out
 from amaranth.utils import exact_log2
 
-from cloudsieve_golden import nodata
-from cloudsieve_golden.coding import MAX_STRIP_WIDTH
-from cloudsieve_hdl.layouts import LENGTH, PIXEL, PLACE, STRIP, X_BITS, Y_BITS
-from cloudsieve_hdl.plumbing import Queue, assign, flag, moved, queue_into, reg
+from cloudsieve_golden import nodata, records
+from cloudsieve_golden.coding import LANES, MAX_STRIP_WIDTH
+from cloudsieve_hdl.layouts import LENGTH, MARKED_PIXEL, PLACE, SETTINGS, X_BITS
+from cloudsieve_hdl.pipeline import Control, Stage
+from cloudsieve_hdl.plumbing import Queue, assign, handshake, queue_into
 from cloudsieve_hdl.raster import count_up
 
-GROUPS = MAX_STRIP_WIDTH // nodata.GROUP_PIXELS
 ANNOUNCEMENT = data.StructLayout({"place": PLACE, "length": LENGTH})
+_RUNS_ACROSS = MAX_STRIP_WIDTH // nodata.RUN_PIXELS
+_MAX_ENTRIES = _RUNS_ACROSS * nodata.ROWS * LANES  # of a record
+assert _MAX_ENTRIES * nodata.ENTRY.itemsize <= records.MAX_PAYLOAD
+
+_BITS = data.ArrayLayout(nodata.RUN_PIXELS, LANES)
+_RUN, _ROW = range(_RUNS_ACROSS), range(nodata.ROWS)
 _ENTRY = data.StructLayout(
-    {"bits": nodata.GROUP_PIXELS, "group": range(GROUPS), "row": range(nodata.ROWS)}
+    {"bits": nodata.RUN_PIXELS, "run": _RUN, "lane": range(LANES), "row": _ROW}
+)
+# A run of pixels in all four bands, with a bit for each band that differs from the run above.
+_COMPARED_RUN = data.StructLayout(
+    {"bits": _BITS, "changed": LANES, "run": _RUN, "row": _ROW, "ends_record": 1, "last_y": 1}
 )
 
 
 class NoDataLister(wiring.Component):
     """A record is announced on ``records`` once all its words wait on ``entries``."""
 
-    strip: In(STRIP)
-    i: In(stream.Signature(PIXEL))
+    settings: In(SETTINGS)
+    i: In(stream.Signature(MARKED_PIXEL))
     records: Out(stream.Signature(ANNOUNCEMENT))
     entries: Out(stream.Signature(8 * nodata.ENTRY.itemsize))
     working: Out(1)
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
-        records = queue_into(m, self.records, depth=16, slack=5)
-        m.submodules.entries = entries = Queue(_ENTRY, depth=2 * GROUPS * nodata.ROWS, slack=4)
-        m.d.comb += self.i.ready.eq(records.room & entries.room)
-        m.d.comb += self.working.eq(records.occupied)
+        compared = self._compare_runs(m)
+        m.submodules.runs = runs = Queue(_COMPARED_RUN, depth=16, slack=compared.latency + 1)
+        m.d.comb += [*compared.drive(runs.i), self.i.ready.eq(~runs.almost_full)]
 
-        arrived = flag(m, moved(self.i))
-        pixel = reg(m, self.i.payload)
-        x = count_up(m, X_BITS, arrived, pixel.last_x)
-        y = count_up(m, Y_BITS, arrived & pixel.last_x, pixel.last_y)
-        place_bits, row_bits = exact_log2(nodata.GROUP_PIXELS), exact_log2(nodata.ROWS)
-        place = x[:place_bits]
-        bits = Signal(nodata.GROUP_PIXELS, reset_less=True)
-        with m.If(arrived):
-            m.d.sync += bits.eq(Mux(place == 0, 0, bits) | (pixel.missing << place))
-        group_ends = flag(m, arrived & (pixel.last_x | place.all()))
-        record_ends = flag(m, arrived & pixel.last_x & (pixel.last_y | y[:row_bits].all()), 3)
-        group = reg(m, x[place_bits:])
-        row = reg(m, y[:row_bits])
+        # A run's lanes are listed one a cycle.
+        lane = Signal(range(LANES))
+        may_list = Signal()
+        offered = Stage.of(m, runs.o.valid & may_list, runs.o.payload)
+        with m.If(offered.valid):
+            m.d.sync += lane.eq(lane + 1)
+        m.d.comb += runs.o.ready.eq(may_list & lane.all())
+        listed = offered.then(
+            valid=offered.valid & offered.changed.bit_select(lane, 1),
+            closes=Control(offered.valid & lane.all() & offered.ends_record),
+            bits=runs.o.payload.bits[lane],
+            lane=lane,
+        )
+        slack = listed.latency + 1
+        m.submodules.entries = entries = Queue(_ENTRY, depth=2 * _MAX_ENTRIES, slack=slack)
+        announced = queue_into(m, wiring.flipped(self.records), depth=16, slack=slack)
+        m.d.comb += listed.drive(entries.i)
+        m.d.comb += may_list.eq(~entries.almost_full & ~announced.almost_full)
 
-        # Read without a clock, since in a strip one pixel wide the row above is one cycle old.
-        m.submodules.above = above = memory.Memory(shape=len(bits), depth=GROUPS, init=[])
-        write, read = above.write_port(), above.read_port(domain="comb")
-        m.d.comb += [write.en.eq(group_ends), write.addr.eq(group), write.data.eq(bits)]
-        m.d.comb += read.addr.eq(group)
-        expected = reg(m, Mux(row == 0, 0, read.data))
-        found = reg(m, bits)
-        m.d.comb += entries.push.eq(flag(m, flag(m, group_ends) & (found != expected)))
-        m.d.comb += entries.entry.eq(reg(m, Cat(bits, group, row), 2))
-
-        count = Signal(range(GROUPS * nodata.ROWS + 1))
-        m.d.sync += count.eq(Mux(record_ends, 0, count + entries.push))
-        m.d.comb += records.push.eq(record_ends)
-        m.d.comb += records.entry.length.eq((count + entries.push) * nodata.ENTRY.itemsize)
-        m.d.comb += assign(records.entry.place, strip=self.strip.index, row=reg(m, y[row_bits:], 3))
+        count = Signal(range(_MAX_ENTRIES + 1))
+        m.d.sync += count.eq(Mux(listed.closes, 0, count + listed.valid))
+        place = announced.i.payload.place
+        m.d.comb += [
+            announced.i.valid.eq(listed.closes),
+            announced.i.payload.length.eq((count + listed.valid) * nodata.ENTRY.itemsize),
+            *assign(
+                place,
+                row=count_up(m, len(place.row), listed.closes, listed.last_y),
+                strip=count_up(m, len(place.strip), listed.closes & listed.last_y, Const(0)),
+            ),
+        ]
+        holders = compared.occupied, runs.occupied, listed.closes, announced.occupied
+        m.d.sync += self.working.eq(Cat(holders).any())
 
         entry = entries.o.payload
         word = Cat(
@@ -75,3 +88,35 @@ class NoDataLister(wiring.Component):
             entries.o.ready.eq(self.entries.ready),
         ]
         return m
+
+    def _compare_runs(self, m: Module) -> Stage:
+        """The stage with each `_COMPARED_RUN` that has changed or that ends a record."""
+        missing = self.i.payload.missing
+        # Each band after the first lists where it differs from the first.
+        listed = missing ^ Mux(missing[0], Cat(Const(0), self.settings.fill_bands[1:]), 0)
+        arrived = Stage.of(m, handshake(self.i), self.i.payload).then(missing=listed)
+        x = count_up(m, X_BITS, arrived.valid, arrived.last_x)
+        row = count_up(m, exact_log2(nodata.ROWS), arrived.valid & arrived.last_x, arrived.last_y)
+        within = x[: exact_log2(nodata.RUN_PIXELS)]
+        bits = Signal(_BITS, reset_less=True)
+        with m.If(arrived.valid):
+            for lane, bit in zip(bits, arrived.missing, strict=True):
+                m.d.sync += lane.eq(Mux(within == 0, 0, lane) | (bit << within))
+        gathered = arrived.then(
+            valid=arrived.valid & (arrived.last_x | within.all()),
+            ends_record=arrived.last_x & (arrived.last_y | row.all()),
+            run=x[len(within) :],
+            row=row,
+        )
+        gathered.put(bits=bits)
+
+        # Read without a clock, since in a strip one pixel wide the row above is one cycle old.
+        m.submodules.above = above = memory.Memory(shape=_BITS, depth=_RUNS_ACROSS, init=[])
+        write, read = above.write_port(), above.read_port(domain="comb")
+        m.d.comb += [write.en.eq(gathered.valid), write.addr.eq(gathered.run), write.data.eq(bits)]
+        m.d.comb += read.addr.eq(gathered.run)
+        fetched = gathered.then(above=[Mux(gathered.row == 0, 0, lane) for lane in read.data])
+        compared = fetched.then(
+            changed=Cat(fetched.bits[lane] != fetched.above[lane] for lane in range(LANES))
+        )
+        return compared.then(valid=compared.valid & (compared.changed.any() | compared.ends_record))

@@ -1,23 +1,28 @@
 """Joins codes of varying length into full words."""
 
 from amaranth import Module, Mux, Signal
-from amaranth.lib import wiring
+from amaranth.hdl import ValueLike
+from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
 from amaranth.utils import exact_log2
 
 from cloudsieve_hdl.layouts import units
-from cloudsieve_hdl.plumbing import Expression, assign, flag, flow, reg
+from cloudsieve_hdl.pipeline import Stage
+from cloudsieve_hdl.plumbing import assign, flow
 
 
-def send(m: Module, sink: Expression, data: Expression, count: Expression, last: int = 0) -> None:
-    """Put a beat on a flow, from the next cycle."""
+def send(
+    m: Module, sink: stream.Interface, data: ValueLike, count: ValueLike, last: int = 0
+) -> None:
+    """Put a beat on a flow in the next cycle."""
     m.d.sync += [sink.valid.eq(1), *assign(sink.payload, data=data, count=count, last=last)]
 
 
 class Packer(wiring.Component):
-    """One code a cycle, first at bit 0. A `last` code, of at most one unit, ends the word.
+    """Takes one code a cycle, and fills each word from bit 0 up.
 
-    Only the position is in a loop; the shifter is pipelined after it.
+    A `last` code, which may hold at most one unit, also sends the unfinished word. Only the write
+    position feeds back on itself, so the shifter can be pipelined.
     """
 
     latency = 4
@@ -35,28 +40,28 @@ class Packer(wiring.Component):
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
-        code = self.i.payload
+        code, word_bits = self.i.payload, self.word_units * self.unit_bits
         position = Signal(exact_log2(self.word_units))
         end = (position + code.count)[: len(position) + 1]
         with m.If(self.i.valid):
             m.d.sync += position.eq(Mux(code.last, 0, end))
 
-        split = len(position) // 2
-        shifted = reg(m, code.data)
-        shift = reg(m, position)
-        shifted = reg(m, shifted << shift[:split].shift_left(exact_log2(self.unit_bits)))
-        coarse = reg(m, shift[split:]).shift_left(split + exact_log2(self.unit_bits))
-        shifted = reg(m, (shifted << coarse)[: 2 * self.word_units * self.unit_bits])
+        split, unit = len(position) // 2, exact_log2(self.unit_bits)
+        offered = Stage(m, valid=self.i.valid, last=code.last, end=end)
+        held = offered.then(data=code.data, fine=position[:split], coarse=position[split:])
+        nudged = held.then(data=held.data << held.fine.shift_left(unit))
+        shifted = nudged.data << nudged.coarse.shift_left(split + unit)
+        placed = nudged.then(data=shifted[: 2 * word_bits])
 
-        valid = flag(m, self.i.valid, 3)
-        last = reg(m, code.last, 3)
-        end = reg(m, end, 3)
-        partial = Signal(self.word_units * self.unit_bits)
-        word, full = partial | shifted[: len(partial)], end[-1]
-        with m.If(valid):
-            m.d.sync += partial.eq(Mux(full | last, shifted[len(partial) :], word))
-        m.d.sync += self.o.valid.eq(valid & (full | last))
-        m.d.sync += assign(
-            self.o.payload, data=word, count=Mux(full, self.word_units, end), last=last
+        partial = Signal(word_bits)
+        word, full = partial | placed.data[:word_bits], placed.end[-1]
+        with m.If(placed.valid):
+            m.d.sync += partial.eq(Mux(full | placed.last, placed.data[word_bits:], word))
+        packed = placed.then(
+            valid=placed.valid & (full | placed.last),
+            data=word,
+            count=Mux(full, self.word_units, placed.end),
         )
+        assert packed.latency == self.latency
+        m.d.comb += packed.drive(self.o)
         return m

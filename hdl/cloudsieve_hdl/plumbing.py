@@ -1,55 +1,49 @@
-"""Registers, queues and junctions.
+"""Registers, memories, queues and junctions between streams.
 
-The long pipelines never stall, since one enable for thousands of flip-flops would set the clock.
-Each ends in a `Queue`, and stops taking input while that still has room for all that is in flight.
+The long pipelines never stall, because a clock enable for thousands of flip-flops would be the
+critical path. Each ends in a `Queue` instead, and stops taking input while that is almost full.
 """
 
 from collections.abc import Sequence
 from typing import Any
 
 from amaranth import Cat, Const, Module, Mux, Signal, Value
-from amaranth.lib import memory, stream, wiring
+from amaranth.hdl import ShapeLike, ValueLike
+from amaranth.lib import data, memory, stream, wiring
 from amaranth.lib.wiring import In, Out
 from amaranth.utils import ceil_log2
 
-Stream = Any  # an `amaranth.lib.stream` interface, or its flipped form
-Expression = Any  # a value, or a view of one
+
+def reg(m: Module, value: ValueLike) -> Signal:
+    """``value`` one clock later, with no reset. For longer delays, use a `Stage`."""
+    later = Signal.like(value, reset_less=True, src_loc_at=1)
+    m.d.sync += later.eq(value)
+    return later
 
 
-def reg(m: Module, value: Expression, cycles: int = 1) -> Expression:
-    """``value``, later. Data needs no reset."""
-    for _ in range(cycles):
-        later = Signal.like(value, reset_less=True, src_loc_at=1)
-        m.d.sync += later.eq(value)
-        value = later
-    return value
+def flag(m: Module, bit: ValueLike) -> Signal:
+    """A control bit one clock later. Reset clears it."""
+    later = Signal(src_loc_at=1)
+    m.d.sync += later.eq(bit)
+    return later
 
 
-def flag(m: Module, value: Expression, cycles: int = 1) -> Expression:
-    """A control bit, later. Reset clears it."""
-    for _ in range(cycles):
-        later = Signal(src_loc_at=1)
-        m.d.sync += later.eq(value)
-        value = later
-    return value
-
-
-def fit(m: Module, value: Expression, shape: Any) -> Expression:
+def fit(m: Module, value: ValueLike, shape: ShapeLike) -> Signal:
     """``value``, cut or extended to ``shape``."""
     fitted = Signal(shape, src_loc_at=1)
     m.d.comb += fitted.eq(value)
     return fitted
 
 
-def assign(view: Expression, **fields: Expression) -> list[Any]:
+def assign(view: data.View, **fields: ValueLike) -> list[Any]:
     return [view[name].eq(value) for name, value in fields.items()]
 
 
-def larger(one: Expression, other: Expression) -> Value:
+def maximum(one: ValueLike, other: ValueLike) -> Value:
     return Mux(one > other, one, other)
 
 
-def lookup(m: Module, index: Expression, table: Sequence[int]) -> Expression:
+def lookup(m: Module, index: ValueLike, table: Sequence[int]) -> Signal:
     """``table[index]`` as logic."""
     entry = Signal(range(max(table) + 1))
     with m.Switch(index):
@@ -73,33 +67,37 @@ def _top_bit(value: Value) -> Value:
 
 
 def ram(
-    m: Module, shape: Any, depth: int, **attrs: str
+    m: Module, shape: ShapeLike, depth: int, *, distributed: bool = False
 ) -> tuple[memory.WritePort, memory.ReadPort]:
-    """A memory whose user never needs a word in the cycle that writes it."""
+    """A memory with a clocked read. Reading a word in the cycle that writes it is undefined.
+
+    A ``distributed`` one is made of LUTs; otherwise synthesis chooses.
+    """
     # The attribute spares the bypass logic that ECP5 block RAM would otherwise need.
-    storage = memory.Memory(shape=shape, depth=depth, init=[], attrs={"no_rw_check": 1, **attrs})
+    attrs = {"no_rw_check": 1, **({"ram_style": "distributed"} if distributed else {})}
+    storage = memory.Memory(shape=shape, depth=depth, init=[], attrs=attrs)
     m.submodules += storage
     return storage.write_port(), storage.read_port()
 
 
-def flow(layout: Any) -> wiring.Signature:
+def flow(payload: ShapeLike) -> stream.Signature:
     """A stream that cannot be stalled."""
-    return wiring.Signature({"valid": Out(1), "payload": Out(layout)})
+    return stream.Signature(payload, always_ready=True)
 
 
-def moved(link: Stream) -> Value:
+def handshake(link: stream.Interface) -> Value:
+    """High in the cycle in which a beat is transferred."""
     return link.valid & link.ready
 
 
-def forward(m: Module, source: Stream, sink: Stream) -> None:
-    m.d.comb += [
-        sink.valid.eq(source.valid),
-        sink.payload.eq(source.payload),
-        source.ready.eq(sink.ready),
-    ]
+def advancing(output: stream.Interface) -> Value:
+    """The clock enable of a pipeline whose last register is ``output``."""
+    return ~output.valid | output.ready
 
 
-def fork(m: Module, source: Stream, sinks: Sequence[tuple[Stream, Expression]]) -> None:
+def fork(
+    m: Module, source: stream.Interface, sinks: Sequence[tuple[stream.Interface, Value]]
+) -> None:
     """Hand each beat at once to every sink whose condition holds. Payloads are not connected."""
     m.d.comb += source.ready.eq(Cat(sink.ready | ~wanted for sink, wanted in sinks).all())
     for sink, wanted in sinks:
@@ -107,7 +105,7 @@ def fork(m: Module, source: Stream, sinks: Sequence[tuple[Stream, Expression]]) 
         m.d.comb += sink.valid.eq(source.valid & wanted & others.all())
 
 
-def merge(m: Module, sources: Sequence[Stream], sink: Stream) -> None:
+def merge(m: Module, sources: Sequence[stream.Interface], sink: stream.Interface) -> None:
     """Pass on a beat of the first source that has one."""
     m.d.comb += sink.valid.eq(Cat(source.valid for source in sources).any())
     for index, source in reversed(list(enumerate(sources))):
@@ -117,22 +115,24 @@ def merge(m: Module, sources: Sequence[Stream], sink: Stream) -> None:
 
 
 class Queue(wiring.Component):
-    """A FIFO whose ``room`` falls early: ``slack`` pushes may still follow, counting that cycle's.
+    """A FIFO that still takes ``slack`` beats from the cycle in which ``almost_full`` rises.
 
+    ``occupied`` is high from the cycle after a beat enters until the last one has left.
     Latency: 2 cycles. Throughput: 1 beat per cycle.
     """
 
-    def __init__(self, shape: Any, *, depth: int, slack: int) -> None:
-        # `room` is two cycles stale, and one word stays empty to tell full from empty.
+    def __init__(
+        self, shape: ShapeLike, *, depth: int, slack: int, distributed: bool = False
+    ) -> None:
+        # `almost_full` lags by two cycles, and one word stays empty to tell full from empty.
         self.limit = depth - slack - 3
         if self.limit < 1:
             raise ValueError(f"a queue of depth {depth} cannot give a slack of {slack}")
-        self.shape, self.depth = shape, depth
+        self.shape, self.depth, self.distributed = shape, depth, distributed
         super().__init__(
             {
-                "push": In(1),
-                "entry": In(shape),
-                "room": Out(1),
+                "i": In(flow(shape)),
+                "almost_full": Out(1, init=1),
                 "occupied": Out(1),
                 "o": Out(stream.Signature(shape)),
             }
@@ -140,7 +140,8 @@ class Queue(wiring.Component):
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
-        write, read = ram(m, self.shape, self.depth)
+        write, read = ram(m, self.shape, self.depth, distributed=self.distributed)
+        push = self.i.valid
         tail = Signal(range(self.depth))
         head = Signal(range(self.depth))
         after_head = Signal(range(self.depth), init=1)
@@ -152,34 +153,45 @@ class Queue(wiring.Component):
             return Mux(pointer == self.depth - 1, 0, pointer + 1) if wraps else pointer + 1
 
         m.d.comb += [
-            write.en.eq(self.push),
+            write.en.eq(push),
             write.addr.eq(tail),
-            write.data.eq(self.entry),
-            load.eq(stored & (~self.o.valid | self.o.ready)),
+            write.data.eq(self.i.payload),
+            load.eq(stored & advancing(self.o)),
             read.en.eq(load),
             read.addr.eq(head),
             self.o.payload.eq(read.data),
             self.occupied.eq(stored | self.o.valid),
         ]
-        with m.If(self.push):
+        with m.If(push):
             m.d.sync += tail.eq(following(tail))
         with m.If(load):
             m.d.sync += [head.eq(after_head), after_head.eq(following(after_head))]
         m.d.sync += [
-            stored.eq(self.push | Mux(load, after_head != tail, stored)),
+            stored.eq(push | Mux(load, after_head != tail, stored)),
             self.o.valid.eq(load | (self.o.valid & ~self.o.ready)),
         ]
         level = Signal(range(self.depth + 1))
         m.d.sync += [
-            level.eq(level + Mux(flag(m, load), self.push - 1, self.push)),
-            self.room.eq(level <= self.limit),
+            level.eq(level + Mux(flag(m, load), push - 1, push)),
+            self.almost_full.eq(level > self.limit),
         ]
         return m
 
 
-def queue_into(m: Module, sink: Stream, *, depth: int, slack: int) -> Queue:
-    """A queue that feeds ``sink``."""
+def queue_into(m: Module, sink: stream.Interface, *, depth: int, slack: int) -> Queue:
+    """A queue that feeds ``sink``: a submodule's input, or the component's own output, flipped."""
     queue = Queue(sink.payload.shape(), depth=depth, slack=slack)
     m.submodules += queue
-    forward(m, queue.o, sink)
+    wiring.connect(m, queue.o, sink)
+    return queue
+
+
+def decouple(m: Module, source: stream.Interface, sink: stream.Interface) -> Queue:
+    """Join two streams through a queue, so that no combinational path runs between them."""
+    queue = queue_into(m, sink, depth=16, slack=1)
+    m.d.comb += [
+        source.ready.eq(~queue.almost_full),
+        queue.i.valid.eq(handshake(source)),
+        queue.i.payload.eq(source.payload),
+    ]
     return queue

@@ -1,14 +1,16 @@
 """Counters that say where in a strip, and where in its cells, the next sample lies."""
 
-from amaranth import Module, Mux, Signal
-from amaranth.lib import wiring
+from typing import NamedTuple
+
+from amaranth import Module, Mux, Signal, Value
+from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
 from cloudsieve_golden.coding import MAX_LEVELS
-from cloudsieve_hdl.plumbing import Expression, flag, lookup, reg
+from cloudsieve_hdl.plumbing import flag, lookup, reg
 
 
-def count_line(m: Module, step: Expression, restart: Expression, last: Expression) -> Signal:
+def count_line(m: Module, step: Value, restart: Value, last: Value) -> Signal:
     """High while the next sample is the last of a line of ``last + 1``."""
     remaining = Signal(len(last))
     at_end = Signal()
@@ -20,12 +22,40 @@ def count_line(m: Module, step: Expression, restart: Expression, last: Expressio
     return at_end
 
 
-def count_up(m: Module, bits: int, step: Expression, last: Expression) -> Signal:
+def count_up(m: Module, bits: int, step: Value, last: Value) -> Signal:
     """The position of the next sample within its line, modulo 2^bits."""
     position = Signal(bits, src_loc_at=1)
     with m.If(step):
         m.d.sync += position.eq(Mux(last, 0, position + 1))
     return position
+
+
+class RowWindow(NamedTuple):
+    """A beat with its neighbours in the row. They mean nothing beyond the row's ends."""
+
+    valid: Value
+    left: data.View
+    centre: data.View
+    right: data.View
+    first: Value
+    last: Value
+    odd: Value
+
+
+def slide_along_rows(m: Module, beats: stream.Interface) -> RowWindow:
+    """A beat is the centre when its right neighbour arrives, or at once if it ends the row."""
+    left = Signal.like(beats.payload, reset_less=True)
+    centre = Signal.like(beats.payload, reset_less=True)
+    held = Signal()
+    first = Signal()
+    last = Signal(init=1)
+    odd = Signal()
+    with m.If(beats.valid):
+        m.d.sync += [left.eq(centre), centre.eq(beats.payload), held.eq(1)]
+        m.d.sync += [first.eq(last), last.eq(beats.payload.last_x), odd.eq(~last & ~odd)]
+    with m.Elif(last):
+        m.d.sync += held.eq(0)
+    return RowWindow(held & (beats.valid | last), left, centre, beats.payload, first, last, odd)
 
 
 class CellCounter(wiring.Component):
@@ -55,9 +85,10 @@ class CellCounter(wiring.Component):
         usual = reg(m, lookup(m, self.levels, [size - 1 for size in sizes]))
         first = reg(m, lookup(m, self.levels, [s // 2 for s in sizes])) if self.centred else usual
         remaining = Signal.like(usual)
-        # No cell but the last is shorter than two samples, so this is never stale when it counts.
-        takes_the_rest = flag(m, self.cell == self.last_cell)
-        m.d.comb += self.ends.eq(self.last | ((remaining == 0) & ~takes_the_rest))
+        # The last cell extends to the end of the line. This flag lags by a cycle, which does no
+        # harm because every cell before the last is at least two samples long.
+        in_last_cell = flag(m, self.cell == self.last_cell)
+        m.d.comb += self.ends.eq(self.last | ((remaining == 0) & ~in_last_cell))
         with m.If(self.restart | (self.step & self.last)):
             m.d.sync += [self.cell.eq(0), remaining.eq(first), self.begins.eq(1)]
         with m.Elif(self.step & self.ends):
@@ -68,7 +99,7 @@ class CellCounter(wiring.Component):
 
 
 def follow_cells(
-    m: Module, owner: Expression, step: Expression, beat: Expression, *, level: int, centred: bool
+    m: Module, owner: wiring.Component, step: Value, beat: data.View, *, level: int, centred: bool
 ) -> tuple[CellCounter, CellCounter]:
     """Counters across and down, for a component with ``settings`` and ``strip`` ports."""
     counters = []

@@ -21,9 +21,10 @@ def _plain_name(escaped: re.Match[str]) -> str:
 
 
 def to_verilog(component: wiring.Component, name: str) -> str:
-    """No RAM's first contents matter, so only simulators are told them: that keeps X out.
+    """Verilog in which RAMs are zeroed only for simulators, which would otherwise spread X.
 
-    Listing every word, as Amaranth does, takes Yosys many minutes to read.
+    The design needs no initial contents. Amaranth lists every word of them all the same, and
+    Yosys takes many minutes to read that.
     """
 
     def simulated(statement: str) -> str:

@@ -3,22 +3,27 @@
 from cloudsieve_golden import cases, cells, encoder, registers, survey
 
 
-def assert_pass_1(fpga, coding, pixels):
+def assert_pass_1(fpga, coding, pixels, despeckle=False, tables=None):
     stand_in = [coding.sample_range[band % 2] for band in range(coding.bands)]
-    found = fpga.survey(registers.survey_settings(coding, stand_in), pixels)
-    expected = survey.survey(coding, pixels, stand_in)
-    for plane in ("mll", "texture", "valid"):
-        assert (getattr(found, plane) == getattr(expected, plane)).all(), (plane, coding)
+    settings = registers.survey_settings(coding, stand_in, despeckle, tables is not None)
+    found = fpga.survey(settings, pixels, tables=tables)
+    expected = survey.survey(coding, pixels, stand_in, despeckle, tables)
+    for plane, grid in vars(expected).items():
+        assert (getattr(found, plane) == grid).all(), (plane, coding, despeckle, bool(tables))
+    return fpga.cycles
 
 
-def assert_pass_2(fpga, coding, pixels, marks=None):
-    found = fpga.encode(registers.encode_settings(coding, marks is not None), pixels, marks)
-    assert found.records == encoder.encode(coding, pixels, marks), coding
+def assert_pass_2(fpga, coding, pixels, marks=None, cloud=None):
+    settings = registers.encode_settings(coding, marks is not None)
+    found = fpga.encode(settings, pixels, marks, cloud_cells=cloud)
+    assert found.records == encoder.encode(coding, pixels, marks, cloud), coding
     return found.cycles
 
 
 def assert_random_scene(fpga, rng, coding):
     pixels = cases.random_pixels(rng, coding)
-    assert_pass_1(fpga, coding, pixels)
-    marks = rng.random(cells.shape(coding)) < 0.3 if rng.integers(2) else None
-    assert_pass_2(fpga, coding, pixels, marks)
+    tables = cases.random_tables(rng, coding) if rng.integers(2) else None
+    assert_pass_1(fpga, coding, pixels, bool(rng.integers(2)), tables)
+    coding = cases.with_random_options(rng, coding)
+    marks, cloud = rng.random((2, *cells.mask_shape(coding))) < 0.3
+    assert_pass_2(fpga, coding, pixels, marks if rng.integers(2) else None, cloud)

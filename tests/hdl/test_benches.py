@@ -2,8 +2,7 @@ import pytest
 
 from cloudsieve.errors import ToolError
 from cloudsieve.fpga import designs
-from cloudsieve.harness.rtl import catalogue, runner
-from cloudsieve.harness.rtl import mutations as planted
+from cloudsieve.harness.rtl import catalogue, mutations, runner
 
 QUICK = ("a missing stuffing bit", "a lost stall in the pixel stages")
 
@@ -22,25 +21,24 @@ def test_a_bench_passes_the_same_ports_in_other_verilog():
     runner.run_bench("colour", verilog=verilog, top="mine")
 
 
-def test_every_planted_fault_still_has_its_place_and_every_bench_has_one():
-    for fault in planted.PLANTED:
-        compile(planted.planted_source(fault), fault.file, "exec")
-    assert {fault.bench for fault in planted.PLANTED} == set(runner.BENCHES)
+def test_every_mutation_still_has_its_place_and_every_bench_has_one():
+    for mutation in mutations.MUTATIONS:
+        compile(mutations.mutated_source(mutation), mutation.file, "exec")
+    assert {mutation.bench for mutation in mutations.MUTATIONS} == set(runner.BENCHES)
 
 
 @pytest.mark.parametrize(
-    "fault",
+    "mutation",
     [
-        pytest.param(
-            fault, id=fault.name, marks=[] if fault.name in QUICK else pytest.mark.campaign
-        )
-        for fault in planted.PLANTED
+        pytest.param(each, id=each.name, marks=[] if each.name in QUICK else pytest.mark.campaign)
+        for each in mutations.MUTATIONS
     ],
 )
-def test_a_planted_fault_is_caught(fault):
-    assert planted.is_caught(fault)
+def test_a_mutation_is_caught(mutation):
+    assert mutations.is_caught(mutation)
 
 
 def test_a_filter_that_matches_nothing_fails():
+    verilog, module = designs.core_verilog("53"), "cloudsieve.harness.rtl.core"
     with pytest.raises(ToolError, match="should have run"):
-        runner.simulate(designs.core_verilog("53"), designs.CORE_MODULE, "core", "none", 1, {})
+        runner.simulate(verilog, designs.CORE_MODULE, module, "none", 1, {})

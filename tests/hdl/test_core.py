@@ -6,8 +6,7 @@ import numpy as np
 import pytest
 
 from cloudsieve.errors import BadInput, LinkError
-from cloudsieve.fpga import Fpga, open_fpga
-from cloudsieve.fpga import streams as frame_store
+from cloudsieve.fpga import Fpga, open_fpga, streams
 from cloudsieve_golden import cases, cells, registers
 from cloudsieve_golden.coding import MAX_SIDE, Coding
 from cloudsieve_golden.lifting import SCHEMES
@@ -84,7 +83,7 @@ def test_a_reset_in_mid_scene_leaves_no_trace(fpga, rng, wavelet, by):
         for address, value in settings[encode]:
             port.write(address, value)
         pixels = cases.random_pixels(rng, coding)
-        beats, no_mask, _ = next(frame_store.pass_pieces(settings[encode], pixels, None))
+        beats, no_mask, _ = next(streams.pass_chunks(settings[encode], streams.Inputs(pixels)))
         port.feed(beats[: rng.integers(1, beats.size)], no_mask)
         if by == "pin":
             port.reset()

@@ -42,8 +42,8 @@ def test_every_hex_file_holds_its_array(vectors, tmp_path):
     assert len(compare_dump(tmp_path / "dump", vectors)) > 100
 
 
-def test_writing_in_pieces_changes_no_byte(vectors, tmp_path, monkeypatch):
-    monkeypatch.setattr("cloudsieve.harness.vectors.files._PIECE", 48)
+def test_writing_in_chunks_changes_no_byte(vectors, tmp_path, monkeypatch):
+    monkeypatch.setattr("cloudsieve.harness.vectors.files._CHUNK", 48)
     write_vectors(tmp_path)
     assert (tmp_path / "manifest.json").read_text() == (vectors / "manifest.json").read_text()
 

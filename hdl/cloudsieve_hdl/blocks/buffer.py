@@ -1,42 +1,42 @@
 """The block buffer: levels in, code-blocks out in the order that the HT coder reads them."""
 
 from amaranth import Cat, Module, Mux, Signal
-from amaranth.lib import stream, wiring
+from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
 from cloudsieve_golden.coding import MAX_LEVELS, Orientation
+from cloudsieve_hdl import layouts
 from cloudsieve_hdl.blocks import rings
-from cloudsieve_hdl.blocks.writer import RELEASE, STORED, BlockWriter
-from cloudsieve_hdl.layouts import COLUMNS, LEVELS, PRECINCT, SETTINGS, STRIP, X_BITS
-from cloudsieve_hdl.plumbing import assign, flag, forward, lookup, queue_into, ram, reg
-from cloudsieve_hdl.wavelet.transform import LEVEL_STREAMS
+from cloudsieve_hdl.blocks.writer import RELEASE, BlockWriter
+from cloudsieve_hdl.build import Build
+from cloudsieve_hdl.layouts import LEVELS, PRECINCT, SETTINGS, STRIP, X_BITS
+from cloudsieve_hdl.pipeline import Stage
+from cloudsieve_hdl.plumbing import assign, flow, lookup, queue_into, ram, reg
 
-_READ_LATENCY = 4
+# `present` says which of a column's two samples exist; zeros complete the quads at a block's edges.
+_READ = data.StructLayout(
+    {"address": range(rings.BANK_WORDS), "present": 2, "last_x": 1, "last": 1}
+)
 
 
 class Scanner(wiring.Component):
-    """Walks each code-block of a job, a column of two samples a cycle, while ``go`` is high.
+    """Walks a job's code-blocks, a column of two samples a cycle, while ``enable`` is high."""
 
-    ``present`` says which of the two exist; zeros complete the quads at a block's edges.
-    """
+    latency = 2
 
     levels: In(range(MAX_LEVELS + 1))
     jobs: In(stream.Signature(rings.JOB))
     release: Out(RELEASE)
     precincts: Out(stream.Signature(PRECINCT))
-    go: In(1)
-    valid: Out(1)
-    address: Out(range(rings.BANK_WORDS))  # two cycles after `valid`
-    present: Out(2)
-    last_x: Out(1)
-    last: Out(1)
+    enable: In(1)
+    reads: Out(flow(_READ))
     working: Out(1)
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
         job = Signal(rings.JOB, reset_less=True)
         orientation = Signal(2)
-        precincts = queue_into(m, self.precincts, depth=16, slack=2)
+        precincts = queue_into(m, wiring.flipped(self.precincts), depth=16, slack=2)
         low = orientation == Orientation.LL
         wide = reg(m, job.last_x != 0)
         tall = reg(m, job.last_y != 0)
@@ -49,28 +49,26 @@ class Scanner(wiring.Component):
         pairs_left = Signal.like(last_y)
         last_quad = Signal()
         last_pair = Signal()
+        scans = Signal()
+        row_ends = last_quad & x[0]
 
         m.d.comb += [
-            self.last_x.eq(last_quad & x[0]),
-            self.last.eq(self.last_x & last_pair),
-            self.present[0].eq(~self.last_x | last_x[0]),
-            self.present[1].eq(self.present[0] & (~last_pair | last_y[0])),
-            precincts.entry.level.eq(job.level),
-            precincts.entry.blocks.eq(Mux(low, 0b0001, blocks & 0b1110)),
-            precincts.entry.place.resolution.eq(Mux(low, 0, self.levels + 1 - job.level)),
-            *assign(precincts.entry.place, strip=job.strip, row=job.row),
+            precincts.i.payload.level.eq(job.level),
+            precincts.i.payload.blocks.eq(Mux(low, 0b0001, blocks & 0b1110)),
+            precincts.i.payload.place.resolution.eq(Mux(low, 0, self.levels + 1 - job.level)),
+            *assign(precincts.i.payload.place, strip=job.strip, row=job.row),
         ]
         m.d.sync += self.release.levels.eq(0)
         with m.FSM() as fsm:
             with m.State("IDLE"):
-                m.d.comb += self.jobs.ready.eq(precincts.room)
+                m.d.comb += self.jobs.ready.eq(~precincts.almost_full)
                 m.d.sync += [job.eq(self.jobs.payload), orientation.eq(Orientation.LL)]
-                with m.If(self.jobs.valid & precincts.room):
+                with m.If(self.jobs.valid & ~precincts.almost_full):
                     m.next = "MEASURE"
             with m.State("MEASURE"):  # The block's size follows `orientation` by a cycle.
                 m.next = "CHOOSE"
             with m.State("CHOOSE"):  # LL has a packet to itself; the details share one.
-                m.d.comb += precincts.push.eq(Mux(low, blocks[0], orientation == Orientation.HL))
+                m.d.comb += precincts.i.valid.eq(Mux(low, blocks[0], orientation == Orientation.HL))
                 m.d.sync += [x.eq(0), slot.eq(job.slot), pairs_left.eq(last_y[1:])]
                 m.d.sync += [last_quad.eq(last_x[1:] == 0), last_pair.eq(last_y[1:] == 0)]
                 with m.If(blocks.bit_select(orientation, 1)):
@@ -78,14 +76,14 @@ class Scanner(wiring.Component):
                 with m.Else():
                     m.next = "NEXT"
             with m.State("SCAN"):
-                m.d.comb += self.valid.eq(self.go)
-                with m.If(self.go & self.last_x):
+                m.d.comb += scans.eq(self.enable)
+                with m.If(self.enable & row_ends):
                     m.d.sync += [x.eq(0), last_quad.eq(last_x[1:] == 0)]
                     m.d.sync += slot.eq(Mux(slot == last_slot, 0, slot + 1))
                     m.d.sync += [pairs_left.eq(pairs_left - 1), last_pair.eq(pairs_left == 1)]
                     with m.If(last_pair):
                         m.next = "NEXT"
-                with m.Elif(self.go):
+                with m.Elif(self.enable):
                     m.d.sync += x.eq(x + 1)
                     with m.If(x[0]):
                         m.d.sync += last_quad.eq(x[1:] + 1 == last_x[1:])
@@ -99,56 +97,71 @@ class Scanner(wiring.Component):
         m.d.comb += self.working.eq(~fsm.ongoing("IDLE") | precincts.occupied)
 
         bases = [rings.BASES.get((n, o), 0) for n in range(MAX_LEVELS + 1) for o in Orientation]
-        base = reg(m, lookup(m, Cat(orientation, job.level), bases))
-        offset = Signal(range(rings.BANK_WORDS), reset_less=True)
+        offset = Signal(range(rings.BANK_WORDS))
         with m.Switch(job.level):
             for level in LEVELS:
                 with m.Case(level):
-                    m.d.sync += offset.eq(rings.offset(level, slot, x))
-        m.d.comb += self.address.eq(reg(m, base + offset))
+                    m.d.comb += offset.eq(rings.offset(level, slot, x))
+        has_top = ~row_ends | last_x[0]
+        located = Stage(m, valid=scans, last_x=row_ends, last=row_ends & last_pair).then(
+            base=lookup(m, Cat(orientation, job.level), bases),
+            offset=offset,
+            present=Cat(has_top, has_top & (~last_pair | last_y[0])),
+        )
+        addressed = located.then(address=located.base + located.offset)
+        assert addressed.latency == self.latency
+        m.d.comb += addressed.drive(self.reads)
         return m
 
 
 class BlockBuffer(wiring.Component):
     """Gives each precinct on ``precincts``, and its code-blocks of all lanes on ``o``."""
 
-    settings: In(SETTINGS)
-    strip: In(STRIP)
-    levels: In(LEVEL_STREAMS).array(MAX_LEVELS)
-    precincts: Out(stream.Signature(PRECINCT))
-    o: Out(stream.Signature(COLUMNS))
-    working: Out(1)
+    def __init__(self, build: Build) -> None:
+        self.build = build
+        super().__init__(
+            {
+                "settings": In(SETTINGS),
+                "strip": In(STRIP),
+                "levels": In(stream.Signature(layouts.coefficients(build))).array(MAX_LEVELS),
+                "precincts": Out(stream.Signature(PRECINCT)),
+                "o": Out(stream.Signature(layouts.columns(build))),
+                "working": Out(1),
+            }
+        )
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
-        m.submodules.writer = writer = BlockWriter()
+        m.submodules.writer = writer = BlockWriter(self.build)
         m.submodules.scanner = scanner = Scanner()
-        columns = queue_into(m, self.o, depth=16, slack=_READ_LATENCY + 2)
         for source, sink in zip(self.levels, writer.levels, strict=True):
-            forward(m, source, sink)
-        forward(m, writer.jobs, scanner.jobs)
-        forward(m, scanner.precincts, self.precincts)
+            wiring.connect(m, wiring.flipped(source), sink)
+        wiring.connect(m, writer.jobs, scanner.jobs)
+        wiring.connect(m, scanner.precincts, wiring.flipped(self.precincts))
         m.d.comb += [
             writer.settings.eq(self.settings),
             writer.strip.eq(self.strip),
             writer.release.eq(scanner.release),
             scanner.levels.eq(self.settings.levels),
-            scanner.go.eq(columns.room),
-            columns.push.eq(flag(m, scanner.valid, _READ_LATENCY + 1)),
-            columns.entry.last_x.eq(reg(m, scanner.last_x, _READ_LATENCY + 1)),
-            columns.entry.last.eq(reg(m, scanner.last, _READ_LATENCY + 1)),
         ]
         m.d.sync += self.working.eq(writer.working | scanner.working)
-        for row in range(2):
-            write, read = ram(m, STORED.size, rings.BANK_WORDS)
+
+        addressed = Stage.of(m, scanner.reads.valid, scanner.reads.payload)
+        stored, banks = writer.write.values.shape(), []
+        for enable in writer.write.banks:
+            write, read = ram(m, stored.size, rings.BANK_WORDS)
             m.d.comb += [
-                write.en.eq(writer.write.banks[row]),
+                write.en.eq(enable),
                 write.addr.eq(writer.write.address),
                 write.data.eq(writer.write.values),
-                read.addr.eq(scanner.address),
+                read.addr.eq(addressed.address),
             ]
-            found = reg(m, read.data)
-            present = STORED(Mux(reg(m, scanner.present[row], _READ_LATENCY), found, 0))
-            for lane, sample in enumerate(reg(m, present)):
-                m.d.comb += columns.entry.lanes[lane][row].eq(sample)
+            banks.append(read.data)
+        fetched = addressed.then().then(rows=banks)
+        top, bottom = (stored(Mux(fetched.present[n], fetched.rows[n], 0)) for n in range(2))
+        padded = fetched.then(lanes=[Cat(pair) for pair in zip(top, bottom, strict=True)])
+
+        slack = Scanner.latency + padded.latency + 1
+        columns = queue_into(m, wiring.flipped(self.o), depth=16, slack=slack)
+        m.d.comb += [*padded.drive(columns.i), scanner.enable.eq(~columns.almost_full)]
         return m

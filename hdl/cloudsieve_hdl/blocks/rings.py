@@ -1,6 +1,7 @@
 """Where coefficients wait: a ring of row pairs for each level, in two banks of one memory.
 
-Even and odd rows of a sub-band go to different banks, so a column of a quad is one read.
+A *slot* holds one pair of rows of each of a level's sub-bands. Even and odd rows go to different
+banks, so a column of a quad is one read.
 """
 
 from amaranth import Cat, Value
@@ -9,9 +10,9 @@ from amaranth.lib import data
 from cloudsieve_golden.coding import BLOCK_ROWS, MAX_LEVELS, MAX_STRIP_WIDTH, Orientation
 from cloudsieve_hdl.layouts import LEVELS, PLACE, X_BITS
 
-# Row pairs beyond one row of blocks, which take what arrives while that row waits to be coded.
-_SPARE_PAIRS = {1: 8, 2: 4, 3: 4, 4: 2}
-SLOTS = {level: BLOCK_ROWS[level] // 2 + _SPARE_PAIRS[level] for level in LEVELS}
+# Slots beyond one row of code-blocks, which take what arrives while that row waits to be coded.
+_SPARE_SLOTS = {1: 8, 2: 4, 3: 4, 4: 2}
+SLOTS = {level: BLOCK_ROWS[level] // 2 + _SPARE_SLOTS[level] for level in LEVELS}
 SLOT = range(max(SLOTS.values()))
 
 
@@ -22,14 +23,15 @@ def _lay_out() -> tuple[dict[tuple[int, int], int], int]:
     for level in LEVELS:
         for orientation in list(Orientation)[1:]:
             bases[level, orientation], end = end, end + sizes[level]
-    # Only one level keeps its LL, and it is never the first.
+    # Only the deepest level keeps its LL, so all share one area; it is never level 1.
     bases |= {(level, Orientation.LL): end for level in LEVELS}
     return bases, end + max(sizes[level] for level in LEVELS[1:])
 
 
 BASES, BANK_WORDS = _lay_out()
 
-# A full row of blocks. Its sizes are of the interleaved level, less one.
+# A *job* is a full row of a level's code-blocks, ready to be coded. `last_x` and `last_y` count
+# positions of the level with its sub-bands interleaved.
 JOB = data.StructLayout(
     {
         "level": range(MAX_LEVELS + 1),

@@ -1,98 +1,117 @@
 """Merges the levels, quantises them and files them in the rings."""
 
-from amaranth import Cat, Module, Mux, Signal, Value
+from functools import reduce
+from operator import or_
+
+from amaranth import Cat, Const, Module, Mux, Signal, Value
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 from amaranth.utils import exact_log2
 
 from cloudsieve_golden import registers
 from cloudsieve_golden.coding import BLOCK_ROWS, MAX_LEVELS, Orientation, subband_index
+from cloudsieve_hdl import layouts
 from cloudsieve_hdl.blocks import rings
-from cloudsieve_hdl.layouts import (
-    COEFFICIENTS,
-    LANES,
-    LEVELS,
-    SETTINGS,
-    SIGN_MAGNITUDE,
-    STRIP,
-    X_BITS,
-    Y_BITS,
-)
-from cloudsieve_hdl.plumbing import Stream, assign, flag, lookup, moved, queue_into, reg
+from cloudsieve_hdl.build import Build
+from cloudsieve_hdl.layouts import LEVELS, SETTINGS, STRIP, X_BITS, Y_BITS
+from cloudsieve_hdl.pipeline import Control, Stage
+from cloudsieve_hdl.plumbing import assign, handshake, lookup, queue_into, reg
 from cloudsieve_hdl.raster import count_up
-from cloudsieve_hdl.wavelet.transform import LEVEL_STREAMS
 
-STORED = data.ArrayLayout(SIGN_MAGNITUDE, LANES)
-WRITE = data.StructLayout({"banks": 2, "address": range(rings.BANK_WORDS), "values": STORED})
 RELEASE = data.StructLayout({"levels": MAX_LEVELS, "slots": rings.SLOT})
-
 _FULL_RATE_LEVELS = 2  # Deeper ones need at most a quarter of the cycles.
-_FILING = data.StructLayout(
-    {
-        "values": COEFFICIENTS["values"].shape,
-        "banks": 2,
-        "base": range(rings.BANK_WORDS),
-        "offset": range(rings.BANK_WORDS),
-        "subband": range(registers.SUBBANDS),
-        "completes": 1,
-        "job": rings.JOB,
-    }
-)
 
 
 class BlockWriter(wiring.Component):
     """One coefficient of every lane a cycle, finer levels first.
 
-    The dead-zone quantiser drops the low planes of the magnitude. A job is offered once its last
-    coefficient is in memory, and ``release`` hands its slots back.
+    The dead-zone quantiser drops the low planes of the magnitude; under cloud it also zeroes what
+    is then at most `cloud_floor`. A job is offered as its last coefficient reaches the memory, and
+    ``release`` hands its slots back.
     """
 
-    settings: In(SETTINGS)
-    strip: In(STRIP)
-    levels: In(LEVEL_STREAMS).array(MAX_LEVELS)
-    write: Out(WRITE)
-    jobs: Out(stream.Signature(rings.JOB))
-    release: In(RELEASE)
-    working: Out(1)
+    def __init__(self, build: Build) -> None:
+        beat, address = layouts.coefficients(build), range(rings.BANK_WORDS)
+        stored = data.ArrayLayout(layouts.sign_magnitude(build), build.lanes)
+        # A beat with its place in the rings, and the job that it may complete.
+        self.filing = data.StructLayout(
+            {
+                "values": beat["values"].shape,
+                "cloudy": 1,
+                "banks": 2,
+                "base": address,
+                "offset": address,
+                "subband": range(registers.SUBBANDS),
+                "completes": 1,
+                "job": rings.JOB,
+            }
+        )
+        super().__init__(
+            {
+                "settings": In(SETTINGS),
+                "strip": In(STRIP),
+                "levels": In(stream.Signature(beat)).array(MAX_LEVELS),
+                "write": Out(data.StructLayout({"banks": 2, "address": address, "values": stored})),
+                "jobs": Out(stream.Signature(rings.JOB)),
+                "release": In(RELEASE),
+                "working": Out(1),
+            }
+        )
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
-        # A level stops only when its slots run out, and both that it holds may end a job.
-        jobs = queue_into(m, self.jobs, depth=16, slack=2 * MAX_LEVELS + 3)
-        m.d.comb += self.working.eq(jobs.occupied)
-        taken: Value = Value.cast(0)
-        merged: Value = Value.cast(0)
+        # An almost full queue only stops levels from claiming slots. Each may already hold two, and
+        # either may complete a job; three more jobs may be in the pipeline.
+        jobs = queue_into(m, wiring.flipped(self.jobs), depth=16, slack=2 * MAX_LEVELS + 3)
+        grants, filings = [], []
+        port_taken: Value = Const(0)
         for level, source in zip(LEVELS, self.levels, strict=True):
-            filing, needs_turn, has_slot = self._file_level(m, level, source, jobs.room)
-            may_go = has_slot & ~(needs_turn & taken)
+            filing, needs_port, has_slot = self._file_level(m, level, source, ~jobs.almost_full)
+            may_go = has_slot & ~(needs_port & port_taken)
             if level <= _FULL_RATE_LEVELS:
                 offers = source.valid
                 m.d.comb += source.ready.eq(may_go)
             else:  # The beat is copied now and popped a cycle later, which shortens the path.
                 offers = source.valid & ~source.ready
                 m.d.sync += source.ready.eq(offers & may_go)
-            asks = offers & has_slot & needs_turn
-            merged |= Mux(flag(m, asks & ~taken), reg(m, filing).as_value(), 0)
-            taken |= asks
-        filing = reg(m, _FILING(merged))
+            asks = offers & has_slot & needs_port
+            grants.append(Control(asks & ~port_taken))
+            filings.append(filing.as_value())
+            port_taken |= asks
 
-        for lane, value in enumerate(filing.values):
-            dropped = reg(m, self.settings.dropped[lane][filing.subband])
-            quantised = Cat((reg(m, abs(value)) >> dropped)[:-1], reg(m, value < 0))
-            m.d.comb += self.write.values[lane].eq(reg(m, quantised))
+        granted = Stage(m, valid=port_taken).then(grants=grants, filings=filings)
+        chosen = [Mux(*pair, 0) for pair in zip(granted.grants, granted.filings, strict=True)]
+        merged = granted.then(filing=self.filing(reduce(or_, chosen)))
+        filing = merged.filing
+        split = merged.then(
+            magnitudes=[abs(value) for value in filing.values],
+            negative=[value < 0 for value in filing.values],
+            dropped=[self.settings.dropped[n][filing.subband] for n in range(len(filing.values))],
+            floor=Mux(filing.cloudy, self.settings.cloud_floor, 0),
+            address=filing.base + filing.offset,
+            banks=[Control(bank) for bank in filing.banks],
+            completes=Control(filing.completes),
+        )
+        shifts = zip(split.magnitudes, split.dropped, strict=True)
+        quantised = split.then(magnitudes=[(value >> dropped)[:-1] for value, dropped in shifts])
+        floored = quantised.then(
+            magnitudes=[Mux(value <= quantised.floor, 0, value) for value in quantised.magnitudes]
+        )
+        values = Cat(Cat(pair) for pair in zip(floored.magnitudes, floored.negative, strict=True))
         m.d.comb += [
-            self.write.banks.eq(Cat(flag(m, bank, 2) for bank in filing.banks)),
-            self.write.address.eq(reg(m, filing.base + filing.offset, 2)),
-            jobs.push.eq(flag(m, filing.completes)),
-            jobs.entry.eq(reg(m, filing.job)),
+            *assign(self.write, banks=Cat(floored.banks), address=floored.address, values=values),
+            # The queue takes as long to offer a job as the last two stages take to store it.
+            jobs.i.valid.eq(split.completes),
+            jobs.i.payload.eq(split.filing.job),
+            self.working.eq(split.occupied | jobs.occupied),
         ]
         return m
 
     def _file_level(
-        self, m: Module, level: int, source: Stream, job_room: Value
+        self, m: Module, level: int, source: stream.Interface, may_claim: Value
     ) -> tuple[Signal, Value, Signal]:
-        """Where the level's next beat goes, whether it needs the memory, and whether it may go."""
-        beat, taken = source.payload, moved(source)
+        """Where the level's next beat goes, if it needs the write port, and if it has a slot."""
+        beat, taken = source.payload, handshake(source)
         x = count_up(m, X_BITS + 1 - level, taken, beat.last_x)
         y = count_up(m, Y_BITS + 1 - level, taken & beat.last_x, beat.last_y)
         block_bits = exact_log2(2 * BLOCK_ROWS[level])
@@ -108,11 +127,11 @@ class BlockWriter(wiring.Component):
         with m.If(taken & completes):
             m.d.sync += first_slot.eq(following)
 
-        # A slot is claimed one ahead, so that the flow does not wait for the claim.
+        # The next slot is claimed in advance, so that moving on to it costs no cycle.
         free = Signal(range(slots + 1), init=slots)
         has_slot = Signal()
         has_next = Signal()
-        claims = ~has_next & (free != 0) & job_room
+        claims = ~has_next & (free != 0) & may_claim
         released = Mux(self.release.levels[level - 1], self.release.slots, 0)
         m.d.sync += free.eq(free + released - claims)
         with m.If(~has_slot | (taken & fills_slot)):
@@ -122,10 +141,11 @@ class BlockWriter(wiring.Component):
 
         orientation = Cat(x[0], y[0])
         stored = orientation.any() | reg(m, self.settings.levels == level)
-        filing = Signal(_FILING)
+        filing = Signal(self.filing)
         m.d.comb += assign(
             filing,
             values=beat.values,
+            cloudy=beat.cloudy,
             banks=Cat(stored & ~y[1], stored & y[1]),
             base=lookup(m, orientation, [rings.BASES[level, o] for o in Orientation]),
             offset=rings.offset(level, slot, x[1:]),

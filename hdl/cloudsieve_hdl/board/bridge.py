@@ -2,7 +2,7 @@
 
 from fractions import Fraction
 
-from amaranth import Cat, Const, Module, Mux, Signal
+from amaranth import Cat, Const, Module, Mux, Signal, Value
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
@@ -13,11 +13,11 @@ from cloudsieve_hdl.board.framing import FIELDS, FrameReceiver, FrameSender
 from cloudsieve_hdl.board.uart import Uart
 from cloudsieve_hdl.core import CORE
 from cloudsieve_hdl.layouts import CELL, RAW_PIXEL
-from cloudsieve_hdl.plumbing import Expression, assign, flag, forward, moved
+from cloudsieve_hdl.plumbing import assign, flag, handshake
 
 
 class Bridge(wiring.Component):
-    """It buffers one request and one reply, and nothing else: a reply says how much was taken."""
+    """Has no queue for pixels: a reply counts those taken, and the host sends the rest again."""
 
     rx: In(1, init=1)
     tx: Out(1, init=1)
@@ -34,12 +34,12 @@ class Bridge(wiring.Component):
         m.submodules.sender = sender = FrameSender()
         m.d.comb += [uart.rx.eq(self.rx), self.tx.eq(uart.tx)]
         wiring.connect(m, uart.received, receiver.i)
-        forward(m, sender.o, uart.to_send)
+        wiring.connect(m, sender.o, uart.to_send)
         core, request = self.core, receiver.frame.payload
         reply = Signal(FIELDS)
         answered = Signal()
 
-        def append(byte: Expression) -> None:
+        def append(byte: Value) -> None:
             m.d.comb += [sender.store.eq(1), sender.index.eq(reply.length), sender.byte.eq(byte)]
             m.d.sync += reply.length.eq(reply.length + 1)
 
@@ -97,7 +97,7 @@ class Bridge(wiring.Component):
                     with m.Case(Request.HELLO):
                         m.d.sync += short_reply.eq(Cat(Const(VERSION, 8), Const(Device.FPGA, 8)))
                         m.d.sync += short_length.eq(2)
-                    with m.Case(Request.WRITE):  # What an abandoned pass left behind is stale.
+                    with m.Case(Request.WRITE):  # Discard what an abandoned pass left here.
                         m.d.sync += [core.mask.valid.eq(0), byte_index.eq(0)]
                     with m.Case(Request.READ):
                         m.d.sync += short_length.eq(4)
@@ -117,7 +117,7 @@ class Bridge(wiring.Component):
                 whole = held == RAW_PIXEL.size // 8
                 m.d.comb += [fetches.eq(more & ~whole & ~fetched), core.pixels.valid.eq(whole)]
                 m.d.sync += quiet.eq(quiet + 1)
-                with m.If(moved(core.pixels)):
+                with m.If(handshake(core.pixels)):
                     m.d.sync += [held.eq(0), taken.eq(taken + 1), quiet.eq(0)]
                 cells, records = core.cells, core.records
                 with m.If((reply.length == MAX_PAYLOAD) | (quiet == QUIET_CYCLES)):

@@ -6,7 +6,7 @@ from amaranth.lib.crc.catalog import CRC32_ISO_HDLC
 from amaranth.lib.wiring import In, Out
 
 from cloudsieve_golden.protocol import CRC_BYTES, HEAD_BYTES, IDLE, MAX_PAYLOAD, SYNC
-from cloudsieve_hdl.plumbing import flow, moved, ram
+from cloudsieve_hdl.plumbing import flow, handshake, ram
 
 FIELDS = data.StructLayout({"kind": 8, "sequence": 8, "length": 16})
 INDEX = range(MAX_PAYLOAD)
@@ -89,7 +89,7 @@ class FrameSender(wiring.Component):
         count = Signal(range(MAX_PAYLOAD + 1))
         sync = Const(int.from_bytes(SYNC, "little"), 8 * len(SYNC))
         head = Cat(sync, fields, _head_check(fields.as_value()))
-        sent = moved(self.o)
+        sent = handshake(self.o)
         m.d.comb += [
             write.en.eq(self.store),
             write.addr.eq(self.index),

@@ -6,7 +6,7 @@ from amaranth import Cat, Const, Module, Signal, Value
 from amaranth.lib import cdc, stream, wiring
 from amaranth.lib.wiring import In, Out
 
-from cloudsieve_hdl.plumbing import flow, moved
+from cloudsieve_hdl.plumbing import flow, handshake
 
 _FRAME_BITS = 10
 
@@ -21,7 +21,9 @@ class Uart(wiring.Component):
 
     def __init__(self, *, bit_cycles: Fraction) -> None:
         if bit_cycles < 6:
-            raise ValueError(f"a bit of {float(bit_cycles):g} clocks is too short; 6 is the least")
+            raise ValueError(
+                f"a bit of {float(bit_cycles):g} clocks is too short; the minimum is 6"
+            )
         self.bit_cycles = bit_cycles
         super().__init__()
 
@@ -59,6 +61,6 @@ class Uart(wiring.Component):
         m.d.comb += [self.tx.eq(bits[0]), self.to_send.ready.eq(unsent == 0)]
         with m.If(self._ticks(m, unsent.any(), Fraction(0))):
             m.d.sync += [bits.eq(Cat(bits[1:], Const(1))), unsent.eq(unsent - 1)]
-        with m.If(moved(self.to_send)):
+        with m.If(handshake(self.to_send)):
             m.d.sync += [bits.eq(Cat(Const(0), self.to_send.payload)), unsent.eq(_FRAME_BITS)]
         return m

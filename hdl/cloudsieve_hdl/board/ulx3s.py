@@ -7,8 +7,8 @@ from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
 from cloudsieve_golden.bridge import BAUD
-from cloudsieve_golden.lifting import Wavelet
 from cloudsieve_hdl.board.bridge import Bridge
+from cloudsieve_hdl.build import Build
 from cloudsieve_hdl.core import Core
 
 CLOCK_HZ = 25_000_000
@@ -30,15 +30,15 @@ class Ulx3s(wiring.Component):
     rx: In(1, init=1)
     tx: Out(1, init=1)
 
-    def __init__(self, *, wavelet: Wavelet) -> None:
-        self.wavelet = wavelet
+    def __init__(self, build: Build) -> None:
+        self.build = build
         super().__init__()
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
         # Configuration gives every register its first value, and each command empties the core.
         m.domains.sync = domain = ClockDomain(reset_less=True)
-        m.submodules.core = core = Core(wavelet=self.wavelet)
+        m.submodules.core = core = Core(self.build)
         m.submodules.bridge = bridge = Bridge(bit_cycles=Fraction(CLOCK_HZ, BAUD))
         wiring.connect(m, bridge.core, core)
         m.d.comb += [domain.clk.eq(self.clk), bridge.rx.eq(self.rx), self.tx.eq(bridge.tx)]

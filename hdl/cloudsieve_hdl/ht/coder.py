@@ -1,23 +1,26 @@
-"""One lane's HT cleanup coder: the columns of a code-block in, its bytes out."""
+"""One lane's HT cleanup coder: the columns of a code-block in, its cleanup segment out."""
 
-from amaranth import Cat, Module, Mux, Signal
+from amaranth import Cat, Module, Mux, Signal, Value
 from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
 from amaranth.utils import ceil_log2
 
 from cloudsieve_golden import bounds
+from cloudsieve_golden.ht_tables import SCUP_BITS
+from cloudsieve_hdl import layouts
+from cloudsieve_hdl.build import Build
 from cloudsieve_hdl.ht.quads import QuadAnalyser
-from cloudsieve_hdl.ht.streams import MAGSGN_CODE_BITS, MagSgn, Mel, Vlc
+from cloudsieve_hdl.ht.streams import MagSgn, Mel, Vlc
 from cloudsieve_hdl.ht.stuffer import WORD_BITS, Rule, Stuffer
-from cloudsieve_hdl.layouts import BYTE_PAIR, COLUMN
+from cloudsieve_hdl.layouts import BYTE_PAIR
 from cloudsieve_hdl.packer import Packer, send
+from cloudsieve_hdl.pipeline import Control, Stage
 from cloudsieve_hdl.plumbing import (
-    Expression,
     Queue,
+    advancing,
     assign,
     flag,
-    flow,
-    moved,
+    handshake,
     queue_into,
     ram,
     reg,
@@ -29,35 +32,41 @@ _MAGSGN_WORD_BITS = 64
 class Coder(wiring.Component):
     """Two samples a cycle, while MagSgn needs no more than 16 bits for them.
 
-    MagSgn leaves as it is made. MEL and VLC wait for the end of the block, and the next block
-    waits for them. A block ends with an empty `last` beat; a block of zeros has only that.
+    A segment is the MagSgn bytes, the MEL bytes, and the VLC bytes backwards (7.1.1). MagSgn leaves
+    as it is made; MEL and VLC are stored until the block ends, and the next block waits for them.
+    A segment ends with an empty `last` beat, which is all that a block of zeros gives.
     """
 
-    i: In(stream.Signature(COLUMN))
-    o: Out(stream.Signature(BYTE_PAIR))
+    def __init__(self, build: Build) -> None:
+        self.build = build
+        super().__init__(
+            {
+                "i": In(stream.Signature(layouts.column(build))),
+                "o": Out(stream.Signature(BYTE_PAIR)),
+            }
+        )
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
-        m.submodules.quads = quads = QuadAnalyser()
-        m.submodules.magsgn = magsgn = MagSgn()
+        m.submodules.quads = quads = QuadAnalyser(self.build)
+        m.submodules.magsgn = magsgn = MagSgn(self.build)
         m.submodules.vlc = vlc = Vlc()
         m.submodules.mel = mel = Mel()
-        m.d.comb += quads.i.valid.eq(flag(m, moved(self.i)))
+        m.d.comb += quads.i.valid.eq(flag(m, handshake(self.i)))
         m.d.comb += [quads.i.payload.eq(reg(m, self.i.payload)), magsgn.values.eq(quads.values)]
         for unit in (magsgn, vlc, mel):
-            m.d.comb += [unit.i.valid.eq(quads.o.valid), unit.i.payload.eq(quads.o.payload)]
+            wiring.connect(m, quads.o, unit.i)
 
-        output = queue_into(m, self.o, depth=16, slack=Stuffer.latency + 3)
-        out = flow(BYTE_PAIR).create()
-        m.d.comb += [output.push.eq(out.valid), output.entry.eq(out.payload)]
-        prefix, prefix_room = _stuffed_magsgn(m, magsgn.o, output.room)
+        output = queue_into(m, wiring.flipped(self.o), depth=16, slack=Stuffer.latency + 3)
+        out, may_send = output.i, ~output.almost_full
+        magsgn_bytes, magsgn_almost_full = _stuffed_magsgn(m, magsgn.o, may_send)
         mel_bytes, vlc_bytes = _stuffed(m, mel.o, Rule.MEL), _stuffed(m, vlc.o, Rule.VLC)
 
-        # Three more beats carry the stuffer's padding.
+        # The stuffer's padding adds three beats, and the queue keeps one word empty.
         mel_depth = 1 << ceil_log2(bounds.MEL_BYTES // 2 + 4)
         m.submodules.mel_beats = mel_beats = Queue(BYTE_PAIR, depth=mel_depth, slack=0)
-        m.d.comb += [mel_beats.push.eq(mel_bytes.valid), mel_beats.entry.eq(mel_bytes.payload)]
-        # VLC is stored backwards, so it goes through a stack.
+        wiring.connect(m, mel_bytes, mel_beats.i)
+        # A stack reverses the VLC bytes. A word holds two, or one if its top bit is clear.
         push, pop = ram(m, 17, bounds.VLC_BYTES // 2 + 1)
         height = Signal(len(push.addr))
         pair = vlc_bytes.payload
@@ -71,92 +80,97 @@ class Coder(wiring.Component):
         with m.If(push.en):
             m.d.sync += height.eq(height + 1)
 
-        suffix = Signal(12)
+        scup = Signal(SCUP_BITS)  # the bytes of MEL and VLC together
         vlc_ended = Signal()
         significant = Signal()
         closed = Signal()
         added = [Mux(part.valid, part.payload.count, 0) for part in (mel_bytes, vlc_bytes)]
-        m.d.sync += suffix.eq(suffix + reg(m, added[0] + added[1]))
+        m.d.sync += scup.eq(scup + reg(m, added[0] + added[1]))
         with m.If(vlc_bytes.valid & pair.last):
             m.d.sync += vlc_ended.eq(1)
-        with m.If(quads.o.valid & quads.o.payload.significant.any()):
+        with m.If(quads.o.valid & quads.o.payload.rho.any()):
             m.d.sync += significant.eq(1)
-        with m.If(moved(self.i) & self.i.payload.last):
+        closes = handshake(self.i) & self.i.payload.last
+        with m.If(closes):
             m.d.sync += closed.eq(1)
-        m.d.sync += self.i.ready.eq(prefix_room & ~closed & ~(moved(self.i) & self.i.payload.last))
+        m.d.sync += self.i.ready.eq(~magsgn_almost_full & ~closed & ~closes)
 
         pops = Signal()
         at_bottom = height == 0
-        popped = flag(m, pops, 2)
-        top = reg(m, pop.data)
-        is_bottom = reg(m, at_bottom, 2)
-        ends = flag(m, pops & at_bottom, 3)
+        addressed = Stage(m, valid=pops, at_bottom=at_bottom, ends=Control(pops & at_bottom))
+        popped = addressed.then().then(word=pop.data)
         m.d.sync += out.valid.eq(0)
-        with m.If(popped & significant):
-            # The stream's first twelve bits, the block's last, give the suffix's length.
-            patched = Cat(suffix[:4], top[4:8], suffix[4:])
-            send(m, out, Mux(is_bottom, patched, top[:16]), Mux(top[16], 2, 1))
+        with m.If(popped.valid & significant):
+            # Scup replaces the VLC stream's first bits, which are the segment's last.
+            patched = Cat(scup[:4], popped.word[4:8], scup[4:])
+            data = Mux(popped.at_bottom, patched, popped.word[:16])
+            send(m, out, data, Mux(popped.word[16], 2, 1))
         with m.FSM():
             with m.State("MAGSGN"):
-                with m.If(prefix.valid):
-                    send(m, out, prefix.payload.data, prefix.payload.count)
-                    with m.If(prefix.payload.last):
+                with m.If(magsgn_bytes.valid):
+                    send(m, out, magsgn_bytes.payload.data, magsgn_bytes.payload.count)
+                    with m.If(magsgn_bytes.payload.last):
                         m.next = "MEL"
             with m.State("MEL"):
-                m.d.comb += mel_beats.o.ready.eq(output.room)
-                with m.If(moved(mel_beats.o)):
+                m.d.comb += mel_beats.o.ready.eq(may_send)
+                with m.If(handshake(mel_beats.o)):
                     beat = mel_beats.o.payload
                     send(m, out, beat.data, beat.count)
                     m.d.sync += out.valid.eq(significant)
                     with m.If(beat.last):
-                        m.next = "TURN"
-            with m.State("TURN"):  # From the stack's first free word to its top.
+                        m.next = "AWAIT_VLC"
+            with m.State("AWAIT_VLC"):  # Then point at the stack's top word, not above it.
                 with m.If(vlc_ended):
                     m.d.sync += height.eq(height - 1)
                     m.next = "VLC"
             with m.State("VLC"):
-                m.d.comb += pops.eq(output.room)
+                m.d.comb += pops.eq(may_send)
                 with m.If(pops & at_bottom):
                     m.next = "END"
                 with m.Elif(pops):
                     m.d.sync += height.eq(height - 1)
             with m.State("END"):  # The last words are still on their way from the stack.
-                with m.If(ends):
+                with m.If(popped.then().ends):
                     send(m, out, 0, 0, last=1)
-                    m.d.sync += [state.eq(0) for state in (suffix, vlc_ended, significant, closed)]
+                    m.d.sync += [state.eq(0) for state in (scup, vlc_ended, significant, closed)]
                     m.next = "MAGSGN"
         return m
 
 
-def _packed(m: Module, codes: Expression, word_bits: int) -> Expression:
+def _packed(m: Module, codes: stream.Interface, word_bits: int) -> stream.Interface:
     packer = Packer(code_units=len(codes.payload.data), word_units=word_bits)
     m.submodules += packer
-    m.d.comb += [packer.i.valid.eq(codes.valid), packer.i.payload.eq(codes.payload)]
+    wiring.connect(m, codes, packer.i)
     return packer.o
 
 
-def _stuffed(m: Module, codes: Expression, rule: Rule) -> Expression:
+def _stuffed(m: Module, codes: stream.Interface, rule: Rule) -> stream.Interface:
     """Words come at most every other cycle on average, so the stuffer always keeps up."""
     words, stuffer = _packed(m, codes, WORD_BITS), Stuffer(rule)
     m.submodules[f"{rule.name.lower()}_stuffer"] = stuffer
-    queue = queue_into(m, stuffer.i, depth=16, slack=0)
-    m.d.comb += [queue.push.eq(words.valid), queue.entry.eq(words.payload), stuffer.go.eq(1)]
+    wiring.connect(m, words, queue_into(m, stuffer.i, depth=16, slack=0).i)
+    m.d.comb += stuffer.enable.eq(1)
     return stuffer.o
 
 
-def _stuffed_magsgn(m: Module, codes: Expression, go: Signal) -> tuple[Expression, Signal]:
-    """The stuffed bytes, and whether there is room for more columns."""
+def _stuffed_magsgn(
+    m: Module, codes: stream.Interface, enable: Value
+) -> tuple[stream.Interface, Signal]:
+    """The stuffed bytes, and the almost-full flag that must stop the coder's input."""
     words = _packed(m, codes, _MAGSGN_WORD_BITS)
+    # Three more columns: `ready` and the input are registered, and a left column may be waiting.
     in_flight = 3 + QuadAnalyser.latency + MagSgn.latency + Packer.latency
-    slack = in_flight * MAGSGN_CODE_BITS // _MAGSGN_WORD_BITS + 2
+    slack = in_flight * len(codes.payload.data) // _MAGSGN_WORD_BITS + 2
     m.submodules.magsgn_words = queue = Queue(words.payload.shape(), depth=32, slack=slack)
     m.submodules.magsgn_stuffer = stuffer = Stuffer(Rule.MAGSGN)
-    m.d.comb += [queue.push.eq(words.valid), queue.entry.eq(words.payload), stuffer.go.eq(go)]
+    wiring.connect(m, words, queue.i)
+    m.d.comb += stuffer.enable.eq(enable)
 
+    # Each wide word goes to the stuffer in parts.
     word = queue.o.payload
     part = Signal(range(_MAGSGN_WORD_BITS // WORD_BITS))
     whole_parts, spare_bits = word.count[ceil_log2(WORD_BITS) :], word.count[: ceil_log2(WORD_BITS)]
-    ends, advance = whole_parts == part, ~stuffer.i.valid | stuffer.i.ready
+    ends, advance = whole_parts == part, advancing(stuffer.i)
     m.d.comb += queue.o.ready.eq(advance & (ends | part.all()))
     with m.If(advance):
         m.d.sync += stuffer.i.valid.eq(queue.o.valid)
@@ -168,4 +182,4 @@ def _stuffed_magsgn(m: Module, codes: Expression, go: Signal) -> tuple[Expressio
         )
         with m.If(queue.o.valid):
             m.d.sync += part.eq(Mux(ends, 0, part + 1))
-    return stuffer.o, queue.room
+    return stuffer.o, queue.almost_full

@@ -7,7 +7,8 @@ from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
 from cloudsieve_hdl.layouts import BYTE_PAIR, units
-from cloudsieve_hdl.plumbing import assign, flag, flow, reg
+from cloudsieve_hdl.pipeline import Stage
+from cloudsieve_hdl.plumbing import assign, flow
 
 WORD_BITS = 16
 PLAIN_WORD = units(WORD_BITS)
@@ -17,18 +18,20 @@ _MARKED = data.StructLayout(
 
 
 class Rule(Enum):
-    MAGSGN = auto()  # Seven bits follow 0xFF.
-    MEL = auto()  # The same, but bytes fill from the top.
-    VLC = auto()  # Seven ones that follow a byte above 0x8F make a byte.
+    MAGSGN = auto()  # 7.1.2: the byte after 0xFF holds seven bits.
+    MEL = auto()  # 7.1.3: the same, but bytes fill from the top.
+    VLC = auto()  # 7.1.4: after a byte above 0x8F, seven ones make a whole byte.
 
 
 class Stuffer(wiring.Component):
-    """Cuts a bit stream into bytes, of which the rule shortens some to seven bits.
+    """Cuts a bit stream into bytes. A *short* byte holds seven bits and a stuffed zero.
 
-    Every bit is marked beforehand with whether a byte that reached it as its eighth would be
-    short, so the loop only has to pick two marks. A short byte is never 0xFF nor above 0x8F, so
-    at most one of a pair is short. Beats leave ``latency`` cycles after a cycle with ``go`` high;
-    only the final ones may hold fewer than two bytes.
+    Where a byte starts depends on all the bytes before it. To keep that loop fast, each bit is
+    first *marked* if a byte whose eighth bit fell there would be short; the loop then only selects
+    two marks. A short byte is below 0x80, so the byte after it is never short.
+
+    Beats leave ``latency`` cycles after a cycle with ``enable`` high. Only the final ones may hold
+    fewer than two bytes.
     """
 
     latency = 3
@@ -36,7 +39,7 @@ class Stuffer(wiring.Component):
     def __init__(self, rule: Rule) -> None:
         self.rule = rule
         super().__init__(
-            {"go": In(1), "i": In(stream.Signature(PLAIN_WORD)), "o": Out(flow(BYTE_PAIR))}
+            {"enable": In(1), "i": In(stream.Signature(PLAIN_WORD)), "o": Out(flow(BYTE_PAIR))}
         )
 
     def _shortens(self, byte: Value, following: Value) -> Value:
@@ -67,18 +70,18 @@ class Stuffer(wiring.Component):
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
-        # Output starts at bit `start` of the older word. Each short byte moves it down by one;
-        # at zero the older word fills a beat alone.
+        # A beat starts at bit `start` of the older of two words. Each short byte moves that down
+        # by one. At zero the output is a whole word `behind`, so a beat leaves without new input.
         start = Signal(range(WORD_BITS + 1), init=WORD_BITS)
         behind = Signal()
         was_short = Signal()
         older = Signal(_MARKED, init={"count": WORD_BITS})
-        newer, valid = self._mark(m, self.go & ~behind)
+        newer, valid = self._mark(m, self.enable & ~behind)
         marks = Cat(older.marks, newer.marks)
         first_short = ~was_short & marks[7:].bit_select(start, 1)
         second_short = ~first_short & marks[15:].bit_select(start, 1)
         short = first_short | second_short
-        steps, ends = self.go & (valid | behind), newer.last & ~behind
+        steps, ends = self.enable & (valid | behind), newer.last & ~behind
         with m.If(steps & ends):
             m.d.sync += [start.eq(start.init), was_short.eq(0), older.count.eq(WORD_BITS)]
         with m.Elif(steps & behind):
@@ -88,22 +91,29 @@ class Stuffer(wiring.Component):
             with m.If(short):
                 m.d.sync += [start.eq(start - 1), behind.eq(start == 1)]
 
-        window = reg(m, Cat(older.bits, newer.bits))
-        at = reg(m, start)
-        live = reg(m, older.count + Mux(behind, 0, newer.count))
-        bits = reg(m, window.bit_select(at, WORD_BITS))
-        live = reg(m, live - at)
-        first_short = reg(m, first_short, 2)
-        second_short = reg(m, second_short, 2)
-        pair = (
-            self._byte(bits[:8], first_short),
-            self._byte(Mux(first_short, bits[7:15], bits[8:]), second_short),
+        stepped = Stage(m, valid=steps, last=ends).then(
+            window=Cat(older.bits, newer.bits),
+            start=start,
+            end=older.count + Mux(behind, 0, newer.count),
+            first_short=first_short,
+            second_short=second_short,
         )
-        # A byte of nothing but padding still has to follow 0xFF.
-        second = (live > 8) | (first_short & (live == 8)) | second_short
-        count = Mux(second, 2, (live > 0) | first_short)
-        m.d.sync += self.o.valid.eq(flag(m, steps, 2))
-        m.d.sync += assign(self.o.payload, data=Cat(pair), count=count, last=reg(m, ends, 2))
+        cut = stepped.then(
+            bits=stepped.window.bit_select(stepped.start, WORD_BITS),
+            remaining=stepped.end - stepped.start,
+        )
+        pair = (
+            self._byte(cut.bits[:8], cut.first_short),
+            self._byte(Mux(cut.first_short, cut.bits[7:15], cut.bits[8:]), cut.second_short),
+        )
+        # A short byte is sent even if it holds only padding, so that no stream ends in 0xFF.
+        has_first = (cut.remaining > 0) | cut.first_short
+        has_second = (
+            (cut.remaining > 8) | (cut.first_short & (cut.remaining == 8)) | cut.second_short
+        )
+        stuffed = cut.then(data=Cat(pair), count=Mux(has_second, 2, has_first))
+        assert stuffed.latency == self.latency
+        m.d.comb += stuffed.drive(self.o)
         return m
 
     def _byte(self, bits: Value, short: Value) -> Value:

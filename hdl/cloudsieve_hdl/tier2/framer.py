@@ -9,10 +9,11 @@ from amaranth.lib.wiring import In, Out
 
 from cloudsieve_hdl.layouts import RECORD_BEAT
 from cloudsieve_hdl.packer import Packer
-from cloudsieve_hdl.plumbing import assign, flag, flow, queue_into, reg
+from cloudsieve_hdl.pipeline import Stage
+from cloudsieve_hdl.plumbing import flow, queue_into
 
-# Eight bytes, one byte, or the place of the CRC's next byte.
-PIECE = data.StructLayout(
+# Eight bytes if `wide`, or else one. With `crc`, that byte is XORed with the CRC's next byte.
+_FRAGMENT = data.StructLayout(
     {"data": 64, "wide": 1, "crc": 1, "last": 1, "queue": RECORD_BEAT["queue"].shape}
 )
 _ONES = 0xFFFFFFFF
@@ -24,6 +25,7 @@ def _advance(state: int, message: bytes) -> int:
 
 
 def _linear(function: Callable[[int], int], value: Value) -> Value:
+    """``function``, which must be linear over GF(2), as XOR gates."""
     columns = [function(1 << bit) for bit in range(len(value))]
     rows = [
         sum((column >> row & 1) << at for at, column in enumerate(columns)) for row in range(32)
@@ -32,45 +34,45 @@ def _linear(function: Callable[[int], int], value: Value) -> Value:
 
 
 class Framer(wiring.Component):
-    """A piece a cycle. After ``room`` falls, `SLACK` more pieces may be sent."""
+    """A fragment a cycle. `SLACK` more may be sent after ``almost_full`` rises."""
 
     SLACK = 3
 
-    i: In(flow(PIECE))
-    room: Out(1)
+    i: In(flow(_FRAGMENT))
+    almost_full: Out(1)
     o: Out(stream.Signature(RECORD_BEAT))
     working: Out(1)
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
-        m.submodules.packer = packer = Packer(code_units=8, word_units=8, unit_bits=8)
-        output = queue_into(m, self.o, depth=32, slack=self.SLACK + 3 + Packer.latency)
-        piece = self.i.payload
+        offered = Stage.of(m, self.i.valid, self.i.payload)
         # A lone byte counts as the last of eight, since leading zeros add nothing.
-        message = reg(m, Mux(piece.wide, piece.data, Cat(Const(0, 56), piece.data[:8])))
-        added = reg(m, _linear(lambda word: _advance(0, word.to_bytes(8, "little")), message))
-        valid = flag(m, self.i.valid, 2)
-        piece = reg(m, piece, 2)
+        aligned = offered.then(
+            message=Mux(offered.wide, offered.data, Cat(Const(0, 56), offered.data[:8]))
+        )
+        reduced = aligned.then(
+            term=_linear(lambda word: _advance(0, word.to_bytes(8, "little")), aligned.message)
+        )
         crc = Signal(32, init=_ONES)
         after_eight = _linear(lambda state: _advance(state, bytes(8)), crc)
         after_one = _linear(lambda state: _advance(state, bytes(1)), crc)
-        with m.If(valid & piece.crc):  # Shifting the CRC out leaves the next record's ones.
+        with m.If(reduced.valid & reduced.crc):  # Ones shift in, ready for the next record.
             m.d.sync += crc.eq(Cat(crc[8:], Const(0xFF, 8)))
-        with m.Elif(valid):
-            m.d.sync += crc.eq(Mux(piece.wide, after_eight, after_one) ^ added)
-
-        byte = Mux(piece.crc, ~crc[:8], piece.data[:8])
-        m.d.sync += packer.i.valid.eq(valid)
-        m.d.sync += assign(
-            packer.i.payload,
-            data=Mux(piece.wide, piece.data, byte),
-            count=Mux(piece.wide, 8, 1),
-            last=piece.last,
+        with m.Elif(reduced.valid):
+            m.d.sync += crc.eq(Mux(reduced.wide, after_eight, after_one) ^ reduced.term)
+        byte = reduced.data[:8] ^ Mux(reduced.crc, ~crc[:8], 0)
+        sealed = reduced.then(
+            data=Mux(reduced.wide, reduced.data, byte), count=Mux(reduced.wide, 8, 1)
         )
+
+        m.submodules.packer = packer = Packer(code_units=8, word_units=8, unit_bits=8)
+        packed = sealed.after(Packer.latency)
+        output = queue_into(m, wiring.flipped(self.o), depth=32, slack=self.SLACK + packed.latency)
         m.d.comb += [
-            output.push.eq(packer.o.valid),
-            output.entry.eq(Cat(packer.o.payload, reg(m, piece.queue, Packer.latency + 1))),
-            self.room.eq(output.room),
-            self.working.eq(output.occupied),
+            *sealed.drive(packer.i),
+            output.i.valid.eq(packer.o.valid),
+            output.i.payload.eq(Cat(packer.o.payload, packed.queue)),
+            self.almost_full.eq(output.almost_full),
+            self.working.eq(self.i.valid | packed.occupied | output.occupied),
         ]
         return m

@@ -1,44 +1,59 @@
-"""Packet headers, a bit a cycle."""
+"""Packet headers (ITU-T T.800, B.10), a bit a cycle."""
 
 from amaranth import Array, Cat, Module, Mux, Signal
+from amaranth.hdl import ValueLike
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
 from cloudsieve_golden.coding import MAX_LEVELS, Orientation, subband_index
 from cloudsieve_golden.packets import FIRST_LENGTH_BITS
-from cloudsieve_hdl.layouts import LANES, LENGTH, PLACE, PRECINCT, SETTINGS
-from cloudsieve_hdl.plumbing import assign, bit_length, flag, larger, lookup, queue_into, reg
+from cloudsieve_hdl.build import Build
+from cloudsieve_hdl.layouts import LENGTH, PLACE, PRECINCT, SETTINGS
+from cloudsieve_hdl.pipeline import Stage
+from cloudsieve_hdl.plumbing import assign, bit_length, flag, lookup, maximum, queue_into, reg
 
 PACKET = data.StructLayout({"place": PLACE, "length": LENGTH, "header_bytes": 5, "blocks": 2})
-_MOST_HEADER_BYTES = 24  # three blocks of 50 bits, stuffed
+_MAX_HEADER_BYTES = 24  # three blocks of 50 bits, stuffed
 
 
 class HeaderWriter(wiring.Component):
-    """For each band of a precinct: the header on ``bytes``, and then the packet is announced."""
+    """For each lane of a precinct: the header on ``bytes``, and then the packet is announced."""
 
-    settings: In(SETTINGS)
-    precincts: In(stream.Signature(PRECINCT))
-    lengths: In(stream.Signature(LENGTH)).array(LANES)
-    bytes: Out(stream.Signature(8))
-    packets: Out(stream.Signature(PACKET))
-    working: Out(1)
+    def __init__(self, build: Build) -> None:
+        super().__init__(
+            {
+                "settings": In(SETTINGS),
+                "precincts": In(stream.Signature(PRECINCT)),
+                "lengths": In(stream.Signature(LENGTH)).array(build.lanes),
+                "bytes": Out(stream.Signature(8)),
+                "packets": Out(stream.Signature(PACKET)),
+                "working": Out(1),
+            }
+        )
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
-        header = queue_into(m, self.bytes, depth=64, slack=_MOST_HEADER_BYTES)
-        packets = queue_into(m, self.packets, depth=16, slack=1)
+        settings, precinct, lanes = self.settings, self.precincts.payload, range(len(self.lengths))
+        header = queue_into(m, wiring.flipped(self.bytes), depth=64, slack=_MAX_HEADER_BYTES)
+        packets = queue_into(m, wiring.flipped(self.packets), depth=16, slack=1)
         m.d.comb += self.working.eq(packets.occupied)
-        precinct = self.precincts.payload
         packet = Signal(PACKET)
-        band = packet.place.band
+        lane = Signal(lanes)
         orientation = Signal(2)
         length = Signal(LENGTH)
 
+        # These stages start in FETCH, and their inputs then hold still.
         subbands = [max(0, subband_index(n, o)) for n in range(MAX_LEVELS + 1) for o in Orientation]
-        subband = reg(m, lookup(m, Cat(orientation, precinct.level), subbands))
-        dropped = Array(reg(m, lane[subband]) for lane in self.settings.dropped)[band]
-        zero_planes = reg(m, self.settings.planes - 1 - reg(m, dropped))
-        width = reg(m, larger(reg(m, bit_length(length)), FIRST_LENGTH_BITS))
+        fetched = Stage(m).then(subband=lookup(m, Cat(orientation, precinct.level), subbands))
+        looked_up = fetched.then(
+            dropped=[settings.dropped[n][fetched.subband] for n in lanes], width=bit_length(length)
+        )
+        chosen = looked_up.then(
+            dropped=Array(looked_up.dropped)[lane],
+            width=maximum(looked_up.width, FIRST_LENGTH_BITS),
+        )
+        described = chosen.then(zero_planes=settings.planes - 1 - chosen.dropped)
+        zero_planes, width = described.zero_planes, described.width
 
         # The byte after 0xFF takes seven bits.
         writes = Signal()
@@ -51,11 +66,11 @@ class HeaderWriter(wiring.Component):
         with m.If(arrives):
             m.d.sync += [byte.eq(whole), filled.eq(filled + 1)]
             with m.If(filled == 7):
-                m.d.comb += [header.push.eq(1), header.entry.eq(whole)]
+                m.d.comb += [header.i.valid.eq(1), header.i.payload.eq(whole)]
                 m.d.sync += [byte.eq(0), filled.eq(whole.all())]
                 m.d.sync += packet.header_bytes.eq(packet.header_bytes + 1)
 
-        def write(value: object) -> None:
+        def write(value: ValueLike) -> None:
             m.d.comb += [writes.eq(1), bit.eq(value)]
 
         count = Signal(5)
@@ -63,19 +78,20 @@ class HeaderWriter(wiring.Component):
         with m.FSM():
             with m.State("IDLE"):
                 m.d.sync += assign(packet, length=0, header_bytes=0, blocks=0)
-                m.d.sync += [packet.place.eq(precinct.place), band.eq(band), orientation.eq(0)]
-                with m.If(self.precincts.valid & header.room & packets.room):
+                m.d.sync += [packet.place.eq(precinct.place), orientation.eq(0)]
+                m.d.sync += packet.place.band.eq(settings.first_lane | lane)
+                with m.If(self.precincts.valid & ~header.almost_full & ~packets.almost_full):
                     write(1)  # The packet is not empty.
                     m.next = "FETCH"
             with m.State("FETCH"):  # the length of the next block, if the precinct has it
-                source = Array(self.lengths)[band]
-                m.d.sync += [length.eq(source.payload), count.eq(3)]
+                source = Array(self.lengths)[lane]
+                m.d.sync += [length.eq(source.payload), count.eq(described.latency - 1)]
                 with m.If(~precinct.blocks.bit_select(orientation, 1)):
                     m.next = "NEXT"
                 with m.Elif(source.valid):
                     m.next = "TAKE"
             with m.State("TAKE"):
-                m.d.comb += [s.ready.eq(band == lane) for lane, s in enumerate(self.lengths)]
+                m.d.comb += [self.lengths[n].ready.eq(lane == n) for n in lanes]
                 m.d.sync += assign(packet, length=packet.length + length, blocks=packet.blocks + 1)
                 m.next = "INCLUSION"
             with m.State("INCLUSION"):  # waits for `zero_planes` and `width`
@@ -85,7 +101,7 @@ class HeaderWriter(wiring.Component):
                     m.next = "NEXT"
                     with m.If(length.any()):
                         m.next = "PLANES"
-            with m.State("PLANES"):
+            with m.State("PLANES"):  # the zero bit planes, in unary
                 write(count == 0)
                 with m.If(count == 0):
                     m.next = "PASSES"
@@ -93,7 +109,7 @@ class HeaderWriter(wiring.Component):
                 write(0)  # One pass: the cleanup.
                 m.d.sync += count.eq(width - FIRST_LENGTH_BITS)
                 m.next = "WIDEN"
-            with m.State("WIDEN"):
+            with m.State("WIDEN"):  # the increase of Lblock, in unary
                 write(count != 0)
                 with m.If(count == 0):
                     m.d.sync += count.eq(width - 1)
@@ -114,9 +130,9 @@ class HeaderWriter(wiring.Component):
                     m.d.sync += packet.length.eq(packet.length + packet.header_bytes)
                     m.next = "ANNOUNCE"
             with m.State("ANNOUNCE"):
-                last_band = band + 1 == self.settings.bands
-                m.d.comb += [packets.push.eq(1), self.precincts.ready.eq(last_band)]
-                m.d.sync += band.eq(Mux(last_band, 0, band + 1))
+                last_lane = ~settings.active_lanes[1:].bit_select(lane, 1)
+                m.d.comb += [packets.i.valid.eq(1), self.precincts.ready.eq(last_lane)]
+                m.d.sync += lane.eq(Mux(last_lane, 0, lane + 1))
                 m.next = "IDLE"
-        m.d.comb += packets.entry.eq(packet)
+        m.d.comb += packets.i.payload.eq(packet)
         return m

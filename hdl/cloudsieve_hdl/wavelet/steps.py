@@ -1,20 +1,30 @@
 """One lifting step, down columns or along rows, for any `Step`. Neither ever stalls."""
 
-from amaranth import Cat, Const, Module, Mux, Signal, signed
+from typing import NamedTuple
+
+from amaranth import Cat, Const, Module, Mux, Signal, Value, signed
 from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 from amaranth.utils import ceil_log2
 
 from cloudsieve_golden.lifting import Step
-from cloudsieve_hdl.layouts import COEFFICIENTS, LANES, WORD
-from cloudsieve_hdl.plumbing import Expression, assign, fit, flag, flow, ram, reg
-from cloudsieve_hdl.raster import count_up
+from cloudsieve_hdl import layouts
+from cloudsieve_hdl.build import Build
+from cloudsieve_hdl.pipeline import Control, Stage
+from cloudsieve_hdl.plumbing import fit, flow, ram
+from cloudsieve_hdl.raster import count_up, slide_along_rows
 
-FLOW = flow(COEFFICIENTS)
+
+class _Term(NamedTuple):
+    """``sign * (value << shift)``, with a value for each lane."""
+
+    sign: int
+    shift: int
+    values: list[Value]
 
 
 def _signed_digits(weight: int) -> list[tuple[int, int]]:
-    """The fewest (sign, shift) terms that add up to ``weight``, largest first."""
+    """``weight`` in canonical signed digits: (sign, shift) terms, largest first."""
     digits = []
     for shift in range(weight.bit_length() + 1):
         if weight >> shift & 1:
@@ -24,75 +34,76 @@ def _signed_digits(weight: int) -> list[tuple[int, int]]:
     return digits[::-1]
 
 
-def multiply_latency(step: Step) -> int:
+def _multiply_latency(step: Step) -> int:
     return ceil_log2(len(_signed_digits(step.weight)))
 
 
-def _multiplied(m: Module, value: Expression, step: Step) -> Expression:
-    """``value * step.weight``, by a pipelined tree of adders."""
-    terms = [(sign, shift, value) for sign, shift in _signed_digits(step.weight)]
+def _add(high: _Term, low: _Term | None = None) -> _Term:
+    if low is None:
+        return high
+    aligned = [value.shift_left(high.shift - low.shift) for value in high.values]
+    pairs = zip(aligned, low.values, strict=True)
+    return _Term(
+        high.sign, low.shift, [a + b if low.sign == high.sign else a - b for a, b in pairs]
+    )
+
+
+def _multiply(stage: Stage, step: Step) -> Stage:
+    """The stage whose ``products`` are ``stage.operands`` times the weight, by a tree of adders."""
+    terms = [_Term(*digit, stage.operands) for digit in _signed_digits(step.weight)]
     while len(terms) > 1:
-        pairs, terms = [terms[at : at + 2] for at in range(0, len(terms), 2)], []
-        for (sign, shift, high), *rest in pairs:
-            for low_sign, low_shift, low in rest:
-                high = high.shift_left(shift - low_shift)
-                high, shift = high + low if low_sign == sign else high - low, low_shift
-            terms.append((sign, shift, reg(m, high)))
-    return terms[0][2].shift_left(terms[0][1])
+        terms = [_add(*terms[at : at + 2]) for at in range(0, len(terms), 2)]
+        stage = stage.then(sums=[term.values for term in terms])
+        terms = [term._replace(values=stage.sums[at]) for at, term in enumerate(terms)]
+    stage.put(products=[value.shift_left(terms[0].shift) for value in terms[0].values])
+    return stage
 
 
 def _sign(step: Step) -> int:
-    """The sign that is taken out of the taps, so that most steps need no negation."""
+    """The sign that is factored out of the taps, so that most steps need no negation."""
     return step.left or step.right
 
 
-def _lifted(step: Step, base: Expression, product: Expression) -> Expression:
+def _lifted(step: Step, base: Value, product: Value) -> Value:
     return base + product if _sign(step) > 0 else base - product
 
 
-def _biased(step: Step, value: Expression) -> Expression:
+def _biased(step: Step, value: Value) -> Value:
     return Cat(Const(step.bias, step.shift), value).as_signed()
 
 
 class RowStep(wiring.Component):
-    """A sample leaves when its right-hand neighbour arrives, or at once if it ends the row."""
+    """``latency`` counts from a sample if it ends a row or its right neighbour follows at once."""
 
-    def __init__(self, step: Step) -> None:
-        self.step, self.latency = step, 3 + multiply_latency(step)
-        super().__init__({"i": In(FLOW), "o": Out(FLOW)})
+    def __init__(self, build: Build, step: Step) -> None:
+        self.step, self.latency = step, 3 + _multiply_latency(step)
+        beats = flow(layouts.coefficients(build))
+        super().__init__({"i": In(beats), "o": Out(beats)})
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
-        step, arriving = self.step, self.i.payload
-        here = Signal(COEFFICIENTS, reset_less=True)
-        before = Signal(COEFFICIENTS["values"].shape, reset_less=True)
-        held = Signal()
-        first = Signal()
-        odd = Signal()
-        row_ended = Signal(init=1)
-        with m.If(self.i.valid):
-            m.d.sync += [here.eq(arriving), before.eq(here.values), held.eq(1)]
-            m.d.sync += [first.eq(row_ended), odd.eq(~row_ended & ~odd)]
-            m.d.sync += row_ended.eq(arriving.last_x)
-        with m.Elif(row_ended):
-            m.d.sync += held.eq(0)
-
-        wait = multiply_latency(step) + 1
-        m.d.sync += self.o.valid.eq(flag(m, held & (self.i.valid | row_ended), wait))
-        m.d.sync += assign(
-            self.o.payload, last_x=reg(m, here.last_x, wait), last_y=reg(m, here.last_y, wait)
-        )
-        changes = (odd == step.parity) & ~(first & row_ended)
-        for lane in range(LANES):
-            left = Mux(first, arriving.values[lane] if step.mirror else 0, before[lane])
-            right = Mux(row_ended, before[lane] if step.mirror else 0, arriving.values[lane])
+        step, window = self.step, slide_along_rows(m, self.i)
+        changes = (window.odd == step.parity) & ~(window.first & window.last)
+        operands = []
+        for before, after in zip(window.left.values, window.right.values, strict=True):
+            left = Mux(window.first, after if step.mirror else 0, before)
+            right = Mux(window.last, before if step.mirror else 0, after)
             if step.left and step.right:
                 taps = left + right if step.left == step.right else left - right
             else:
                 taps = left if step.left else right
-            product = _multiplied(m, reg(m, Mux(changes, taps, 0)), step)
-            base = _biased(step, reg(m, here.values[lane], wait))
-            m.d.sync += self.o.payload.values[lane].eq(_lifted(step, base, product) >> step.shift)
+            operands.append(Mux(changes, taps, 0))
+
+        centre = Stage.of(m, window.valid, window.centre)
+        weighted = _multiply(centre.then(operands=operands), step)
+        lifted = weighted.then(
+            values=[
+                _lifted(step, _biased(step, value), product) >> step.shift
+                for value, product in zip(weighted.values, weighted.products, strict=True)
+            ]
+        )
+        assert 1 + lifted.latency == self.latency  # The window adds a cycle.
+        m.d.comb += lifted.drive(self.o)
         return m
 
 
@@ -100,49 +111,87 @@ class ColumnStep(wiring.Component):
     """Each row pushes out the one above it, from a single line of memory.
 
     The line holds either a row that the step leaves alone, or a row that it changes, with the
-    upper neighbour's share already added. After the last row it empties itself, while ``go`` is
-    high. Samples of one column must arrive at least ``latency`` cycles apart.
+    upper neighbour's term already added. After the last row the line is flushed, in the cycles in
+    which ``enable`` is high. Samples of one column must arrive at least ``latency`` cycles apart.
     """
 
-    def __init__(self, step: Step, *, max_width: int, in_luts: bool = False) -> None:
-        self.style = {"ram_style": "distributed"} if in_luts else {}
-        self.step, self.max_width, self.latency = step, max_width, 5 + multiply_latency(step)
-        super().__init__({"go": In(1), "i": In(FLOW), "o": Out(FLOW)})
-
-    def _flush(self, m: Module, x: Signal) -> tuple[Signal, Signal, Signal]:
-        """Whether the extra row is due, gives a sample now, and ends with it."""
-        due = Signal()
-        gives = Signal()
-        ends = Signal()
-        remaining = Signal.like(x)
-        finished = self.i.valid & self.i.payload.last_x & self.i.payload.last_y
-        written = flag(m, finished, self.latency)
-        m.d.comb += gives.eq(due & self.go)
-        with m.If(self.i.valid):
-            m.d.sync += [remaining.eq(x), ends.eq(x == 0)]
-        with m.If(gives):
-            m.d.sync += [remaining.eq(remaining - 1), ends.eq(remaining == 1), due.eq(~ends)]
-        with m.If(written):
-            m.d.sync += due.eq(1)
-        return due, gives, ends
+    def __init__(self, build: Build, step: Step, *, max_width: int, in_luts: bool) -> None:
+        self.build, self.step, self.max_width, self.in_luts = build, step, max_width, in_luts
+        self.latency = 5 + _multiply_latency(step)
+        beats = flow(layouts.coefficients(build))
+        super().__init__({"enable": In(1), "i": In(beats), "o": Out(beats)})
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
+        step, lanes, word = self.step, self.build.lanes, signed(self.build.word_bits)
+        # With two taps the sum is rounded once, so its fraction is kept in the line too.
+        fraction = step.shift if step.left and step.right else 0
+        kept = signed(word.width + fraction)
+        line_word = data.StructLayout({"values": data.ArrayLayout(kept, lanes), "cloudy": 1})
+        write, read = ram(m, line_word, self.max_width, distributed=self.in_luts)
+
+        last_row_stored = Signal()
+        addressed = self._follow_rows(m, last_row_stored)
+        m.d.comb += read.addr.eq(addressed.x)
+        fetched = addressed.then().then(line=list(read.data.values), cloudy_above=read.data.cloudy)
+
+        # Of the arriving row and the stored one, the step changes exactly one.
+        unchanged, bases = [], []
+        for line, new in zip(fetched.line, fetched.values, strict=True):
+            unchanged.append(fit(m, Mux(fetched.changes, line, new), word))
+            bases.append(Mux(fetched.changes, _biased(step, new) if fraction else new, line))
+        operands = [self._times_tap(m, value, fetched.tap) for value in unchanged]
+        weighted = _multiply(
+            fetched.then(operands=operands, unchanged=unchanged, bases=bases), step
+        )
+        totals = [
+            _lifted(step, base, product)
+            if fraction
+            else _lifted(step, _biased(step, base), product) >> step.shift
+            for base, product in zip(weighted.bases, weighted.products, strict=True)
+        ]
+        lifted = weighted.then(totals=[fit(m, total, kept) for total in totals])
+
+        pairs = list(zip(lifted.totals, lifted.unchanged, strict=True))
+        m.d.comb += [write.addr.eq(lifted.x), write.en.eq(lifted.stores)]
+        m.d.comb += write.data.cloudy.eq(lifted.cloudy)
+        for stored, (total, same) in zip(write.data.values, pairs, strict=True):
+            m.d.comb += stored.eq(Mux(lifted.changes, total, same))
+        leaving = lifted.then(
+            values=[Mux(lifted.changes, same, total >> fraction) for total, same in pairs],
+            cloudy=lifted.cloudy_above,
+        )
+        assert leaving.latency == self.latency
+        m.d.comb += [*leaving.drive(self.o), last_row_stored.eq(leaving.ends_strip)]
+        return m
+
+    def _follow_rows(self, m: Module, last_row_stored: Signal) -> Stage:
+        """The first stage, for each arriving sample and for each sample of the flush."""
         step, arriving = self.step, self.i.payload
-        valid = Signal()
-        last_x = Signal()
+        flushing = Signal()
+        flush_ends = Signal()
+        flushes = flushing & self.enable
+        valid = self.i.valid | flushes
+        last_x = Mux(flushing, flush_ends, arriving.last_x)
         x = count_up(m, ceil_log2(self.max_width), valid, last_x)
-        flushing, flushes, flush_ends = self._flush(m, x)
-        m.d.comb += valid.eq(self.i.valid | flushes)
-        m.d.comb += last_x.eq(Mux(flushing, flush_ends, arriving.last_x))
+        remaining = Signal.like(x)
+        with m.If(self.i.valid):
+            m.d.sync += [remaining.eq(x), flush_ends.eq(x == 0)]
+        with m.If(flushes):
+            m.d.sync += [remaining.eq(remaining - 1), flush_ends.eq(remaining == 1)]
+            m.d.sync += flushing.eq(~flush_ends)
+        with m.If(last_row_stored):
+            m.d.sync += flushing.eq(1)
+
         first = Signal(init=1)
         second = Signal()
         odd = Signal()
         with m.If(valid & last_x):
             m.d.sync += [first.eq(flushing), second.eq(first), odd.eq(~odd & ~flushing)]
 
-        # What the unchanged row counts for: towards the row below it, or the row above.
-        left, right = step.left * _sign(step), step.right * _sign(step)
+        # The unchanged row's weight in the changed row, which lies below it or above it.
+        # At a mirrored border it stands for the missing neighbour too.
+        left, right = self._taps
         changes = odd == step.parity
         tap = Signal(range(-1, 3))
         with m.If(flushing | first):
@@ -151,46 +200,27 @@ class ColumnStep(wiring.Component):
             m.d.comb += tap.eq(Mux(arriving.last_y, left + right * step.mirror, left))
         with m.Else():
             m.d.comb += tap.eq(Mux(second, right + left * step.mirror, right))
-        factors = {left, right, (left + right) * step.mirror} - {0}
-
-        # With two taps the sum is rounded once, so its fraction waits in the line too.
-        fraction = step.shift if step.left and step.right else 0
-        kept = signed(WORD.width + fraction)
-        write, read = ram(m, data.ArrayLayout(kept, LANES), self.max_width, **self.style)
-        wait = multiply_latency(step)
-        early = reg(m, changes, 2)
-        tap = reg(m, tap, 2)
-        late = reg(m, changes, self.latency - 1)
-        for lane in range(LANES):
-            line = reg(m, read.data[lane])
-            new = reg(m, arriving.values[lane], 2)
-            unchanged = fit(m, Mux(early, line, new), WORD)
-            operand = Signal(signed(WORD.width + 1))
-            for factor in factors:
-                with m.If(tap == factor):
-                    m.d.comb += operand.eq(
-                        {1: unchanged, 2: unchanged << 1, -1: -unchanged}[factor]
-                    )
-            product = _multiplied(m, reg(m, operand), step)
-            if fraction:
-                base = reg(m, Mux(early, _biased(step, new), line), wait + 1)
-                total = _lifted(step, base, product)
-            else:
-                base = _biased(step, reg(m, Mux(early, new, line), wait + 1))
-                total = _lifted(step, base, product) >> step.shift
-            total = reg(m, fit(m, total, kept))
-            unchanged = reg(m, unchanged, wait + 2)
-            m.d.comb += write.data[lane].eq(Mux(late, total, unchanged))
-            m.d.sync += self.o.payload.values[lane].eq(Mux(late, unchanged, total >> fraction))
-
-        before = self.latency - 1
-        m.d.comb += [
-            read.addr.eq(x),
-            write.addr.eq(reg(m, x, before)),
-            write.en.eq(flag(m, self.i.valid, before)),
-        ]
-        m.d.sync += self.o.valid.eq(flag(m, valid & ~first, before))
-        m.d.sync += assign(
-            self.o.payload, last_x=reg(m, last_x, before), last_y=reg(m, flushing, before)
+        return Stage(
+            m,
+            valid=valid & ~first,
+            stores=Control(self.i.valid),
+            ends_strip=Control(self.i.valid & arriving.last_x & arriving.last_y),
+            values=list(arriving.values),
+            cloudy=arriving.cloudy,
+            x=x,
+            changes=changes,
+            tap=tap,
+            last_x=last_x,
+            last_y=flushing,
         )
-        return m
+
+    @property
+    def _taps(self) -> tuple[int, int]:
+        return self.step.left * _sign(self.step), self.step.right * _sign(self.step)
+
+    def _times_tap(self, m: Module, value: Value, tap: Value) -> Value:
+        product = Signal(signed(len(value) + 1))
+        for factor in {*self._taps, sum(self._taps) * self.step.mirror} - {0}:
+            with m.If(tap == factor):
+                m.d.comb += product.eq({1: value, 2: value << 1, -1: -value}[factor])
+        return product

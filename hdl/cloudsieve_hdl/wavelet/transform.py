@@ -6,17 +6,21 @@ from amaranth.lib.wiring import In, Out
 from amaranth.utils import ceil_log2
 
 from cloudsieve_golden.coding import MAX_LEVELS, MAX_STRIP_WIDTH
-from cloudsieve_golden.lifting import SCHEMES, Wavelet
-from cloudsieve_hdl.layouts import COEFFICIENTS, LANES, LEVELS, PIXEL, SETTINGS, STRIP
-from cloudsieve_hdl.plumbing import Expression, assign, flag, moved, queue_into, reg
+from cloudsieve_golden.lifting import SCHEMES
+from cloudsieve_hdl import layouts
+from cloudsieve_hdl.build import Build
+from cloudsieve_hdl.layouts import LEVELS, SETTINGS, STRIP
+from cloudsieve_hdl.pipeline import Stage
+from cloudsieve_hdl.plumbing import flag, flow, handshake, queue_into, reg
 from cloudsieve_hdl.raster import count_line, count_up
-from cloudsieve_hdl.wavelet.steps import FLOW, ColumnStep, RowStep
+from cloudsieve_hdl.wavelet.steps import ColumnStep, RowStep
 
-LEVEL_STREAMS = stream.Signature(COEFFICIENTS)
-ROW_CYCLES = 8  # the least time for a row: no column step's latency is longer
-# Deeper levels finish a row later, and their coefficients wait for a gap in level 1's.
-_SKEW = 12
-_BLOCK_RAM_LINES = 8  # All that the ECP5-85F has room for; the shorter lines beyond use LUTs.
+# A row lasts at least this long, so that a column step has stored it before the next comes.
+_MIN_ROW_CYCLES = 8
+# Spare words in a level's queue: deeper levels wait there for a gap in level 1's coefficients.
+_SPARE_WORDS = 12
+# Block RAM is scarce. Only the longest line memories get it, and only if they are large.
+_MAX_BLOCK_RAM_LINES, _MIN_BLOCK_RAM_SAMPLES = 6, 256
 
 
 class Transform(wiring.Component):
@@ -26,75 +30,86 @@ class Transform(wiring.Component):
     ``done`` is high from a strip's last coefficient until the next `start`.
     """
 
-    def __init__(self, *, wavelet: Wavelet) -> None:
-        self.steps = SCHEMES[wavelet].steps
+    def __init__(self, build: Build) -> None:
+        self.build, self.beat = build, layouts.coefficients(build)
         super().__init__(
             {
                 "settings": In(SETTINGS),
                 "strip": In(STRIP),
-                "i": In(stream.Signature(PIXEL)),
-                "o": Out(LEVEL_STREAMS).array(MAX_LEVELS),
+                "i": In(stream.Signature(layouts.lane_pixel(build))),
+                "o": Out(stream.Signature(self.beat)).array(MAX_LEVELS),
                 "done": Out(1),
             }
         )
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
-        go = Signal()
-        rooms = []
-        finished = []
-        flow = self._admit(m, go)
+        enable = Signal()
+        almost_full, finished = [], []
+        source = self._admit(m, enable)
         for level, output in zip(LEVELS, self.o, strict=True):
             used = reg(m, self.settings.levels >= level)
             if level > 1:
-                flow = self._low_band(m, flow, level, used)
-            width = MAX_STRIP_WIDTH >> level - 1
-            in_luts = len(self.steps) * level > _BLOCK_RAM_LINES
-            columns = [ColumnStep(s, max_width=width, in_luts=in_luts) for s in self.steps]
-            stages: list[ColumnStep | RowStep] = [*columns, *(RowStep(step) for step in self.steps)]
-            m.d.comb += [column.go.eq(go) for column in columns]
-            for index, stage in enumerate(stages):
-                m.submodules[f"level{level}_step{index}"] = stage
-                m.d.comb += [stage.i.valid.eq(flow.valid), stage.i.payload.eq(flow.payload)]
-                flow = stage.o
+                source = self._low_band(m, source, level, used)
+            steps = self._steps(m, level, enable)
+            for index, step in enumerate(steps):
+                m.submodules[f"level{level}_step{index}"] = step
+                wiring.connect(m, source, step.i)
+                source = step.o
 
-            # A deeper level also waits on those above, but they feed it at half rate or less.
-            slack = sum(stage.latency for stage in stages) + 3
-            queue = queue_into(m, output, depth=1 << ceil_log2(slack + _SKEW), slack=slack)
-            m.d.comb += [queue.push.eq(flow.valid), queue.entry.eq(flow.payload)]
-            rooms.append(queue.room)
+            # Beats in flight: the steps', and three more while `enable` reaches the input.
+            # Earlier levels hold beats too, but feed this one at half rate or less.
+            slack = sum(step.latency for step in steps) + 3
+            depth = 1 << ceil_log2(slack + _SPARE_WORDS)
+            queue = queue_into(m, wiring.flipped(output), depth=depth, slack=slack)
+            wiring.connect(m, source, queue.i)
+            almost_full.append(queue.almost_full)
             ended = Signal(name=f"level{level}_ended")
-            ends = flag(m, moved(output) & output.payload.last_x & output.payload.last_y)
+            ends = flag(m, handshake(output) & output.payload.last_x & output.payload.last_y)
             with m.If(self.strip.start):
                 m.d.sync += ended.eq(~used)
             with m.Elif(ends):
                 m.d.sync += ended.eq(1)
             finished.append(ended)
-        m.d.sync += [go.eq(Cat(rooms).all()), self.done.eq(Cat(finished).all())]
+        m.d.sync += enable.eq(~Cat(almost_full).any())
+        m.d.sync += self.done.eq(Cat(finished).all() & ~self.strip.start)
         return m
 
-    def _admit(self, m: Module, go: Signal) -> Expression:
-        """Take pixels while there is room, pausing after each row of a very narrow strip."""
-        flow, pixel = FLOW.create(), self.i.payload
-        narrow = reg(m, self.strip.last_x < ROW_CYCLES)
-        pause = Signal(ROW_CYCLES)
-        pausing = Signal()
-        row_ends = moved(self.i) & pixel.last_x & narrow
-        m.d.sync += [pause.eq(Cat(row_ends, pause)), pausing.eq(row_ends | (pausing & ~pause[-1]))]
-        m.d.comb += self.i.ready.eq(go & ~pausing)
-        m.d.sync += flow.valid.eq(moved(self.i))
-        m.d.sync += assign(flow.payload, last_x=pixel.last_x, last_y=pixel.last_y)
-        m.d.sync += [flow.payload.values[lane].eq(pixel.values[lane]) for lane in range(LANES)]
-        return flow
+    def _steps(self, m: Module, level: int, enable: Signal) -> list[ColumnStep | RowStep]:
+        build, scheme = self.build, SCHEMES[self.build.wavelet].steps
+        width = MAX_STRIP_WIDTH >> level - 1
+        in_luts = (
+            len(scheme) * level > _MAX_BLOCK_RAM_LINES
+            or width * build.lanes < _MIN_BLOCK_RAM_SAMPLES
+        )
+        columns = [ColumnStep(build, step, max_width=width, in_luts=in_luts) for step in scheme]
+        assert all(column.latency <= _MIN_ROW_CYCLES for column in columns)
+        m.d.comb += [column.enable.eq(enable) for column in columns]
+        return [*columns, *(RowStep(build, step) for step in scheme)]
 
-    def _low_band(self, m: Module, above: Expression, level: int, used: Signal) -> Expression:
+    def _admit(self, m: Module, enable: Signal) -> stream.Interface:
+        """Take pixels while ``enable`` is high, pausing after each row of a very narrow strip."""
+        admitted, pixel = flow(self.beat).create(), self.i.payload
+        narrow = reg(m, self.strip.last_x < _MIN_ROW_CYCLES)
+        pause = Signal(_MIN_ROW_CYCLES)
+        pausing = Signal()
+        row_ends = handshake(self.i) & pixel.last_x & narrow
+        m.d.sync += [pause.eq(Cat(row_ends, pause)), pausing.eq(row_ends | (pausing & ~pause[-1]))]
+        m.d.comb += self.i.ready.eq(enable & ~pausing)
+        m.d.comb += Stage.of(m, handshake(self.i), pixel).then().drive(admitted)
+        return admitted
+
+    def _low_band(
+        self, m: Module, above: stream.Interface, level: int, used: Signal
+    ) -> stream.Interface:
         """The LL of the level above, as the input of ``level``."""
-        flow, beat = FLOW.create(), above.payload
+        low, beat = flow(self.beat).create(), above.payload
         odd_x = count_up(m, 1, above.valid, beat.last_x)
         odd_y = count_up(m, 1, above.valid & beat.last_x, beat.last_y)
-        m.d.sync += flow.valid.eq(above.valid & ~odd_x & ~odd_y & used)
+        picked = Stage.of(m, above.valid & ~odd_x & ~odd_y & used, beat).then()
         start = self.strip.start
-        last_x = count_line(m, flow.valid, start, self.strip.last_x[level - 1 :])
-        last_y = count_line(m, flow.valid & last_x, start, self.settings.last_y[level - 1 :])
-        m.d.comb += assign(flow.payload, values=reg(m, beat.values), last_x=last_x, last_y=last_y)
-        return flow
+        last_x = count_line(m, picked.valid, start, self.strip.last_x[level - 1 :])
+        last_y = count_line(m, picked.valid & last_x, start, self.settings.last_y[level - 1 :])
+        picked.put(last_x=last_x, last_y=last_y)
+        m.d.comb += picked.drive(low)
+        return low

@@ -62,12 +62,11 @@ uint32_t sim_access(Simulation *sim, uint32_t address, uint32_t write, uint32_t 
     return sim->top.reg_read_data;
 }
 
-// Runs until the input is gone or, if there was none, until the register `watched` reads 0;
-// or, returning false, until the output or the cycles run out.
-bool sim_run(Simulation *sim, Transfer *job, uint32_t watched) {
+// Returns true once the input is gone or, if there was none, once the core is no longer busy.
+// Returns false if the output buffer or the allowed cycles run out first.
+bool sim_run(Simulation *sim, Transfer *job) {
     Vtop &top = sim->top;
     const bool feeding = job->pixel_count || job->mask_rows;
-    top.reg_address = watched;
     bool finished = false;
     while (!finished && job->cycles && job->output_room >= 8) {
         job->cycles--;
@@ -99,7 +98,7 @@ bool sim_run(Simulation *sim, Transfer *job, uint32_t watched) {
 
         if (took_pixel) top.s_axis_pixels_tvalid = 0, job->pixels++, job->pixel_count--;
         if (took_mask) top.s_axis_mask_tvalid = 0, job->mask += MASK_ROW_BYTES, job->mask_rows--;
-        finished = feeding ? !job->pixel_count && !job->mask_rows : !top.reg_read_data;
+        finished = feeding ? !job->pixel_count && !job->mask_rows : !top.busy;
     }
     // Nothing may move while the caller is away and other calls clock the core.
     top.s_axis_pixels_tvalid = top.s_axis_mask_tvalid = 0;

@@ -10,23 +10,28 @@ from typing import Any
 import cloudsieve_golden
 import cloudsieve_hdl
 from cloudsieve.files import cached
+from cloudsieve_golden.coding import LANES, MAX_DEPTH
 from cloudsieve_golden.lifting import Wavelet
+from cloudsieve_hdl.build import Build
 
 CORE_MODULE, BOARD_MODULE = "cloudsieve_core", "cloudsieve_ulx3s"
 
 
-def core_verilog(wavelet: Wavelet) -> str:
-    def build() -> Any:
-        return import_module("cloudsieve_hdl.core").AxiCore(wavelet=wavelet)
-
-    return verilog_of(build, CORE_MODULE, variant=wavelet)
+def core_verilog(wavelet: Wavelet, lanes: int = LANES, depth: int = MAX_DEPTH) -> str:
+    return _top_level("core", "AxiCore", CORE_MODULE, Build(wavelet, lanes, depth))
 
 
-def board_verilog(wavelet: Wavelet) -> str:
-    def build() -> Any:
-        return import_module("cloudsieve_hdl.board.ulx3s").Ulx3s(wavelet=wavelet)
+def board_verilog(wavelet: Wavelet, lanes: int = LANES, depth: int = MAX_DEPTH) -> str:
+    return _top_level("board.ulx3s", "Ulx3s", BOARD_MODULE, Build(wavelet, lanes, depth))
 
-    return verilog_of(build, BOARD_MODULE, variant=wavelet)
+
+def _top_level(source: str, component: str, module: str, build: Build) -> str:
+    """Amaranth is slow to import, so it is loaded only if the Verilog is not in the cache."""
+
+    def construct() -> Any:
+        return getattr(import_module(f"cloudsieve_hdl.{source}"), component)(build)
+
+    return verilog_of(construct, module, variant=build)
 
 
 def verilog_of(build: Callable[[], Any], module: str, *, variant: object) -> str:

@@ -5,17 +5,16 @@ from contextlib import ExitStack, closing, contextmanager
 from functools import cache
 from typing import NamedTuple
 
-import numpy as np
-from numpy.typing import NDArray
-
 from cloudsieve.errors import BadInput, LinkError
-from cloudsieve.fpga import streams as frame_store
+from cloudsieve.fpga import streams
 from cloudsieve.fpga.board import BoardCore, open_bridge
 from cloudsieve.fpga.designs import core_verilog
 from cloudsieve.fpga.port import CorePort
 from cloudsieve.fpga.simulator import SimulatedCore
+from cloudsieve.fpga.streams import CellFlags, Inputs
 from cloudsieve_golden import registers
-from cloudsieve_golden.coding import Frame
+from cloudsieve_golden.coding import LANES, MAX_DEPTH, Frame
+from cloudsieve_golden.correction import ColumnTables
 from cloudsieve_golden.lifting import Wavelet
 from cloudsieve_golden.registers import REGISTERS, Settings
 from cloudsieve_golden.survey import Survey
@@ -29,64 +28,86 @@ class Encoded(NamedTuple):
 
 
 class Fpga:
-    """``port_for`` gives the core to use for a wavelet, which is a build parameter."""
+    """``port_for`` gives the core to use for a wavelet, which is a build parameter.
+
+    ``cycles`` counts the clocks of the last `survey` or `encode`, over all of its passes.
+    """
 
     def __init__(self, port_for: Callable[[Wavelet], CorePort]) -> None:
-        self.port_for = port_for
+        self.port_for, self.cycles = port_for, 0
 
-    def survey(self, settings: Settings, pixels: Frame, progress: Progress | None = None) -> Survey:
-        output, _ = self.run_pass(settings, pixels, None, progress)
-        return frame_store.file_cells(registers.layout(settings), output)
+    def survey(
+        self,
+        settings: Settings,
+        pixels: Frame,
+        progress: Progress | None = None,
+        *,
+        tables: ColumnTables | None = None,
+    ) -> Survey:
+        output = b"".join(self.run(settings, Inputs(pixels, tables=tables), progress))
+        despeckle = bool(registers.setting(settings, "despeckle"))
+        return streams.file_cells(registers.layout(settings), output, despeckle)
 
     def encode(
         self,
         settings: Settings,
         pixels: Frame,
-        blank_cells: NDArray[np.bool_] | None,
+        blank_cells: CellFlags | None,
         progress: Progress | None = None,
+        *,
+        cloud_cells: CellFlags | None = None,
     ) -> Encoded:
-        output, cycles = self.run_pass(settings, pixels, blank_cells, progress)
-        return Encoded(frame_store.file_records(output), cycles)
+        outputs = self.run(settings, Inputs(pixels, blank_cells, cloud_cells), progress)
+        return Encoded(streams.file_records(*outputs), self.cycles)
 
-    def run_pass(
-        self,
-        settings: Settings,
-        pixels: Frame,
-        blank_cells: NDArray[np.bool_] | None,
-        progress: Progress | None = None,
-    ) -> tuple[bytes, int]:
-        """The core's output as it came, and its count of cycles."""
+    def run(
+        self, settings: Settings, inputs: Inputs, progress: Progress | None = None
+    ) -> list[bytes]:
+        """The core's output as it came, for each command in ``settings`` and each set of lanes."""
         coding = registers.layout(settings)
         port = self.port_for(coding.wavelet)
-        _check_identity(port, coding.wavelet)
-        for address, value in settings:
-            port.write(address, value)
-        output = []
-        for piece in frame_store.pass_pieces(settings, pixels, blank_cells):
-            output.append(port.feed(piece.pixels, piece.mask_rows))
-            if progress:
-                progress(piece.done)
-        output.append(port.drain())
-        return b"".join(output), port.read(REGISTERS["cycles"].address)
+        _check_build(port, coding.wavelet, coding.depth)
+        lanes = port.read(REGISTERS["lanes"].address)
+        passes = [
+            [(REGISTERS["first_lane"].address, first_lane), *writes]
+            for writes in registers.passes(settings)
+            for first_lane in range(0, registers.setting(writes, "bands"), lanes)
+        ]
+        outputs, self.cycles = [], 0
+        for index, writes in enumerate(passes):
+            for address, value in writes:
+                port.write(address, value)
+            output = []
+            for chunk in streams.pass_chunks(writes, inputs):
+                output.append(port.feed(chunk.pixels, chunk.mask_rows))
+                if progress:
+                    progress((index + chunk.done) / len(passes))
+            outputs.append(b"".join([*output, port.drain()]))
+            self.cycles += port.read(REGISTERS["cycles"].address)
+        return outputs
 
 
-def _check_identity(port: CorePort, wavelet: Wavelet) -> None:
+def _check_build(port: CorePort, wavelet: Wavelet, depth: int) -> None:
     found = port.read(REGISTERS["identity"].address)
     built = {registers.identity(name): name for name in registers.WAVELETS}.get(found)
     if built is None:
         raise LinkError(f"{port.name} has identity {found:#010x}: not a core of this version")
     if built != wavelet:
         raise BadInput(f"{port.name} was built for the {built} wavelet, not {wavelet}")
+    if (max_depth := port.read(REGISTERS["max_depth"].address)) < depth:
+        raise BadInput(f"{port.name} was built for samples of {max_depth} bits, not {depth}")
 
 
 @contextmanager
-def open_fpga(url: str | None = None) -> Iterator[Fpga]:
-    """The board at a pyserial URL, or else the RTL under Verilator."""
+def open_fpga(
+    url: str | None = None, *, lanes: int = LANES, depth: int = MAX_DEPTH
+) -> Iterator[Fpga]:
+    """The board at a pyserial URL, or else the RTL under Verilator, built with these sizes."""
     with ExitStack() as stack:
 
         @cache
         def simulated(wavelet: Wavelet) -> CorePort:
-            return stack.enter_context(closing(SimulatedCore(core_verilog(wavelet))))
+            return stack.enter_context(closing(SimulatedCore(core_verilog(wavelet, lanes, depth))))
 
         if url is None:
             yield Fpga(simulated)

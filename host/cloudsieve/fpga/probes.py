@@ -11,13 +11,14 @@ import numpy as np
 from numpy.typing import NDArray
 from vcd import VCDWriter
 
-from cloudsieve.files import replacing
-from cloudsieve.fpga import streams as frame_store
+from cloudsieve.files import marked, writing_file
+from cloudsieve.fpga import streams
 from cloudsieve.fpga.designs import core_verilog
 from cloudsieve.fpga.device import Fpga
 from cloudsieve.fpga.simulator import SimulatedCore
 from cloudsieve_golden import cells, records, registers
-from cloudsieve_golden.coding import Frame
+from cloudsieve_golden.coding import LANES, Frame
+from cloudsieve_golden.correction import ColumnTables
 from cloudsieve_golden.lifting import Wavelet
 from cloudsieve_golden.records import Kind, Place
 
@@ -41,7 +42,7 @@ class Site(NamedTuple):
 
 
 class CellAt(NamedTuple):
-    """A value of pass 1. Plane 0 is the mLL, 1 to 4 the texture, and 5 the valid pixels."""
+    """A value of pass 1. Plane 0 is the mLL, 1 to 4 texture, 5 valid pixels, and 6 speckle."""
 
     plane: int
     band: int
@@ -111,9 +112,13 @@ def record_waveform(
     blank_cells: NDArray[np.bool_] | None,
     fault: Place | CellAt,
     out: Path,
+    tables: ColumnTables | None = None,
+    cloud_cells: NDArray[np.bool_] | None = None,
 ) -> None:
     """Write a VCD of every register around the clock at which ``fault`` leaves the core."""
     wavelet = registers.layout(settings).wavelet
+    settings = registers.passes(settings)[fault.band // LANES]
+    inputs = streams.Inputs(pixels, blank_cells, cloud_cells, tables)
     with closing(ProbedCore(wavelet)) as core:
         timeline = []
 
@@ -122,13 +127,13 @@ def record_waveform(
             core.after(CLOCKS_AFTER // 2, mark)
 
         mark()
-        output, _ = Fpga(lambda _: core).run_pass(settings, pixels, blank_cells)
+        [output] = Fpga(lambda _: core).run(settings, inputs)
         offset = _offset_of(fault, output, settings)
         clock = next((clocks for given, clocks in timeline if given > offset), core.clocks)
 
     with (
         closing(ProbedCore(wavelet)) as core,
-        replacing(out) as draft,
+        writing_file(out, marked(b"$enddefinitions")) as draft,
         draft.open("w") as file,
         VCDWriter(file, timescale="1 ns", comment="One clock a nanosecond.") as writer,
     ):
@@ -148,7 +153,7 @@ def record_waveform(
                 core.after(1, sample)
 
         core.after(max(1, clock - CLOCKS_BEFORE), sample)
-        Fpga(lambda _: core).run_pass(settings, pixels, blank_cells)
+        Fpga(lambda _: core).run(settings, inputs)
 
 
 def _offset_of(fault: Place | CellAt, output: bytes, settings: registers.Settings) -> int:
@@ -156,8 +161,8 @@ def _offset_of(fault: Place | CellAt, output: bytes, settings: registers.Setting
     if isinstance(fault, Place):
         wanted = Kind.PACKET, fault.address
         return next((r.offset for r in records.scan(output) if r[:2] == wanted), len(output))
-    coding, fields = registers.layout(settings), frame_store.cell_fields(output)
+    coding, fields = registers.layout(settings), streams.cell_fields(output)
     words = np.flatnonzero((fields["plane"] == fault.plane) & (fields["band"] == fault.band))
     cell = fault.row * cells.shape(coding)[1] + fault.column
-    rank = int(np.argmax(frame_store.cell_order(coding) == cell))
+    rank = int(np.argmax(streams.cell_order(coding) == cell))
     return 4 * int(words[rank]) if rank < words.size else len(output)

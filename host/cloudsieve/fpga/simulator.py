@@ -84,4 +84,4 @@ class SimulatedCore:
 
     def _clock(self) -> bool:
         """Spend the job's cycles; True if its work ended first."""
-        return self._library.sim_run(self._handle, ctypes.byref(self._job), _BUSY)
+        return self._library.sim_run(self._handle, ctypes.byref(self._job))

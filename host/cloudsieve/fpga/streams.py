@@ -1,6 +1,9 @@
 """The frame store's side of the core's streams: which beats go in, and where the output lands."""
 
+import heapq
+from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,56 +11,76 @@ from numpy.typing import NDArray
 
 from cloudsieve.errors import Mismatch
 from cloudsieve_golden import cells, records, registers
-from cloudsieve_golden.coding import MAX_BANDS, Coding, Frame
+from cloudsieve_golden.coding import LANES, Coding, Frame
+from cloudsieve_golden.correction import ColumnTables
 from cloudsieve_golden.registers import Settings
 from cloudsieve_golden.survey import Survey, windows
 
-_PIECE_ROWS = 256  # between two reports of progress
+CellFlags = NDArray[np.bool_]
+_CHUNK_ROWS = 256  # between two reports of progress
 
 
-class Piece(NamedTuple):
-    """Some rows of a strip, the mask rows that begin among them, and the pass's share so far."""
+class Inputs(NamedTuple):
+    """All that the frame store may have to give the core; the registers say which a pass needs."""
+
+    pixels: Frame
+    blank_cells: CellFlags | None = None
+    cloud_cells: CellFlags | None = None
+    tables: ColumnTables | None = None
+
+
+class Chunk(NamedTuple):
+    """Some rows of a strip, the mask beats that begin among them, and the pass's share so far."""
 
     pixels: NDArray[np.uint64]
     mask_rows: NDArray[np.uint8]
     done: float
 
 
-def pass_pieces(
-    settings: Settings, pixels: Frame, blank_cells: NDArray[np.bool_] | None
-) -> Iterator[Piece]:
-    """All the input of the pass that ``settings`` start."""
-    coding = registers.layout(settings)
+def pass_chunks(settings: Settings, inputs: Inputs) -> Iterator[Chunk]:
+    """All the input of the one pass that ``settings`` start."""
+    coding, first_band = registers.layout(settings), 0
+    tables: list[NDArray[Any]] = []
+    masks: list[CellFlags] = []
     if registers.setting(settings, "command") == registers.Command.SURVEY:
-        strips, blank_cells = [window.columns for window in windows(coding)], None
+        strips = [window.columns for window in windows(coding)]
+        if registers.setting(settings, "corrected"):
+            if inputs.tables is None:
+                raise ValueError("pass 1 is set to correct columns, but has no tables")
+            tables = [inputs.tables.gain, inputs.tables.offset]
     else:
-        strips = coding.strips
-        blank_cells = blank_cells if registers.setting(settings, "blank") else None
+        strips, first_band = coding.strips, LANES * registers.setting(settings, "group")
+        for name, flags in (("blank", inputs.blank_cells), ("cloud_floor", inputs.cloud_cells)):
+            if registers.setting(settings, name):
+                masks.append(np.zeros(cells.mask_shape(coding), bool) if flags is None else flags)
+    bands = slice(first_band, first_band + coding.bands)
+    mask_rows = cells.row_owners(coding)
     for index, columns in enumerate(strips):
-        for piece in _strip_pieces(coding, pixels, columns, blank_cells):
-            yield piece._replace(done=(index + piece.done) / len(strips))
+        samples = replace(coding, bands=bands.stop).read(inputs.pixels, columns, bands)
+        mask, sent = _mask_beats(coding, masks, columns), 0
+        for top in range(0, coding.height, _CHUNK_ROWS):
+            rows = slice(top, top + _CHUNK_ROWS)
+            above = [table[bands, None, columns] for table in tables if top == 0]
+            beats = _pixel_beats(np.concatenate([*above, samples[:, rows]], axis=1))
+            needed = len(masks) * (mask_rows[rows][-1] + 1)
+            done = (index + min(1, rows.stop / coding.height)) / len(strips)
+            yield Chunk(beats, mask[sent:needed], done)
+            sent = needed
 
 
-def _strip_pieces(
-    coding: Coding, pixels: Frame, columns: slice, blank_cells: NDArray[np.bool_] | None
-) -> Iterator[Piece]:
-    """One strip, top to bottom."""
-    samples = coding.read(pixels, columns)
-    beats = np.zeros((*samples.shape[1:], MAX_BANDS), "<u2")
-    beats[..., : coding.bands] = np.moveaxis(samples, 0, -1)
-    mask = np.zeros((0, registers.MASK_ROW_BYTES), np.uint8)
-    if blank_cells is not None:
-        first, last = cells.owners(coding, coding.width)[[columns.start, columns.stop - 1]]
-        packed = np.packbits(blank_cells[:, first : last + 1], axis=1, bitorder="little")
-        mask = np.pad(packed, ((0, 0), (0, registers.MASK_ROW_BYTES - packed.shape[1])))
-    owners, sent = cells.owners(coding, coding.height), 0
-    for top in range(0, coding.height, _PIECE_ROWS):
-        rows = slice(top, top + _PIECE_ROWS)
-        needed = owners[rows][-1] + 1
-        yield Piece(
-            beats[rows].view("<u8").ravel(), mask[sent:needed], min(1, rows.stop / coding.height)
-        )
-        sent = needed
+def _pixel_beats(samples: NDArray[Any]) -> NDArray[np.uint64]:
+    beats = np.zeros((*samples.shape[1:], LANES), "<u2")
+    beats[..., : len(samples)] = np.moveaxis(samples, 0, -1)
+    return beats.view("<u8").ravel()
+
+
+def _mask_beats(coding: Coding, masks: list[CellFlags], columns: slice) -> NDArray[np.uint8]:
+    """For each row of cells, a beat from each mask."""
+    first, last = cells.owners(coding, coding.width)[[columns.start, columns.stop - 1]]
+    bits = np.zeros((cells.mask_shape(coding)[0], len(masks), 8 * registers.MASK_ROW_BYTES), bool)
+    for index, mask in enumerate(masks):
+        bits[:, index, : last + 1 - first] = mask[:, first : last + 1]
+    return np.packbits(bits, axis=2, bitorder="little").reshape(-1, registers.MASK_ROW_BYTES)
 
 
 def cell_fields(output: bytes) -> dict[str, NDArray[np.int64]]:
@@ -75,22 +98,25 @@ def cell_order(coding: Coding) -> NDArray[np.intp]:
     return np.concatenate([places[:, window.cells].ravel() for window in windows(coding)])
 
 
-def planes_of(survey: Survey) -> dict[tuple[int, int], NDArray[Any]]:
-    """Each grid of a survey, by its plane and band."""
+def planes_of(survey: Survey, despeckle: bool = False) -> dict[tuple[int, int], NDArray[Any]]:
+    """Each grid that pass 1 gives, by its plane and band."""
     grids: dict[tuple[int, int], NDArray[Any]] = {(registers.VALID_PLANE, 0): survey.valid}
-    for plane, bands in enumerate([survey.mll, *survey.texture]):
+    planes: dict[int, NDArray[Any]] = dict(enumerate([survey.mll, *survey.texture]))
+    if despeckle:
+        planes[registers.SPECKLE_PLANE] = survey.speckle
+    for plane, bands in planes.items():
         grids |= {(plane, band): grid for band, grid in enumerate(bands)}
     return grids
 
 
-def file_cells(coding: Coding, output: bytes) -> Survey:
+def file_cells(coding: Coding, output: bytes, despeckle: bool = False) -> Survey:
     """Put each word of pass 1 in its plane."""
     fields, order = cell_fields(output), cell_order(coding)
     sign = 1 << registers.CELL_BITS["value"] - 1
     values = (fields["value"] ^ sign) - sign
 
     survey = Survey.empty(coding)
-    grids = planes_of(survey)
+    grids = planes_of(survey, despeckle)
     for (plane, band), grid in grids.items():
         found = values[(fields["plane"] == plane) & (fields["band"] == band)]
         if found.size != order.size or values.size != order.size * len(grids):
@@ -102,18 +128,24 @@ def file_cells(coding: Coding, output: bytes) -> Survey:
     return survey
 
 
-def file_records(output: bytes) -> list[bytes]:
-    """Append each record of pass 2 to its resolution's queue, and join the queues."""
-    found, end = [], 0
-    for record in records.scan(output):
-        if record.offset != end:
-            break
-        end += record.size
-        queue = record.kind, records.Place.at(record.address).resolution
-        found.append((queue, output[record.offset : end]))
-    if end != len(output):
-        raise Mismatch(f"FPGA pass 2: the record at byte {end} of its output is not intact")
-    return [framed for _, framed in sorted(found, key=lambda entry: entry[0])]
+def file_records(*outputs: bytes) -> list[bytes]:
+    """The records of some runs of pass 2 in file order, as a frame store would file them.
+
+    Each run's records go to a queue for each resolution, and the queues are merged. They are not
+    sorted, which would hide a core that fills a queue in the wrong order.
+    """
+    queues = defaultdict(list)
+    for run, output in enumerate(outputs):
+        end = 0
+        for record in records.scan(output):
+            if record.offset != end:
+                break
+            end += record.size
+            queue = run, record.kind, records.Place.at(record.address).resolution
+            queues[queue].append(output[record.offset : end])
+        if end != len(output):
+            raise Mismatch(f"FPGA pass 2: the record at byte {end} of its output is not intact")
+    return list(heapq.merge(*queues.values(), key=records.file_order))
 
 
 def packets_of(framed: list[bytes]) -> dict[records.Place, bytes]:

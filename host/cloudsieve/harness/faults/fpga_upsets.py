@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cloudsieve.errors import LinkError, Mismatch
-from cloudsieve.fpga import streams as frame_store
+from cloudsieve.fpga import streams
 from cloudsieve.fpga.device import Fpga
 from cloudsieve.fpga.probes import ProbedCore, Site
 from cloudsieve.harness.faults.outcomes import Outcome, Upset
@@ -86,6 +86,6 @@ def _belongs(site: Site, target: Target) -> bool:
 def _blanks_more(
     coding: Coding, pixels: NDArray[Any], marks: NDArray[np.bool_], coded: list[bytes]
 ) -> bool:
-    stream = b"".join(codestream.codestream(coding, frame_store.packets_of(coded)))
+    stream = b"".join(codestream.codestream(coding, streams.packets_of(coded)))
     decoded = imagecodecs.jpeg2k_decode(stream, planar=True)
     return bool((decoded != pixels)[:, ~cells.expand(coding, marks)].any())

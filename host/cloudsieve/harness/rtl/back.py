@@ -6,14 +6,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from cloudsieve.harness.rtl.catalogue import BUILD
 from cloudsieve.harness.rtl.rig import Rig, bench, packed, raster
 from cloudsieve_golden import codestream, encoder, ht, records, wavelet
-from cloudsieve_golden.coding import Coding
+from cloudsieve_golden.coding import MAX_PARTS, Coding
 from cloudsieve_golden.records import Kind, Place
 from cloudsieve_hdl import layouts
 from cloudsieve_hdl.nodata import ANNOUNCEMENT
 
 Block = NDArray[Any]
+COEFFICIENTS, COLUMNS = layouts.coefficients(BUILD), layouts.columns(BUILD)
 
 
 def _columns(blocks: Block) -> Iterator[tuple[list[Any], dict[str, bool]]]:
@@ -55,11 +57,16 @@ def _messages(layout: Any, beats: list[int]) -> list[bytes]:
 @bench
 async def blocks(rig: Rig) -> None:
     for levels, widest, tallest in ((2, 24, 150), (3, 256, 12), (4, 40, 40)):
-        coding, pixels = rig.scene(widest, tallest, levels=levels)
+        coding, pixels = rig.scene(widest, tallest, levels=levels, cloud_floor=levels - 1)
         await rig.start(coding)
         pyramid = wavelet.forward(pixels, "53", levels)
-        inputs = {f"levels__{index}": raster(level) for index, level in enumerate(pyramid)}
+        cloudy = rig.rng.random(pixels.shape[1:]) < 0.5
+        inputs = {
+            f"levels__{n}": raster(COEFFICIENTS, level, cloudy=cloudy[:: 1 << n, :: 1 << n])
+            for n, level in enumerate(pyramid)
+        }
         found = await rig.exchange(inputs, ["precincts", "o"])
+        encoder.apply_cloud_floor(coding, pyramid, cloudy)
 
         # The sign of a coefficient that quantises to zero means nothing.
         def cleaned(beat: Any) -> list[int]:
@@ -78,16 +85,16 @@ async def blocks(rig: Rig) -> None:
                     stack = np.stack([np.sign(b) * (np.abs(b) >> dropped) for b, dropped in own])
                     columns += [{"lanes": lanes, **ends} for lanes, ends in _columns(stack)]
                 key = _precinct(coding, place, list(bands[0]))
-                expected[key] = [packed(layouts.COLUMNS, column) for column in columns]
+                expected[key] = [packed(COLUMNS, column) for column in columns]
         assert sorted(found["precincts"]) == sorted(expected)
         in_order = [beat for precinct in found["precincts"] for beat in expected[precinct]]
-        got, wanted = (map(layouts.COLUMNS.from_bits, beats) for beats in (found["o"], in_order))
+        got, wanted = (map(COLUMNS.from_bits, beats) for beats in (found["o"], in_order))
         assert list(map(cleaned, got)) == list(map(cleaned, wanted))
 
 
 @bench
 async def coder(rig: Rig) -> None:
-    largest = (1 << layouts.SIGN_MAGNITUDE["magnitude"].width) - 1
+    largest = (1 << BUILD.word_bits - 1) - 1
     sizes = [(16, 128), (32, 32), *rig.rng.integers(1, 13, (24, 2)).tolist()]
     cases = [np.zeros((4, 4), int), np.full((6, 40), -largest), np.full((4, 30), -256)]
     for size in sizes:
@@ -96,7 +103,7 @@ async def coder(rig: Rig) -> None:
         cases.append(spread.clip(0, largest) * rig.rng.choice([-1, 1], size) * present)
     await rig.start()
     columns = [
-        packed(layouts.COLUMN, {"samples": lanes[0], **ends})
+        packed(layouts.column(BUILD), {"samples": lanes[0], **ends})
         for block in cases
         for lanes, ends in _columns(block[None])
     ]
@@ -106,9 +113,9 @@ async def coder(rig: Rig) -> None:
 
 @bench
 async def writer(rig: Rig) -> None:
-    for _ in range(3):
-        coding, pixels = rig.scene()
-        await rig.start(coding)
+    for group in (0, 1, 3):
+        coding, pixels = rig.scene(part=int(rig.rng.integers(MAX_PARTS)))
+        await rig.start(coding, group=group)
         pyramid = wavelet.forward(encoder.to_components(coding, pixels), "53", coding.levels)
         inputs: dict[str, list[int]] = {f"segments__{band}": [] for band in range(4)}
         inputs["precincts"] = []
@@ -125,5 +132,9 @@ async def writer(rig: Rig) -> None:
         found = sorted(
             _messages(layouts.RECORD_BEAT, beats), key=lambda r: records.file_order(r)[0]
         )
-        listed = records.frame(Kind.NO_DATA, 0, entries)
-        assert found == [listed, *encoder.packet_records(coding, pyramid, 0)]
+        packets = records.scan(b"".join(encoder.packet_records(coding, pyramid, 0)))
+        expected = [(Kind.NO_DATA, 0, entries), *(packet[:3] for packet in packets)]
+        assert found == [
+            records.frame(kind, group << records.ADDRESS_BITS | address, payload, coding.part)
+            for kind, address, payload in expected
+        ]

@@ -1,30 +1,36 @@
 """The components that have a bench, and one top level that holds them all."""
 
 from collections.abc import Callable
-from functools import partial
 
 from amaranth import Module
 from amaranth.lib import wiring
 from amaranth.lib.wiring import Out
 
 from cloudsieve_hdl.blocks.buffer import BlockBuffer
+from cloudsieve_hdl.build import Build
 from cloudsieve_hdl.core import AxiCore
 from cloudsieve_hdl.ht.coder import Coder
 from cloudsieve_hdl.nodata import NoDataLister
-from cloudsieve_hdl.pixels import Blanker, ColourTransform, Filler, Intake
+from cloudsieve_hdl.pixels.components import Blanker, ColourTransform, Divider
+from cloudsieve_hdl.pixels.intake import Intake
+from cloudsieve_hdl.pixels.repairs import Corrector, Despeckler, Filler
 from cloudsieve_hdl.tap import Tap
 from cloudsieve_hdl.tier2.writer import RecordWriter
 from cloudsieve_hdl.verilog import to_verilog
 from cloudsieve_hdl.wavelet.transform import Transform
 
-COMPONENTS: dict[str, Callable[[], wiring.Component]] = {
-    "intake": Intake,
+BUILD = Build()  # The benches test the full-size core with the 5/3 wavelet.
+COMPONENTS: dict[str, Callable[[Build], wiring.Component]] = {
+    "intake": lambda _: Intake(),
+    "corrector": Corrector,
     "filler": Filler,
-    "blanker": partial(Blanker, centred=True),
+    "despeckler": Despeckler,
+    "divider": Divider,
+    "blanker": Blanker,
     "colour": ColourTransform,
-    "transform": partial(Transform, wavelet="53"),
-    "tap": partial(Tap, centred=True),
-    "no_data": NoDataLister,
+    "transform": Transform,
+    "tap": Tap,
+    "no_data": lambda _: NoDataLister(),
     "blocks": BlockBuffer,
     "coder": Coder,
     "writer": RecordWriter,
@@ -33,7 +39,7 @@ COMPONENTS: dict[str, Callable[[], wiring.Component]] = {
 
 def component_verilog(name: str) -> str:
     """What a bench tests, alone, as the module `cloudsieve_NAME`."""
-    component = AxiCore(wavelet="53") if name == "core" else COMPONENTS[name]()
+    component = (AxiCore if name == "core" else COMPONENTS[name])(BUILD)
     return to_verilog(component, f"cloudsieve_{name}")
 
 
@@ -41,7 +47,7 @@ class Workbench(wiring.Component):
     """Every component side by side, so that one build serves all their benches."""
 
     def __init__(self) -> None:
-        self.parts = {name: build() for name, build in COMPONENTS.items()}
+        self.parts = {name: construct(BUILD) for name, construct in COMPONENTS.items()}
         super().__init__({name: Out(part.signature) for name, part in self.parts.items()})
 
     def elaborate(self, platform: object) -> Module:

@@ -13,7 +13,7 @@ from cocotb.clock import Clock
 from cocotb.triggers import RisingEdge, with_timeout
 from cocotbext.axi import AxiStreamBus, AxiStreamSink, AxiStreamSource
 
-from cloudsieve.fpga import streams as frame_store
+from cloudsieve.fpga import streams
 from cloudsieve.harness.rtl.rig import Rig, bench
 from cloudsieve.harness.rtl.runner import RATE_FILE
 from cloudsieve_golden import cases, cells, encoder, registers, survey
@@ -49,16 +49,16 @@ class Ports:
             await RisingEdge(self.dut.clk)
         return int(self.dut.reg_read_data.value)
 
-    async def run(self, settings: Settings, pixels: Any, marks: Any) -> None:
+    async def run(self, settings: Settings, inputs: streams.Inputs) -> None:
         dut = self.dut
         for address, value in settings:
             dut.reg_write.value, dut.reg_address.value, dut.reg_write_data.value = 1, address, value
             await RisingEdge(dut.clk)
         dut.reg_write.value, dut.reg_address.value = 0, REGISTERS["busy"].address
-        for piece in frame_store.pass_pieces(settings, pixels, marks):
-            self.pixels.send_nowait(piece.pixels.tobytes())
-            if piece.mask_rows.size:
-                self.mask.send_nowait(piece.mask_rows.tobytes())
+        for chunk in streams.pass_chunks(settings, inputs):
+            self.pixels.send_nowait(chunk.pixels.tobytes())
+            if chunk.mask_rows.size:
+                self.mask.send_nowait(chunk.mask_rows.tobytes())
 
         async def finish() -> None:
             await self.pixels.wait()
@@ -75,17 +75,19 @@ async def core(rig: Rig) -> None:
     coding = cases.random_coding(rig.rng, wavelet, width=70, tallest=20, strip_width=64)
     pixels, stand_in = cases.random_pixels(rig.rng, coding), [1] * coding.bands
 
-    await ports.run(registers.survey_settings(coding, stand_in), pixels, None)
-    found = frame_store.file_cells(coding, bytes(ports.cells.read_nowait()))
-    expected = survey.survey(coding, pixels, stand_in)
-    for plane in ("mll", "texture", "valid"):
-        assert (getattr(found, plane) == getattr(expected, plane)).all(), plane
+    tables = cases.random_tables(rig.rng, coding)
+    settings = registers.survey_settings(coding, stand_in, despeckle=True, corrected=True)
+    await ports.run(settings, streams.Inputs(pixels, tables=tables))
+    found = streams.file_cells(coding, bytes(ports.cells.read_nowait()), despeckle=True)
+    for plane, grid in vars(survey.survey(coding, pixels, stand_in, True, tables)).items():
+        assert (getattr(found, plane) == grid).all(), plane
 
-    marks = rig.rng.random(cells.shape(coding)) < 0.3
-    await ports.run(registers.encode_settings(coding, True), pixels, marks)
+    coding = cases.with_random_options(rig.rng, coding)
+    marks, cloud = rig.rng.random((2, *cells.mask_shape(coding))) < 0.3
+    await ports.run(registers.encode_settings(coding, True), streams.Inputs(pixels, marks, cloud))
     frames = [ports.records.recv_nowait() for _ in range(ports.records.count())]
     queued = [bytes(frame.tdata) for frame in sorted(frames, key=lambda frame: frame.tdest)]
-    assert queued == encoder.encode(coding, pixels, marks)
+    assert queued == encoder.encode(coding, pixels, marks, cloud)
 
 
 @cocotb.test
@@ -95,6 +97,6 @@ async def rate(dut: Any) -> None:
     pixels = np.random.default_rng(0).integers(0, 256, (4, 64, 256))
     await ports.reset()
     began = time.process_time()
-    await ports.run(registers.encode_settings(coding, False), pixels, None)
+    await ports.run(registers.encode_settings(coding, False), streams.Inputs(pixels))
     clocks = cocotb.simtime.get_sim_time() / _STEPS_A_CLOCK
     Path(os.environ[RATE_FILE]).write_text(json.dumps(clocks / (time.process_time() - began)))

@@ -14,8 +14,8 @@ from cocotb.triggers import Timer
 from numpy.typing import NDArray
 
 from cloudsieve.harness.rtl.runner import SEED_VARIABLE, WORKBENCH_MODULE
-from cloudsieve_golden import cases, cells
-from cloudsieve_golden.coding import MAX_BANDS, Coding
+from cloudsieve_golden import cases, cells, records, registers
+from cloudsieve_golden.coding import LANES, Coding
 from cloudsieve_hdl import layouts
 
 _SILENCE_CYCLES = 400  # longer than any component works without touching a stream
@@ -31,15 +31,20 @@ def packed(shape: Any, value: Any) -> int:
     return sum(packed(shape[key].shape, item) << shape[key].offset for key, item in items)
 
 
-def raster(planes: NDArray[Any], missing: NDArray[np.bool_] | None = None) -> list[int]:
-    """A (lanes, rows, columns) array as coefficient beats or, given ``missing``, as pixel beats."""
-    _, height, width = planes.shape
-    layout = layouts.COEFFICIENTS if missing is None else layouts.PIXEL
+def raster(layout: data.StructLayout, values: NDArray[Any], **fields: NDArray[Any]) -> list[int]:
+    """Beats in raster order, from an array for each field whose last axes are rows and columns.
+
+    A field of flags, one for each band, is packed into an integer.
+    """
+    _, height, width = values.shape
+    for name, flags in fields.items():
+        if flags.dtype == bool and flags.ndim == 3:
+            fields[name] = np.packbits(flags, axis=0, bitorder="little")[0]
     return [
         packed(
             layout,
-            {"values": planes[:, y, x], "last_x": x == width - 1, "last_y": y == height - 1}
-            | ({} if missing is None else {"missing": missing[y, x]}),
+            {"values": values[:, y, x], "last_x": x == width - 1, "last_y": y == height - 1}
+            | {name: array[..., y, x] for name, array in fields.items()},
         )
         for y, x in np.ndindex(height, width)
     ]
@@ -60,7 +65,7 @@ class Rig:
     def scene(self, widest: int = 64, tallest: int = 40, **fixed: Any) -> tuple[Coding, Any]:
         """One strip, with every lane in use."""
         coding = cases.random_coding(
-            self.rng, widest=widest, tallest=tallest, strip_width=256, bands=MAX_BANDS, **fixed
+            self.rng, widest=widest, tallest=tallest, strip_width=256, bands=LANES, **fixed
         )
         return coding, cases.random_pixels(self.rng, coding).astype(np.int32)
 
@@ -136,21 +141,29 @@ def bench(check: Callable[[Rig], Coroutine[Any, Any, None]]) -> Any:
 
 
 def _settings(coding: Coding) -> dict[str, Any]:
+    bands, present = range(coding.bands), (1 << coding.bands) - 1
     return {
         "last_x": coding.width - 1,
         "last_y": coding.height - 1,
-        "active": (1 << coding.bands) - 1,
-        "has_fill": coding.fill is not None,
+        "last_input_y": coding.height - 1,
+        "min_sample": coding.sample_range[0],
+        "max_sample": coding.sample_range[1],
+        "active_lanes": present,
+        "fill_bands": 0 if coding.fill is None else present,
         "fill": coding.fill or 0,
+        "stand_in": coding.blank_values,
+        "bias": [coding.bin_bias(band) for band in bands],
+        "reciprocal": [registers.reciprocal(coding.bin_width(band)) for band in bands],
         "dropped": coding.dropped_planes,
+        "stamp": records.stamp(coding.part),
     } | {
         name: getattr(coding, name)
-        for name in ("bands", "signed", "levels", "level_shift", "colour_transform", "planes")
+        for name in ("signed", "levels", "level_shift", "colour_transform", "planes", "cloud_floor")
     }
 
 
 def _strip(coding: Coding) -> dict[str, int]:
-    rows, columns = cells.shape(coding)
+    rows, columns = cells.mask_shape(coding)
     return {
         "last_x": coding.width - 1,
         "last_cell_x": columns - 1,

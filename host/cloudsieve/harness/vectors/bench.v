@@ -2,7 +2,7 @@
 // that folder on the include path. It prints PASS, or FAIL and the first fault.
 module bench;
   `include "sizes.vh"
-  localparam BUSY = 1, PATIENCE = 200000;
+  localparam BUSY = 1, COMMAND = 3, PATIENCE = 200000;
 
   reg [31:0] writes1[0:PASS1_WRITES-1], writes2[0:PASS2_WRITES-1];
   reg [63:0] pixels1[0:PASS1_PIXELS-1], pixels2[0:PASS2_PIXELS-1];
@@ -12,7 +12,7 @@ module bench;
   reg [31:0] cell_at[0:32], cell_start[0:32], record_at[0:8], record_start[0:8];
 
   reg clk = 0, rst = 1, reg_write = 0, second = 0, streaming = 0, taking = 0;
-  reg [4:0] reg_address = 0;
+  reg [5:0] reg_address = 0;
   reg [31:0] reg_write_data = 0;
   reg [63:0] pixel = 0;
   reg [71:0] row = 0;
@@ -78,17 +78,21 @@ module bench;
     end
   end
 
+  // Pass 2 has a command for each group of bands. The core takes only the beats that each needs.
   task run_pass(input integer writes);
     begin
+      sent = 0;
+      streaming = 1;
       for (n = 0; n < writes; n = n + 2) begin
         @(negedge clk) reg_write = 1;
         reg_address = second ? writes2[n] : writes1[n];
         reg_write_data = second ? writes2[n+1] : writes1[n+1];
+        if (reg_address == COMMAND) begin
+          @(negedge clk) reg_write = 0;
+          reg_address = BUSY;
+          @(negedge clk) while (reg_read_data !== 0) @(negedge clk);
+        end
       end
-      @(negedge clk) {reg_write, streaming} = 2'b01;
-      reg_address = BUSY;
-      sent = 0;
-      @(negedge clk) while (reg_read_data !== 0) @(negedge clk);
       streaming = 0;
     end
   endtask

@@ -20,11 +20,12 @@ from cloudsieve.mission import Mission
 from cloudsieve.models import mission_model
 from cloudsieve.progress import Progress, silent
 from cloudsieve.scenes import capture_of, generate_scene, read_scene
+from cloudsieve_golden.coding import MAX_SIDE
 
-VERSION = 1
+VERSION = 2
 MANIFEST = "manifest.json"
-MOST_PIXELS = 2048 * 2048
-_ROW, _PIECE = 16, 1 << 16
+MAX_PIXELS = 2048 * 2048
+_ROW, _CHUNK = 16, 1 << 16
 
 
 def write_vectors(
@@ -41,10 +42,14 @@ def write_vectors(
     mission = mission or Mission()
     source = read_scene(scene, mission=mission) if scene else generate_scene(96, 112, seed=seed)[0]
     capture = capture_of(source, mission)
-    if capture.coding.width * capture.coding.height > MOST_PIXELS:
-        raise BadInput(f"{scene} has over {MOST_PIXELS:,} pixels; crop it to make vectors")
+    if source.width * source.height > MAX_PIXELS or source.height > MAX_SIDE:
+        raise BadInput(f"{scene} has over {MAX_PIXELS:,} pixels or {MAX_SIDE:,} rows; crop it")
     model = mission_model(mission)
-    cases = {"scene": stages.scene_case(capture, np.asarray(source.pixels[:, :, :]), model)}
+    cases = {
+        "scene": stages.scene_case(
+            capture, np.asarray(source.pixels[:, :, :]), model, source.column_tables
+        )
+    }
     if not scene:
         cases.update(stages.corner_cases(seed, capture.coding.wavelet, capture.coding.levels))
 
@@ -54,9 +59,9 @@ def write_vectors(
         for title, case in cases.items():
             (draft / title).mkdir(parents=True)
             hashes = {}
-            for name, pieces in _files_of(case):
+            for name, chunks in _files_of(case):
                 with (draft / title / name).open("w+b") as file:
-                    file.writelines(pieces)
+                    file.writelines(chunks)
                     file.seek(0)
                     hashes[name] = hashlib.file_digest(file, "sha256").hexdigest()
             vectors = {
@@ -87,15 +92,15 @@ def _files_of(case: stages.Case) -> Iterator[tuple[str, Iterable[bytes]]]:
         saved = io.BytesIO()
         np.save(saved, values)
         yield f"{name}.npy", [saved.getvalue()]
-        yield f"{name}.hex", map(_hex_lines, _pieces(values))
+        yield f"{name}.hex", map(_hex_lines, _chunks(values))
         sizes.append(f"localparam {name.upper()} = {values.size};\n".encode())
     yield "vectors.h", _c_header(case)
     yield "sizes.vh", sizes
 
 
-def _pieces(values: NDArray[Any]) -> list[NDArray[Any]]:
-    """At least one. A whole vector as text takes many times its own memory."""
-    return np.split(values.ravel(), range(_PIECE, values.size, _PIECE))
+def _chunks(values: NDArray[Any]) -> list[NDArray[Any]]:
+    """One or more parts of ``values``, since all of it as text would take much more memory."""
+    return np.split(values.ravel(), range(_CHUNK, values.size, _CHUNK))
 
 
 def _hex_lines(values: NDArray[Any]) -> bytes:
@@ -109,10 +114,10 @@ def _c_header(case: stages.Case) -> Iterator[bytes]:
         yield f"#define {name.upper()}_COUNT {values.size}\n".encode()
         yield f"static const {values.dtype.name}_t {name}[] = {{\n".encode()
         literal = b"%du," if values.dtype.kind == "u" else b"%d,"
-        for piece in _pieces(values):
-            rows, rest = divmod(piece.size, _ROW)
+        for chunk in _chunks(values):
+            rows, rest = divmod(chunk.size, _ROW)
             layout = (literal * _ROW + b"\n") * rows + literal * rest + b"\n" * bool(rest)
-            yield layout % tuple(piece.tolist()) or b"0\n"
+            yield layout % tuple(chunk.tolist()) or b"0\n"
         yield b"};\n"
 
 
@@ -147,8 +152,8 @@ def _read_manifest(vectors: Path) -> dict[str, Any]:
         version, cases = manifest["version"], manifest["cases"]
     except (OSError, ValueError, KeyError, TypeError):
         raise BadInput(f"{vectors} has no {MANIFEST} from `cloudsieve vectors --out`") from None
-    if version != VERSION:
-        raise BadInput(f"{vectors} is of version {version}; this release reads {VERSION}")
+    if version not in range(1, VERSION + 1):
+        raise BadInput(f"{vectors} is of version {version}; this release reads up to {VERSION}")
     return cases
 
 

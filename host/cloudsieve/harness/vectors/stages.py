@@ -1,5 +1,6 @@
 """The arrays of one case, stage by stage."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -7,16 +8,29 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from cloudsieve.fpga import streams as frame_store
-from cloudsieve_golden import cases, cells, encoder, features, gains, registers, screening, wavelet
+from cloudsieve.fpga import streams
+from cloudsieve_golden import (
+    cases,
+    cells,
+    correction,
+    encoder,
+    error_bound,
+    features,
+    gains,
+    registers,
+    screening,
+    wavelet,
+)
 from cloudsieve_golden.capture import Capture
-from cloudsieve_golden.coding import Coding
+from cloudsieve_golden.coding import Coding, Frame
+from cloudsieve_golden.correction import ColumnTables
 from cloudsieve_golden.lifting import Wavelet
 from cloudsieve_golden.model import Model
 from cloudsieve_golden.records import Kind, Place, file_order
-from cloudsieve_golden.survey import Survey, survey
+from cloudsieve_golden.survey import Survey, survey, windows
 
 _GRID = ("cell row", "cell column")
+_PICTURE = ("band", "row", "column")
 _CELL_QUEUES, _RECORD_QUEUES = 32, 8
 
 
@@ -31,6 +45,14 @@ class Vector(NamedTuple):
 class Case(NamedTuple):
     coding: Coding
     vectors: dict[str, Vector]
+
+
+class _Repairs(NamedTuple):
+    """Pass 1's options, in the order that `survey` takes them."""
+
+    stand_in: Sequence[int]
+    despeckle: bool = False
+    tables: ColumnTables | None = None
 
 
 def corner_cases(seed: int, name: Wavelet, levels: int) -> Iterator[tuple[str, Case]]:
@@ -61,81 +83,140 @@ def corner_cases(seed: int, name: Wavelet, levels: int) -> Iterator[tuple[str, C
         "no-data": (filled, noise(filled) * (rng.random((11, 21)) < 0.8)),
     }
     for title, (each, pixels) in made.items():
-        stand_in, blanked = [100] * each.bands, title in ("strips", "no-data")
-        marks = (rng.random(cells.shape(each)) < 0.4) & blanked
-        surveyed = survey(each, pixels, stand_in)
-        yield title, Case(each, _fpga_vectors(each, pixels, stand_in, surveyed, marks))
+        marks = (rng.random(cells.shape(each)) < 0.4) & (title in ("strips", "no-data"))
+        yield title, _corner_case(each, _Repairs([100] * each.bands), streams.Inputs(pixels, marks))
+
+    flawed = coding(70, 6, depth=12, strip_width=64, fill=0)
+    with_options = {
+        "flawed-detector": flawed,
+        "tall-hole": coding(2, 270, 1, depth=8, fill=0),
+        "seven-bands": coding(19, 9, 7, depth=12, fill=0),
+        "error-bound": coding(21, 11, signed=True, fill=-9, max_error=(0, 1, 8, 255)),
+        "segment": coding(21, 32, 3, part=5, continued=True),
+        "byte-budget": gains.quantised(coding(37, 19, cloud_floor=2, blank_values=(9,) * 4), 9000),
+    }
+    for title, each in with_options.items():
+        pixels = noise(each)
+        if each.fill is not None:
+            pixels[rng.random(pixels.shape) < 0.1] = pixels[:, 250:, 0] = each.fill
+        marks, cloud = rng.random((2, *cells.mask_shape(each))) < 0.4
+        tables = cases.random_tables(rng, each) if each is flawed else None
+        repairs = _Repairs([100] * each.bands, each is flawed, tables)
+        yield title, _corner_case(each, repairs, streams.Inputs(pixels, marks, cloud, tables))
 
 
-def scene_case(capture: Capture, pixels: NDArray[Any], model: Model) -> Case:
+def _corner_case(coding: Coding, repairs: _Repairs, inputs: streams.Inputs) -> Case:
+    surveyed = survey(coding, inputs.pixels, *repairs)
+    vectors = _pass_1_vectors(coding, repairs, inputs.pixels, surveyed)
+    return Case(coding, vectors | _pass_2_vectors(coding, inputs))
+
+
+def scene_case(
+    capture: Capture, pixels: NDArray[Any], model: Model, tables: ColumnTables | None
+) -> Case:
     """Both processors' stages. The scene is never dropped, so that pass 2 has vectors too."""
     capture = replace(capture, max_cloud=1.0)
-    coding, stand_in = capture.coding, screening.stand_in(capture)
-    surveyed = survey(coding, pixels, stand_in)
+    repairs = _Repairs(screening.stand_in(capture), screening.despeckles(model), tables)
+    surveyed = survey(capture.coding, pixels, *repairs)
     screened = screening.screen(capture, surveyed, model)
-    vectors = _fpga_vectors(coding, pixels, stand_in, surveyed, screened.blank_cells)
+    vectors = _pass_1_vectors(capture.coding, repairs, pixels, surveyed)
+    inputs = streams.Inputs(pixels, screened.blank_cells, screened.cloud_cells)
+    vectors |= _pass_2_vectors(capture.coding, inputs)
     if screened.verdict.screened:
         planes = features.features(capture, surveyed, model.declaration.inputs)
         vectors["features"] = Vector(planes, ("plane", *_GRID))
         vectors["network"] = Vector(model.network.run(planes), ("channel", *_GRID))
     vectors["classes"] = Vector(screened.classes, _GRID)
     vectors["arm_records"] = Vector(np.frombuffer(b"".join(screened.records), np.uint8), ("byte",))
-    return Case(coding, vectors)
+    return Case(capture.coding, vectors)
 
 
-def _fpga_vectors(
-    coding: Coding,
-    pixels: NDArray[Any],
-    stand_in: Sequence[int],
-    surveyed: Survey,
-    marks: NDArray[np.bool_],
+def _pass_1_vectors(
+    coding: Coding, repairs: _Repairs, pixels: Frame, surveyed: Survey
 ) -> dict[str, Vector]:
-    picture = ("band", "row", "column")
-    blanked = pixels.astype(np.int32) * ~cells.expand(coding, marks)
-    components = encoder.to_components(coding, blanked)
+    stand_in, despeckle, tables = repairs
+    stored = pixels[:, :, :].astype("<i2" if coding.signed else "<u2")
     vectors = {
-        "pixels": Vector(pixels.astype("<i2" if coding.signed else "<u2"), picture, False),
-        "blank_cells": Vector(marks.astype(np.uint8), _GRID, False),
+        "pixels": Vector(stored, _PICTURE, False),
         "mll": Vector(surveyed.mll, ("band", *_GRID)),
         "texture": Vector(surveyed.texture, ("level", "band", *_GRID)),
         "valid": Vector(surveyed.valid, _GRID),
-        "components": Vector(components, picture),
     }
+    if tables:
+        vectors["gains"] = Vector(tables.gain, ("band", "column"), False)
+        vectors["offsets"] = Vector(tables.offset, ("band", "column"), False)
+    if despeckle:
+        vectors["speckle"] = Vector(surveyed.speckle, ("band", *_GRID))
+
+    stages: dict[str, list[NDArray[np.int32]]] = defaultdict(list)
+    for columns, _, _ in windows(coding):
+        samples = coding.read(pixels, columns, coding.groups[0])
+        missing = coding.missing(samples)
+        if tables:
+            correction.correct_columns(coding, samples, tables, columns, stand_in)
+            stages["corrected"].append(samples.copy())
+        if coding.fill is not None:
+            correction.fill_in(samples, missing, stand_in)
+            stages["filled"].append(samples)
+        if despeckle:
+            stages["despeckled"].append(correction.median_of_three(samples))
+    vectors |= {name: Vector(np.dstack(strips), _PICTURE) for name, strips in stages.items()}
+
+    settings = registers.survey_settings(coding, stand_in, despeckle, tables is not None)
+    words: list[NDArray[Any]] = [np.empty(0, "<u4")] * _CELL_QUEUES
+    order, bits = streams.cell_order(coding), registers.CELL_BITS
+    for (plane, band), grid in streams.planes_of(surveyed, despeckle).items():
+        queue = plane << bits["band"] | band
+        values = grid.ravel()[order].astype(np.int64) % (1 << bits["value"])
+        words[queue] = (values | queue << bits["value"]).astype("<u4")
+    vectors |= _port_inputs("pass1", settings, streams.Inputs(pixels, tables=tables))
+    del vectors["pass1_mask"]
+    return vectors | _queued("pass1_cells", "word", words)
+
+
+def _pass_2_vectors(coding: Coding, inputs: streams.Inputs) -> dict[str, Vector]:
+    pixels, marks, cloud, _ = inputs
+    assert marks is not None
+    vectors = {"blank_cells": Vector(marks.astype(np.uint8), _GRID, False)}
+    if coding.cloud_floor and cloud is not None:
+        vectors["cloud_cells"] = Vector(cloud.astype(np.uint8), _GRID, False)
+    samples = pixels[:, :, :].astype(np.int32)
+    if coding.max_error:
+        samples = np.stack([error_bound.to_bins(coding, s, band) for band, s in enumerate(samples)])
+        vectors["bins"] = Vector(samples, _PICTURE)
+    blank_values = np.array(coding.blank_values or [0], np.int32)[:, None, None]
+    blanked = np.where(cells.expand(coding, marks), blank_values, samples)
+    components = encoder.to_components(coding, blanked)
+    vectors["components"] = Vector(components, _PICTURE)
     pyramids = [
         wavelet.forward(components[..., s], coding.wavelet, coding.levels) for s in coding.strips
     ]
     for level, strips in enumerate(zip(*pyramids, strict=True), 1):
-        vectors[f"level{level}"] = Vector(np.concatenate(strips, axis=-1), picture)
+        vectors[f"level{level}"] = Vector(np.dstack(strips), _PICTURE)
 
-    passes = (
-        registers.survey_settings(coding, stand_in),
-        registers.encode_settings(coding, bool(marks.any())),
-    )
-    for number, settings in enumerate(passes, 1):
-        pieces = list(frame_store.pass_pieces(settings, pixels, marks))
-        beats = np.concatenate([piece.pixels for piece in pieces])
-        vectors[f"pass{number}_writes"] = Vector(
-            np.array(settings, "<u4"), ("write", "field"), False
-        )
-        vectors[f"pass{number}_pixels"] = Vector(beats, ("beat",), False)
-    mask = np.concatenate([piece.mask_rows for piece in pieces])
-    vectors["pass2_mask"] = Vector(mask, ("beat", "byte"), False)
-
-    words: list[NDArray[Any]] = [np.empty(0, "<u4")] * _CELL_QUEUES
-    order, bits = frame_store.cell_order(coding), registers.CELL_BITS
-    for (plane, band), grid in frame_store.planes_of(surveyed).items():
-        queue = plane << bits["band"] | band
-        values = grid.ravel()[order].astype(np.int64) % (1 << bits["value"])
-        words[queue] = (values | queue << bits["value"]).astype("<u4")
     framed = [bytearray() for _ in range(_RECORD_QUEUES)]
-    for record in encoder.encode(coding, pixels, marks):
+    for record in encoder.encode(coding, pixels, marks, cloud):
         kind, address = file_order(record)
         framed[Place.at(address).resolution + (kind == Kind.PACKET)] += record
-    for name, unit, queues in (
-        ("pass1_cells", "word", words),
-        ("pass2_records", "byte", [np.frombuffer(queue, np.uint8) for queue in framed]),
-    ):
-        vectors[name] = Vector(np.concatenate(queues), (unit,))
-        starts = np.cumsum([0, *map(len, queues)]).astype("<u4")
-        vectors[f"{name}_starts"] = Vector(starts, ("queue",), False)
-    return vectors
+    vectors |= _port_inputs("pass2", registers.encode_settings(coding, bool(marks.any())), inputs)
+    return vectors | _queued("pass2_records", "byte", [np.frombuffer(q, np.uint8) for q in framed])
+
+
+def _port_inputs(
+    name: str, settings: registers.Settings, inputs: streams.Inputs
+) -> dict[str, Vector]:
+    chunks = [c for each in registers.passes(settings) for c in streams.pass_chunks(each, inputs)]
+    beats, mask, _ = zip(*chunks, strict=True)
+    return {
+        f"{name}_writes": Vector(np.array(settings, "<u4"), ("write", "field"), False),
+        f"{name}_pixels": Vector(np.concatenate(beats), ("beat",), False),
+        f"{name}_mask": Vector(np.concatenate(mask), ("beat", "byte"), False),
+    }
+
+
+def _queued(name: str, unit: str, queues: list[NDArray[Any]]) -> dict[str, Vector]:
+    starts = np.cumsum([0, *map(len, queues)]).astype("<u4")
+    return {
+        name: Vector(np.concatenate(queues), (unit,)),
+        f"{name}_starts": Vector(starts, ("queue",), False),
+    }

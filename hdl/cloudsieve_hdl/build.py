@@ -1,0 +1,40 @@
+"""What is fixed when a core is built. Everything else is a register."""
+
+from dataclasses import dataclass
+
+from cloudsieve_golden import bounds
+from cloudsieve_golden.coding import LANES, MAX_DEPTH, MIN_DEPTH
+from cloudsieve_golden.lifting import SCHEMES, Wavelet
+
+LANE_COUNTS = (1, 2, LANES)
+
+
+@dataclass(frozen=True)
+class Build:
+    """A core that works on ``lanes`` bands at once, each of at most ``depth`` bits.
+
+    Every build writes the same records. One with fewer lanes takes more passes to do so.
+    """
+
+    wavelet: Wavelet = "53"
+    lanes: int = LANES
+    depth: int = MAX_DEPTH
+
+    def __post_init__(self) -> None:
+        if self.wavelet not in SCHEMES:
+            raise ValueError(f"the wavelet is {self.wavelet!r}; choose from {', '.join(SCHEMES)}")
+        if self.lanes not in LANE_COUNTS:
+            raise ValueError(f"a core cannot have {self.lanes} lanes; choose from {LANE_COUNTS}")
+        if not MIN_DEPTH <= self.depth <= MAX_DEPTH:
+            raise ValueError(
+                f"a core's depth is {self.depth}; it must be from {MIN_DEPTH} to {MAX_DEPTH}"
+            )
+
+    @property
+    def centred(self) -> bool:
+        return SCHEMES[self.wavelet].centred
+
+    @property
+    def word_bits(self) -> int:
+        """Of a signed wavelet coefficient."""
+        return bounds.word_bits(self.depth)
