@@ -63,7 +63,8 @@ REGISTERS = addressed({
     "strip_width": Register(9, "Pixels across a strip: 64, 128 or 256"),
     "has_fill": Register(1, "1 if a sample that equals `fill` has no data"),
     "fill": Register(16, "The no-data value"),
-    "colour_transform": Register(1, "Pass 2: 1 applies the colour transform to bands 0 to 2"),
+    "colour_transform": Register(1, "Pass 2: 1 applies the colour transform to bands 0 to 2 of "
+                                 "group 0, and gives every group one more bit plane"),
     "blank": Register(1, "Pass 2: 1 reads a mask beat for each row of cells, and blanks the "
                       "cells that it marks"),
     "stand_in": Register(16, "For each band, what replaces a no-data pixel with no valid pixel "
@@ -106,6 +107,10 @@ def identity(wavelet: Wavelet) -> int:
     return 0xC51E0000 | MAP_VERSION << 8 | WAVELETS.index(wavelet)
 
 
+def reciprocal(bin_width: int) -> int:
+    return -(-(1 << RECIPROCAL_BITS) // bin_width)
+
+
 def survey_settings(
     coding: Coding, stand_in: Sequence[int], despeckle: bool = False, corrected: bool = False
 ) -> Settings:
@@ -133,14 +138,14 @@ def _group_settings(coding: Coding, blank: bool, group: int) -> Settings:
             words[lane * DROP_WORDS + word] |= dropped << (slot * DROP_BITS)
     return [
         *_scene_settings(coding, len(bands)),
-        *_write("colour_transform", coding.colour_transform and not group),
+        *_write("colour_transform", coding.colour_transform),
         *_write("blank", blank),
         *_write("dropped", *words),
         *_write("continued", coding.continued),
         *_write("group", group),
         *_write("stamp", records.stamp(coding.part)),
         *_write("bias", *map(coding.bin_bias, bands)),
-        *_write("reciprocal", *(-(-(1 << RECIPROCAL_BITS) // coding.bin_width(b)) for b in bands)),
+        *_write("reciprocal", *(reciprocal(coding.bin_width(band)) for band in bands)),
         *_write("stand_in", *(coding.blank_values or [0] * coding.bands)[coding.groups[group]]),
         *_write("cloud_floor", coding.cloud_floor),
         *_write("command", Command.ENCODE),

@@ -72,7 +72,7 @@ void encode_settings(const struct scene_fields *scene, bool blank, unsigned grou
     const struct band_fields *first = &scene->band[group * LANES];
     unsigned bands = min(scene->bands - group * LANES, LANES);
     set_layout(scene, scene->height, bands, settings);
-    set(settings, FPGA_COLOUR_TRANSFORM, scene->colour_transform && !group);
+    set(settings, FPGA_COLOUR_TRANSFORM, scene->colour_transform);
     set(settings, FPGA_BLANK, blank);
     for (unsigned word = 0; word < bands * FPGA_DROP_WORDS; word++)
         set(settings, FPGA_DROPPED + word,
