@@ -1,6 +1,7 @@
 """Files of several parts, many bands, bounded errors and other cameras' layouts."""
 
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -210,3 +211,18 @@ def test_a_folder_decodes_file_by_file(tmp_path):
         decode(tmp_path, tmp_path / "one.tif")
     with pytest.raises(BadInput, match=r"no \.rhb"):
         decode_folder(tmp_path / "pictures", tmp_path)
+
+
+def test_the_stored_version_2_file_decodes(tmp_path):
+    """Seven bands with bounds of 0 to 6, a region, and three segments, the second dropped."""
+    samples = Path(__file__).with_name("samples")
+    result = decode(samples / "version-2.rhb", tmp_path / "out.tif")
+    picture, (mask, missing) = read(result.image), read(result.mask)
+    with np.load(samples / "version-2.npz") as source:
+        np.testing.assert_array_equal(mask, source["mask"])
+        original = source["pixels"]
+    np.testing.assert_array_equal(np.flatnonzero(missing.any(axis=1)), range(32, 64))
+    errors = np.abs(picture.astype(int) - original)
+    assert errors[:, (mask < 2) & (missing == 0)].max(axis=1).tolist() == list(range(7))
+    assert not errors[:, 70:80, 2:14].any()
+    assert ((picture == 65_535) == (original == 65_535))[:, missing == 0].all()

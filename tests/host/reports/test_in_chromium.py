@@ -12,6 +12,7 @@ import pytest
 
 from cloudsieve import Mission, batch, plan, run
 from cloudsieve.scenes import write_scene
+from tests.host.ground.test_parts import many_bands
 from tests.host.making import cloudy, model_file
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
@@ -45,9 +46,11 @@ def pages(tmp_path_factory):
     for name, scene in scenes.items():
         run(scene, folder / name, mission=mission, engine="golden")
         write_scene(scene, folder / "in" / f"{name} <b>.tif")
+    cut = mission.override(segment_rows=32, max_cloud=0.4, max_error=2).with_regions("5,5,40,20")
+    run(many_bands(), folder / "strip", mission=cut, engine="golden")
     batch(folder / "in", folder / "screened", mission=mission, workers=1)
     plan(folder / "screened", folder / "mission", mission=mission)
-    shown = [(name, width) for name in (*scenes, "mission") for width in WIDTHS]
+    shown = [(name, width) for name in (*scenes, "strip", "mission") for width in WIDTHS]
     frames = (f'<iframe src="{name}/report.html" width={width}></iframe>' for name, width in shown)
     (folder / "probe.html").write_text(PROBE + "".join(frames))
     switches = "headless disable-gpu disable-quic no-first-run disable-background-networking"
@@ -70,11 +73,22 @@ def test_every_page_is_whole_offline_and_fits_its_window(pages):
 def test_a_scenes_report_answers_at_a_glance(pages):
     kept, dropped, unscreened = (pages[name, 1280] for name in ("kept", "dropped", "unscreened"))
     assert re.fullmatch(r"Kept\. [\d.]+% cloud is within the limit of 70%\.", kept["heading"])
-    for words in (NAME, "Blanked", "Bytes saved", "All held", "Preview", "1/4 scale", "Whole file"):
+    for words in (NAME, "Blanked", "Bytes saved", "All held", "Preview", "1/4 scale", "Full scale"):
         assert words in kept["text"]
     assert len(kept["images"]) == 4 + 6
     assert dropped["heading"].startswith("Dropped.") and "from the preview alone" in dropped["text"]
     assert "no calibration" in unscreened["heading"]
+
+
+def test_a_strips_report_shows_each_band_segment_and_region(pages):
+    text = pages["strip", 1280]["text"]
+    assert re.findall(r"(\d+ to \d+)\s+(?:kept|dropped)", text) == [
+        "0 to 31",
+        "32 to 63",
+        "64 to 95",
+    ]
+    for words in ("extra 6", "within 2", "errs by at most 2", "40 × 20 pixels at column 5, row 5"):
+        assert words in text
 
 
 def test_a_missions_report_shows_the_queue_and_each_pass(pages):
