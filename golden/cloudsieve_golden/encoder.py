@@ -5,10 +5,10 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import NDArray
 
-from cloudsieve_golden import cells, error_bound, ht, nodata, records, wavelet
+from cloudsieve_golden import cells, error_bound, nodata, records, wavelet
 from cloudsieve_golden.codestream import places
 from cloudsieve_golden.coding import BLOCK_ROWS, Coding, Frame, Orientation, subband_index
-from cloudsieve_golden.packets import Block, packet
+from cloudsieve_golden.packets import PACKET_ROOM, write_packet
 from cloudsieve_golden.records import Kind, Place
 
 CellFlags = NDArray[np.bool_]
@@ -99,12 +99,20 @@ def blocks_at(
 
 def packet_records(coding: Coding, pyramid: list[wavelet.Plane], strip: int) -> Iterator[bytes]:
     """A strip's packets, in RPCL order."""
+    room = np.empty(PACKET_ROOM, np.uint8)
+    dropped = np.array(coding.dropped_planes or np.zeros((coding.bands, coding.subbands), int))
+    by_level = [
+        dropped[:, [subband_index(level, orientation) for orientation in Orientation]].copy()
+        for level in range(1, coding.levels + 1)
+    ]
+    planes = coding.planes
     for place in places(coding, strip):
-        blocks = [
-            Block(ht.encode_block(coefficients, dropped), coding.planes - 1 - dropped)
-            for coefficients, dropped in blocks_at(coding, pyramid, place).values()
-        ]
-        yield records.frame(Kind.PACKET, place.address, packet(blocks), coding.part)
+        resolution, _, row, band = place
+        level = coding.level_of(resolution)
+        height = 2 * BLOCK_ROWS[level]
+        rows = pyramid[level - 1][band, row * height : (row + 1) * height]
+        start, end = write_packet(rows, not resolution, by_level[level - 1][band], planes, room)
+        yield records.frame(Kind.PACKET, place.address, room[start:end].tobytes(), coding.part)
 
 
 def _no_data_records(coding: Coding, samples: NDArray[np.int32], strip: int) -> Iterator[bytes]:

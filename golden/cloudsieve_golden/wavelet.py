@@ -64,9 +64,10 @@ def _taps(step: NDArray[np.int64], position: int, length: int) -> tuple[int, int
 def _lift(
     target: Plane, before: Plane, left: int, after: Plane, right: int, step: Any, sign: int
 ) -> None:
-    bias, shift = step[4], step[5]
+    # Every sum fits 32 bits, and saying so doubles the lanes that the loop gets.
+    bias, shift = np.int32(step[4]), np.int32(step[5] & 31)
     for i in range(target.size):
-        target[i] += sign * ((left * before[i] + right * after[i] + bias) >> shift)
+        target[i] += sign * np.int32(np.int32(left * before[i] + right * after[i] + bias) >> shift)
 
 
 @njit(cache=True, nogil=True)
@@ -87,10 +88,14 @@ def _lift_rows(plane: Plane, steps: NDArray[np.int64], sign: int) -> None:
         return
     # Even and odd samples are held apart, so that the inner loop is contiguous.
     halves = np.empty((2, (width + 1) // 2), np.int32)
-    for row in plane:
-        for x in range(width):
-            halves[x & 1, x >> 1] = row[x]
-        for step in steps:
+    even, odd = halves[0], halves[1]
+    for y in range(plane.shape[0]):
+        row = plane[y]
+        for x in range(width // 2):
+            even[x], odd[x] = row[2 * x], row[2 * x + 1]
+        even[-1] = row[2 * even.size - 2]
+        for index in range(len(steps)):
+            step = steps[index]
             parity = step[0]
             target, source = halves[parity], halves[1 - parity]
             first, stop = 1 - parity, (width - parity) // 2
@@ -103,5 +108,6 @@ def _lift_rows(plane: Plane, steps: NDArray[np.int64], sign: int) -> None:
                     _lift(
                         edge, source[before >> 1 :], left, source[after >> 1 :], right, step, sign
                     )
-        for x in range(width):
-            row[x] = halves[x & 1, x >> 1]
+        for x in range(width // 2):
+            row[2 * x], row[2 * x + 1] = even[x], odd[x]
+        row[2 * even.size - 2] = even[-1]

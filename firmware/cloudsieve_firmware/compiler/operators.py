@@ -204,7 +204,7 @@ class OperatorReader:
         sizes, factors = self._constant(node, 3, []), np.ones(4)
         shape = np.take(self._shape(source), axes)
         factors[axes] = sizes / shape if sizes.size else self._constant(node, 2)
-        *others, down, factor = factors
+        *others, down, factor = factors.tolist()
         if set(others) - {1} or down != factor or factor not in STRIDES:
             raise Refused(f"it must enlarge rows and columns alike, by one of {STRIDES}")
         if factor == 1:
