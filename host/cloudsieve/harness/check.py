@@ -53,7 +53,8 @@ def check(
         settings, results = suite.with_name("pytest.ini"), suite.with_name(JUNIT)
         settings.write_text("[pytest]\njunit_suite_name = cloudsieve\n")
         command = [sys.executable, "-P", "-m", "pytest", str(suite), "-c", str(settings)]
-        command += ["-p", "cloudsieve.harness.plugin", "-v", "--no-header", "--tb=no", "-rN"]
+        command += ["-p", "cloudsieve.harness.plugin", "-p", "cloudsieve.harness.dead_board"]
+        command += ["-v", "--no-header", "--tb=no", "-rN"]
         command += [f"--junitxml={results}", f"--cloudsieve-out={out}", "-k", select]
         boards = {"arm": arm, "fpga": fpga}
         command += [f"--{name}={url}" for name, url in boards.items() if url is not None]

@@ -1,5 +1,7 @@
 """The pytest plugin. Pytest loads it into every project, so it imports nothing until it is used."""
 
+from __future__ import annotations
+
 import hashlib
 import os
 import re
@@ -30,10 +32,20 @@ _CONFIG_FILES = (
 def pytest_addoption(parser: pytest.Parser) -> None:
     group = parser.getgroup("cloudsieve")
     for name in _PROCESSORS:
-        text = f"The {name.upper()} board's serial port; simulated if left out."
-        group.addoption(f"--{name}", dest=f"cloudsieve_{name}", metavar="URL", help=text)
+        text = f"The {name.upper()} board's serial port; simulated if left out. Also --{name}."
+        group.addoption(f"--cloudsieve-{name}", metavar="URL", help=text)
     text = "Where a failed check saves its evidence; the test's tmp_path if left out."
     group.addoption("--cloudsieve-out", metavar="DIR", help=text)
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_load_initial_conftests(parser: pytest.Parser, args: list[str]) -> Iterator[None]:
+    """Take --arm and --fpga only when they are typed and the project has not defined them."""
+    yield
+    unknown = {word.partition("=")[0] for word in parser.parse_known_and_unknown_args(args)[1]}
+    for name in _PROCESSORS:
+        if f"--{name}" in unknown:
+            parser.addoption(f"--{name}", dest=f"cloudsieve_{name}", metavar="URL")
 
 
 def pytest_configure(config: pytest.Config) -> None:
@@ -97,7 +109,7 @@ def _claim(request: pytest.FixtureRequest, name: str) -> str | None:
 
 
 @pytest.fixture
-def arm(request: pytest.FixtureRequest) -> Iterator["Arm"]:
+def arm(request: pytest.FixtureRequest) -> Iterator[Arm]:
     """The ARM on --arm, or else a new emulator."""
     from cloudsieve.arm import open_arm
 
@@ -106,7 +118,7 @@ def arm(request: pytest.FixtureRequest) -> Iterator["Arm"]:
 
 
 @pytest.fixture
-def fpga(request: pytest.FixtureRequest) -> Iterator["Fpga"]:
+def fpga(request: pytest.FixtureRequest) -> Iterator[Fpga]:
     """The FPGA on --fpga, or else the RTL under Verilator."""
     from cloudsieve.fpga import open_fpga
 
@@ -115,7 +127,7 @@ def fpga(request: pytest.FixtureRequest) -> Iterator["Fpga"]:
 
 
 @pytest.fixture
-def flatsat(request: pytest.FixtureRequest) -> "Flatsat":
+def flatsat(request: pytest.FixtureRequest) -> Flatsat:
     """Checks a scene on `arm`, `fpga` or both against the golden models."""
     from cloudsieve.harness.flatsat import Flatsat
 

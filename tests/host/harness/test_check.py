@@ -49,6 +49,15 @@ def test_a_faulty_board_fails_and_leaves_its_evidence(tmp_path):
     assert "layer 14 (max pool" in (tmp_path / "junit.xml").read_text()
 
 
+@pytest.mark.campaign
+@pytest.mark.parametrize("board", ["arm", "fpga"])
+def test_a_dead_board_is_waited_for_only_once(tmp_path, board):
+    with serve(lambda data: b"") as port:
+        checked = check(tmp_path, select=f"test_{board}", **{board: port})
+    assert checked.tests == 1 and not checked.passed
+    assert "Nothing arrived" in str(checked.failures)
+
+
 def test_zero_tests_never_pass_and_leave_no_old_result(tmp_path):
     (tmp_path / "junit.xml").write_text("an earlier pass")
     with pytest.raises(BadInput, match="no test ran"):

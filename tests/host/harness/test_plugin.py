@@ -97,6 +97,22 @@ def test_robot(arm, pytestconfig):
     }
 
 
+@pytest.mark.parametrize("folder", [".", "boards"])
+def test_a_project_keeps_its_own_arm_and_fpga_options(tmp_path, folder):
+    (tmp_path / folder).mkdir(exist_ok=True)
+    (tmp_path / folder / "conftest.py").write_text("""
+def pytest_addoption(parser):
+    parser.addoption("--arm", action="store_true")
+    parser.getgroup("lab").addoption("--fpga", default="ice40")
+""")
+    (tmp_path / folder / "test_lab.py").write_text("""
+def test_lab(pytestconfig):
+    print("ours", [pytestconfig.getoption(name) for name in ("--arm", "--fpga", "cloudsieve_fpga")])
+""")
+    assert "ours [False, 'ice40', None]" in run_pytest(tmp_path, "-s")
+    assert "ours [True, 'ecp5', None]" in run_pytest(tmp_path, folder, "-s", "--arm", "--fpga=ecp5")
+
+
 def test_options_that_would_mislead_are_refused(tmp_path):
     project, port = tmp_path / "project", tmp_path / "dev" / "tty"
     project.mkdir()
