@@ -7,7 +7,7 @@ import typer
 
 import cloudsieve
 from cloudsieve.cli import shared
-from cloudsieve.cli.app import app, export
+from cloudsieve.cli.app import Force, app, export
 from cloudsieve.cli.shared import say, shown_progress
 
 BenchName = Annotated[str, typer.Argument(help="core, or one of its components.", metavar="NAME")]
@@ -56,8 +56,8 @@ def cocotb(
 
 
 @export.command()
-def component(name: BenchName, out: shared.OutFolder) -> None:
+def component(name: BenchName, out: shared.OutFolder, force: Force = False) -> None:
     """Write one component of the core as Verilog, to show the ports that its bench drives."""
     from cloudsieve.harness.rtl.runner import export_component
 
-    say(f"Wrote {export_component(name, out)}")
+    say(f"Wrote {export_component(name, out, force=force)}")

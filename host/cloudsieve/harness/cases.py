@@ -13,13 +13,13 @@ from cloudsieve.harness.evidence import Case
 from cloudsieve.mission import Mission
 from cloudsieve.models import mission_model
 from cloudsieve.scenes import generate_scene
-from cloudsieve_golden import gains, grids
+from cloudsieve_golden import cases, gains, grids, parts
 from cloudsieve_golden.capture import Band, Capture
 from cloudsieve_golden.coding import MIN_LEVELS, Coding
 from cloudsieve_golden.header import USUAL_RUN_LIMIT
 from cloudsieve_golden.lifting import Wavelet
 
-_NAMES = ("red", "green", "blue", "nir")
+_NAMES = ("red", "green", "blue", "nir", "swir1", "swir2", "coastal")
 _NARROW_STRIP = 16  # cells; so that the ARM has seams to join in a small scene
 
 
@@ -79,8 +79,39 @@ def _strange(anomaly_run: int, wavelet: Wavelet) -> Case:
     """Patches are like nothing on Earth, so this is anomalous until the run is too long."""
     case = _patches(_coding(wavelet, 90, 50, fill=0), anomaly_run=anomaly_run)
     shipped = mission_model(Mission().override(wavelet=wavelet, levels=MIN_LEVELS, anomaly=True))
-    model = replace(case.model, detector=shipped.detector, fallback=shipped.fallback)
+    model = replace(case.model, detector=shipped.detector)
     return replace(case, model=model)
+
+
+def _flawed_detector(wavelet: Wavelet) -> Case:
+    """Column tables, the median, and samples that lack data in one band alone."""
+    rng = np.random.default_rng(0)
+    case = _patches(_coding(wavelet, 101, 41, depth=12, fill=0), corrected=True)
+    pixels = case.pixels[:, :, :]
+    model = replace(case.model, declaration=replace(case.model.declaration, despeckle=True))
+    return replace(
+        case,
+        pixels=pixels * (rng.random(pixels.shape) > 0.01),
+        model=model,
+        tables=cases.random_tables(rng, case.capture.coding),
+    )
+
+
+def _seven_bands(wavelet: Wavelet) -> Case:
+    bounds = 0, 1, 2, 8, 255, 0, 3
+    return _patches(
+        _coding(wavelet, 70, 37, bands=7, depth=12, colour_transform=True, fill=0, max_error=bounds)
+    )
+
+
+def _part_of_a_strip(number: int, wavelet: Wavelet) -> Case:
+    """Part 0 is a region. The segments' context crosses a row at which the fill-in starts anew."""
+    whole = _patches(_coding(wavelet, 36, 330))
+    pixels = whole.pixels[:, :, :].copy()
+    pixels[:, 240:270, :9] = 0
+    scene = replace(whole.capture, coding=replace(whole.capture.coding, fill=0))
+    cut = parts.cut(scene, parts.Context.of(whole.model), 64, [parts.Region(3, 5, 20, 9)])
+    return Case.of_part(cut[number], pixels, whole.model, None)
 
 
 CASES: dict[str, Callable[[Wavelet], Case]] = {
@@ -93,6 +124,10 @@ CASES: dict[str, Callable[[Wavelet], Case]] = {
     "anomalous": partial(_strange, USUAL_RUN_LIMIT - 1),
     "sensor_fault": partial(_strange, USUAL_RUN_LIMIT),
     "checkerboard_of_extremes": _checkerboard,
+    "flawed_detector": _flawed_detector,
+    "seven_bands_under_error_bounds": _seven_bands,
+    "region": partial(_part_of_a_strip, 0),
+    "middle_segment": partial(_part_of_a_strip, 4),
     "one_band_of_8_bits": lambda wavelet: _patches(
         _coding(wavelet, 67, 37, bands=1, depth=8, levels=3)
     ),
