@@ -56,10 +56,15 @@ def _record(case: Case, fault: Fault, out: Path) -> None:
     judge = Judge(case)
     if fault.cell:
         probes.record_waveform(
-            judge.survey_settings, case.pixels, None, probes.CellAt(*fault.cell), out
+            judge.survey_settings, case.pixels, None, probes.CellAt(*fault.cell), out, case.tables
         )
     elif fault.packet:
         screened = judge.golden_screening()
         probes.record_waveform(
-            screened.settings, case.coded_pixels, screened.blank_cells, fault.packet, out
+            screened.settings,
+            case.coded_pixels,
+            screened.blank_cells,
+            fault.packet,
+            out,
+            cloud_cells=screened.cloud_cells,
         )
