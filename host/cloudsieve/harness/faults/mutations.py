@@ -89,7 +89,7 @@ def planted_faults(select: str = "", *, progress: Progress = silent) -> list[Pla
     """Plant, one at a time, each fault whose name holds ``select``."""
     trials: dict[str, Callable[[], str | None]] = {
         **{f"firmware {edit.name}": partial(catch, edit) for edit in FIRMWARE_EDITS},
-        **{f"rtl {fault.name}": partial(_catch_in_rtl, fault) for fault in rtl.PLANTED},
+        **{f"rtl {fault.name}": partial(_catch_in_rtl, fault) for fault in rtl.MUTATIONS},
     }
     if not (names := [name for name in trials if select.lower() in name.lower()]):
         raise BadInput(f"no planted fault has {select!r} in its name")
@@ -101,7 +101,7 @@ def planted_faults(select: str = "", *, progress: Progress = silent) -> list[Pla
     return found
 
 
-def _catch_in_rtl(fault: rtl.Fault) -> str | None:
+def _catch_in_rtl(fault: rtl.Mutation) -> str | None:
     return f"the {fault.bench} bench" if rtl.is_caught(fault) else None
 
 
