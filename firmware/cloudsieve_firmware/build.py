@@ -18,7 +18,7 @@ FLAGS = ["-std=c11", "-Wall", "-Wextra", "-fno-strict-aliasing", "-Icore", "-Ise
 # Thumb, and what runs just a few times a scene stays in flash. Names are prefixes of paths.
 FAST_UNITS = [
     *(f"core/{name}.c" for name in ("cells", "inputs", "kernels", "mask", "preview", "support")),
-    *("kernels/", "ports/"),
+    *("kernels/", "ports/", "downlink/"),
 ]
 FLASH_UNITS = [
     *(f"core/{name}.c" for name in ("blob", "budget", "calibration", "capture", "footprint")),
@@ -30,6 +30,7 @@ VERSATILE = [f"ports/versatile/{name}" for name in ("start.S", "memory.S", "port
 PROGRAMS = {
     "service": ["core/", "service/", "ports/versatile/service_main.c"],
     "flight": ["core/", "flight/", "ports/testbed/board.c", "ports/versatile/flight_main.c"],
+    "queue": ["core/support.c", "core/tables.c", "downlink/", "ports/versatile/queue_main.c"],
 }
 _FAST = ["-target", "arm-freestanding-eabi", "-O2", "-fno-unroll-loops"]
 _SMALL = ["-target", "thumb-freestanding-eabi", "-Os", "-Xclang", "-Oz"]

@@ -26,6 +26,7 @@ from .mission import load_mission as load_mission
 from .mission import write_mission_template as write_mission_template
 from .operations.batch import batch as batch
 from .operations.plan import plan as plan
+from .operations.request import request as request
 from .pipeline.demo import demo as demo
 from .pipeline.run import run as run
 from .scenes import generate_scene as generate_scene

@@ -1,11 +1,11 @@
-"""The runner that studies share: independent jobs on Dask, with finished ones kept on disk."""
+"""The resumable runner of `batch` and the studies: independent jobs on Dask."""
 
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from filelock import FileLock
 
@@ -14,8 +14,52 @@ from cloudsieve.errors import BadInput
 from cloudsieve.files import cache_dir, replacing
 from cloudsieve.progress import Progress, silent
 
+T = TypeVar("T")
 Result = dict[str, Any]  # Anything that JSON holds.
 _TOPIC, _PROGRESS_STEP = "cloudsieve-progress", 0.02
+
+
+def resume(
+    work: Mapping[str, Callable[[], T]],
+    finished: Callable[[str], T | None],
+    stage: str,
+    *,
+    scheduler: str | None = None,
+    workers: int | None = None,
+    progress: Progress = silent,
+) -> Iterator[tuple[str, T | Exception]]:
+    """Each key with its result or its error: first those already ``finished``, then as they end.
+
+    Work must pickle, and starts in order. No cluster is opened if nothing is left to do.
+    """
+    done = dict.fromkeys(work, 0.0)
+    total = 0.0
+
+    def advance(key: str, share: float) -> None:
+        nonlocal total
+        if share > done.get(key, 1):  # A cluster may be running someone else's jobs too.
+            total, done[key] = total + share - done[key], share
+            progress(stage, min(total / len(done), 0.999))
+
+    progress(stage, 0)
+    for key in work:
+        if (result := finished(key)) is not None:
+            advance(key, 1)
+            yield key, result
+    if waiting := [key for key in work if not done[key]]:
+        from distributed import as_completed
+
+        with open_cluster(scheduler, workers) as client:
+            # A job has its scoring still to do when its training ends.
+            client.subscribe_topic(_TOPIC, lambda event: advance(event[1][0], 0.9 * event[1][1]))
+            futures = {
+                client.submit(work[key], pure=False, priority=-order): key
+                for order, key in enumerate(waiting)
+            }
+            for future in as_completed(futures):
+                advance(futures[future], 1)
+                yield futures[future], future.exception() or future.result()
+    progress(stage, 1)
 
 
 @dataclass(frozen=True)
@@ -36,7 +80,7 @@ class Workplace:
     """What a running job may use. Its checkpoint lies in the worker's cache until it is done."""
 
     key: str
-    _told: float = 0.0
+    _reported: float = 0.0
 
     @property
     def checkpoint(self) -> Path:
@@ -45,8 +89,8 @@ class Workplace:
     def progress(self, done: float) -> None:
         from distributed import get_worker
 
-        if done >= self._told + _PROGRESS_STEP:
-            self._told = done
+        if done >= self._reported + _PROGRESS_STEP:
+            self._reported = done
             get_worker().log_event(_TOPIC, (self.key, done))
 
 
@@ -67,40 +111,28 @@ def run_jobs(
     workers: int | None = None,
     progress: Progress = silent,
 ) -> list[Result]:
-    """Each job's result. Jobs start in order; those found in ``out/jobs`` are not run again.
+    """Each job's result, which is kept in ``out/jobs`` so that the job is not run again.
 
     Results travel back over the network, so workers need to see the data but not ``out``. If a
     job fails, the others still finish and are kept before its error is raised.
     """
     paths = {job.key: out / "jobs" / f"{job.key}.json" for job in jobs}
-    waiting = [job for job in jobs if not paths[job.key].exists()]
-    if waiting:
-        from distributed import as_completed
-
-        (out / "jobs").mkdir(parents=True, exist_ok=True)
-        failure, done = None, {job.key: float(job not in waiting) for job in jobs}
-
-        def advance(key: str, share: float) -> None:
-            if key in done:  # A cluster may be running someone else's study too.
-                done[key] = max(done[key], share)
-                progress("Running the jobs", sum(done.values()) / len(jobs))
-
-        advance(waiting[0].key, 0)
-        with open_cluster(scheduler, workers) as client:
-            # A job has its scoring still to do when its training ends.
-            client.subscribe_topic(_TOPIC, lambda event: advance(event[1][0], 0.9 * event[1][1]))
-            futures = {
-                client.submit(job.work, pure=False, priority=-order): job
-                for order, job in enumerate(waiting)
-            }
-            for future in as_completed(futures):
-                if error := future.exception():
-                    failure = failure or error
-                else:
-                    write(paths[futures[future].key], json.dumps(future.result()))
-                advance(futures[future].key, 1)
-        if failure:
-            raise failure
+    (out / "jobs").mkdir(parents=True, exist_ok=True)
+    failures = []
+    for key, result in resume(
+        {job.key: job.work for job in jobs},
+        lambda key: _read(paths[key]) if paths[key].exists() else None,
+        "Running the jobs",
+        scheduler=scheduler,
+        workers=workers,
+        progress=progress,
+    ):
+        if isinstance(result, Exception):
+            failures.append(result)
+        elif not paths[key].exists():
+            write(paths[key], json.dumps(result))
+    if failures:
+        raise failures[0]
     return [_read(paths[job.key]) for job in jobs]
 
 

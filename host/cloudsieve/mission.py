@@ -212,8 +212,13 @@ class Link(_Table):
     bits_per_second: Positive = 9600
     apid: int = Field(default=0x100, ge=0, le=2046)
     packet_bytes: int = Field(default=1024, ge=64, le=65_536)
-    preview_share: float = Field(default=0.05, ge=0, le=1)
+    preview_share: float = Field(default=0.01, ge=0, le=1)
     anomalies_per_pass: int = Field(default=1, ge=0)
+    loss: float = Field(default=0, ge=0, le=0.5)
+    burst: float = Field(default=1, ge=1, le=10_000)
+    parity: float | None = Field(default=None, ge=0, le=0.75)
+    uplink: bool = True
+    memory_bytes: int | None = Field(default=None, ge=1)
 
 
 class Payload(_Table):
@@ -222,6 +227,8 @@ class Payload(_Table):
     fpga_mhz: Positive = 25
     arm_mhz: Positive = 400
     baud: Positive = 115_200
+    memory_latency_ns: Positive = 200
+    memory_megabytes_per_second: Positive = 3200
     fpga_watts: float = Field(default=0.5, ge=0)
     arm_watts: float = Field(default=0.3, ge=0)
     idle_watts: float = Field(default=0.2, ge=0)

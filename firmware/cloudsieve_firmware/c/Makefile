@@ -26,6 +26,7 @@ CFLAGS ?= -O2
 CORE = $(wildcard core/*.c)
 SERVICE = $(wildcard service/*.c)
 FLIGHT = $(wildcard flight/*.c)
+DOWNLINK = $(wildcard downlink/*.c)
 HEADERS = $(wildcard */*.h ports/*/*.h)
 BARE_METAL = $(COMMON_FLAGS) -ffreestanding -nostdlib
 
@@ -63,7 +64,7 @@ build/firmware.elf: $(call cross_objects,$(CORE) $(SERVICE) $(CROSS_KERNELS) $(V
 		ports/versatile/service_main.c) ports/versatile/link.ld
 	$(CROSS_CC) $(BARE_METAL) -T ports/versatile/link.ld $(filter %.o,$^) -lgcc -o $@
 
-build/libflight.a: $(call cross_objects,$(CORE) $(FLIGHT) $(CROSS_KERNELS))
+build/libflight.a: $(call cross_objects,$(CORE) $(FLIGHT) $(DOWNLINK) $(CROSS_KERNELS))
 	rm -f $@
 	$(CROSS_AR) rcs $@ $^
 

@@ -1,13 +1,14 @@
 """Commands for the downlink and for whole missions."""
 
+from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 import cloudsieve
 from cloudsieve.cli import groups, shared
-from cloudsieve.cli.app import AsJson, app
+from cloudsieve.cli.app import AsJson, Force, app
 from cloudsieve.cli.groups import Keywords, taking
 from cloudsieve.cli.shared import EngineName, print_figures, say, shown_progress
 from cloudsieve.reports.units import duration, percent, size
@@ -18,30 +19,50 @@ if TYPE_CHECKING:
 _RANGES_SHOWN = 6
 
 
-@app.command()
-def init(
-    file: Annotated[Path, typer.Argument(metavar="[FILE.toml]")] = Path("mission.toml"),
-) -> None:
-    """Write a commented mission file."""
-    cloudsieve.write_mission_template(file)
-    say(f"Wrote {file}. Edit it, and pass it to other commands with --mission.")
+class QueueEngine(StrEnum):
+    golden = "golden"
+    hardware = "hardware"
+
+
+def _link_option(text: str, *names: str, metavar: str | None = None) -> Any:
+    return typer.Option(
+        *names, help=text, metavar=metavar, rich_help_panel="Link", show_default=False
+    )
+
+
+Holdings = Annotated[
+    Path | None,
+    typer.Option(help="Leave out what `receive` says the ground holds.", metavar="missing.json"),
+]
+Loss = Annotated[float | None, _link_option("The share of packets lost, up to 0.5.", metavar="P")]
+Burst = Annotated[float | None, _link_option("Packets lost in a row, on average.", metavar="N")]
+Parity = Annotated[
+    float | None,
+    _link_option(
+        "The share of packets that are parity; by default it suits the loss.", metavar="P"
+    ),
+]
 
 
 @app.command()
 def downlink(
     files: Annotated[list[Path], typer.Argument(help=".rhb files, or folders that hold them.")],
     out: Annotated[Path, typer.Option(help="The packets to write.", metavar="PASS.bin")],
-    requests: Annotated[
-        Path | None, typer.Option(help="Send only what `receive` listed.", metavar="missing.json")
-    ] = None,
+    requests: Holdings = None,
     mission: shared.MissionFile = None,
+    loss: Loss = None,
+    burst: Burst = None,
+    parity: Parity = None,
+    force: Force = False,
     as_json: AsJson = False,
 ) -> None:
     """Cut .rhb files into CCSDS space packets."""
-    settings = cloudsieve.load_mission(mission)
-    sent = cloudsieve.downlink(files, out, mission=settings, requests=requests)
+    settings = cloudsieve.load_mission(mission).override(loss=loss, burst=burst, parity=parity)
+    sent = cloudsieve.downlink(files, out, mission=settings, requests=requests, force=force)
     if as_json:
         return print_figures(sent)
+    for path in sent.left_out:
+        say(f"Left out {path}: it is not among the scenes of its folder's last batch.")
     say(f"Wrote {sent.out}. Files: {sent.files}; packets: {sent.packets:,}; {size(sent.bytes)}.")
     if not sent.packets:
         return say("Nothing is left to send, so no further pass is needed.")
@@ -53,21 +74,51 @@ def receive(
     passes: Annotated[list[Path], typer.Argument(help="Files of space packets, in any order.")],
     out: shared.OutFolder,
     mission: shared.MissionFile = None,
+    force: Force = False,
     as_json: AsJson = False,
 ) -> None:
-    """Rebuild .rhb files from packets, and list what to ask for again."""
-    received = cloudsieve.receive(passes, out, mission=cloudsieve.load_mission(mission))
+    """Rebuild .rhb files from packets, and write the report of what the ground holds."""
+    settings = cloudsieve.load_mission(mission)
+    received = cloudsieve.receive(passes, out, mission=settings, force=force)
     if as_json:
         return print_figures(received)
-    say(f"Intact packets: {received.packets:,}; bytes skipped: {received.skipped_bytes:,}.")
+    say(
+        f"Intact packets: {received.packets:,}; rebuilt from parity: "
+        f"{received.recovered_packets:,}; bytes skipped: {received.skipped_bytes:,}."
+    )
     for file in received.files:
         ranges = [f"{start}-{stop - 1}" for start, stop in file.missing[:_RANGES_SHOWN]]
         if more := len(file.missing) - len(ranges):
             ranges.append(f"and {more} more ranges")
         state = f"{percent(1 - file.missing_bytes / file.size)}, lacks bytes {', '.join(ranges)}"
         say(f"{file.path}: {state if ranges else 'whole'}{'' if file.decodable else '; no header'}")
-    if any(file.missing for file in received.files):
-        say(f"Ask again with: cloudsieve downlink FILES --requests {received.requests} --out FILE")
+    say(f"The report to send up is {received.report}.")
+    say(f"For the rest: cloudsieve downlink FILES --requests {received.requests} --out FILE")
+
+
+@app.command()
+def request(
+    file: Annotated[Path, typer.Argument(help="A .rhb; its header and preview are enough.")],
+    out: Annotated[Path, typer.Option(help="The telecommand to write.", metavar="REQUEST.bin")],
+    area: Annotated[
+        str | None,
+        typer.Option(help="In the decoded picture; all by default.", metavar="X,Y,WIDTH,HEIGHT"),
+    ] = None,
+    priority: Annotated[int, typer.Option(help="1 to 9, highest first; 0 withdraws.")] = 1,
+    mission: shared.MissionFile = None,
+    force: Force = False,
+    as_json: AsJson = False,
+) -> None:
+    """Ask the queue to send a scene, or an area of it, first."""
+    settings = cloudsieve.load_mission(mission)
+    asked = cloudsieve.request(
+        file, out, area=area, priority=priority, mission=settings, force=force
+    )
+    if as_json:
+        return print_figures(asked)
+    where = f"{asked.area[2]} x {asked.area[3]} pixels of {asked.scene}"
+    what = f"asks for {where}" if priority else f"withdraws the requests for {asked.scene}"
+    say(f"Wrote {asked.out}, which {what}. Send it up, or give it to `plan --commands`.")
 
 
 @app.command()
@@ -79,12 +130,13 @@ def batch(
     reading: Keywords,
     cluster: Keywords,
     engine: shared.Engine = EngineName.golden,
+    force: Force = False,
     as_json: AsJson = False,
 ) -> None:
     """Screen a folder of scenes. Run it again to resume."""
     with shown_progress() as progress:
         options = {"mission": mission, "engine": engine.value, **reading, **cluster}
-        done = cloudsieve.batch(scenes, out, progress=progress, **options)
+        done = cloudsieve.batch(scenes, out, force=force, progress=progress, **options)
     if as_json:
         print_figures(done)
     else:
@@ -92,7 +144,12 @@ def batch(
             cloud = scene.not_screened or f"{percent(scene.cloud_fraction or 0)} cloud"
             outcome = scene.error or f"{scene.decision}, {size(scene.rhb_bytes or 0)}, {cloud}"
             strange = f", {scene.anomaly}" if scene.anomaly_run else ""
-            say(f"{scene.name}: {outcome}{strange}")
+            doubt = ", kept for doubt" if scene.kept_for_doubt else ""
+            say(f"{scene.name}: {outcome}{doubt}{strange}")
+            if scene.left_out:
+                say(f"  Left out: {', '.join(scene.left_out)}.")
+            if scene.guess:
+                say(f"  {scene.guess}")
         counts = f"{done.kept} kept, {done.dropped} dropped, {done.failed} failed"
         say(f"{counts}; {done.reused} were done already.")
         if done.health_warning:
@@ -107,14 +164,42 @@ def plan(
     screened: Annotated[Path, typer.Argument(help="The folder that `batch` wrote.")],
     out: shared.OutFolder,
     mission: shared.MissionFile = None,
+    engine: Annotated[
+        QueueEngine,
+        typer.Option(help="hardware runs and checks the queue's firmware; golden is its model."),
+    ] = QueueEngine.golden,
+    requests: Holdings = None,
+    commands: Annotated[
+        list[Path] | None,
+        typer.Option(help="A file from `request`; repeat it for more.", metavar="REQUEST.bin"),
+    ] = None,
+    loss: Loss = None,
+    burst: Burst = None,
+    parity: Parity = None,
+    uplink: Annotated[
+        bool | None,
+        _link_option("Report to the queue between passes; on by default.", "--uplink/--no-uplink"),
+    ] = None,
+    seed: Annotated[int, _link_option("Chooses which packets are lost.")] = 0,
+    force: Force = False,
     as_json: AsJson = False,
 ) -> None:
-    """Fill the passes, and compare the clear ground delivered with three baselines."""
+    """Fly the passes, and compare the clear ground delivered with three baselines."""
     from cloudsieve.operations.figures import STRATEGY_TITLES
 
     settings = cloudsieve.load_mission(mission)
     with shown_progress() as progress:
-        made = cloudsieve.plan(screened, out, mission=settings, progress=progress)
+        made = cloudsieve.plan(
+            screened,
+            out,
+            mission=settings.override(loss=loss, burst=burst, parity=parity, uplink=uplink),
+            engine=engine.value,
+            requests=requests,
+            commands=commands or (),
+            seed=seed,
+            force=force,
+            progress=progress,
+        )
     if as_json:
         return print_figures(made)
     say(f"Scenes: {len(made.scenes)}; passes: {len(made.passes)}. {made.basis}")
@@ -123,6 +208,9 @@ def plan(
             f"   the plan delivers {made.gain[name]:.2f} times this" if made.gain.get(name) else ""
         )
         say(f"{STRATEGY_TITLES[name]:<20}{pixels:>14,} clear pixels{gain}")
+    say(made.link)
+    if given_up := sum(scene.given_up for scene in made.scenes):
+        say(f"Mass memory was full, and {given_up} scenes were given up.")
     if made.health_warning:
         say(made.health_warning)
     say(f"Report: {out / 'report.html'}")

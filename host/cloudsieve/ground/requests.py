@@ -1,18 +1,20 @@
-"""The list of what to ask for again, which is also the ground's record of what it holds."""
+"""What the ground holds: `missing.json`, and the report of it that is sent up to the queue."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
 
-from pydantic import BaseModel, NonNegativeInt, ValidationError
+from pydantic import BaseModel, NonNegativeInt, StringConstraints, ValidationError
 
 from cloudsieve.errors import BadInput
-from cloudsieve.files import replacing
+from cloudsieve_golden.downlink import commands
+from cloudsieve_golden.downlink.layout import ID_BYTES
 
 Range = tuple[NonNegativeInt, NonNegativeInt]
+_REPORT_BYTES = 2048
 
 
-class Request(BaseModel):
+class Holding(BaseModel):
     """``missing`` holds ranges of bytes, each from its start up to, not including, its stop."""
 
     file: str
@@ -20,21 +22,41 @@ class Request(BaseModel):
     missing: list[Range]
 
 
-class _Requests(BaseModel):
+class _Holdings(BaseModel):
+    """By each file's id, with the most recently heard last."""
+
     version: Literal[1] = 1
-    files: dict[str, Request]
+    files: dict[Annotated[str, StringConstraints(pattern="^([0-9a-f]{2})+$")], Holding]
 
 
-def read_requests(path: Path) -> dict[str, Request]:
+def read_holdings(path: Path) -> dict[str, Holding]:
     try:
-        return _Requests.model_validate_json(path.read_text(encoding="utf-8-sig")).files
+        return _Holdings.model_validate_json(path.read_text(encoding="utf-8-sig")).files
     except (ValidationError, UnicodeDecodeError):
         raise BadInput(f"{path} is not a version 1 list from `cloudsieve receive`") from None
 
 
-def write_requests(path: Path, files: dict[str, Request]) -> None:
-    with replacing(path) as draft:
-        draft.write_text(_Requests(files=files).model_dump_json() + "\n", encoding="utf-8")
+def write_holdings(path: Path, files: dict[str, Holding]) -> None:
+    path.write_text(_Holdings(files=files).model_dump_json() + "\n", encoding="utf-8")
+
+
+def report(files: Mapping[str, Holding], changed: int, apid: int) -> list[bytes]:
+    """Telecommands that give the last ``changed`` files, and earlier ones while they are small.
+
+    The earlier ones make up for a report that was lost. If that is not enough, the queue sends
+    some bytes again, and their file is then reported again.
+    """
+    items: list[bytes] = []
+    size = 0
+    for count, (identity, holding) in enumerate(reversed(list(files.items()))):
+        if len(identity) != 2 * ID_BYTES:
+            continue  # Its packets were of version 1, which no queue sends.
+        more = commands.holding_items(bytes.fromhex(identity), merged(holding.missing))
+        size += sum(map(len, more))
+        if count >= changed and size > _REPORT_BYTES:
+            break
+        items += more
+    return commands.report(items, apid)
 
 
 def merged(ranges: Iterable[Range]) -> list[Range]:

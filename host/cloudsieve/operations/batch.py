@@ -1,20 +1,19 @@
 """`batch`: screen many scenes on Dask, so that neither a kill nor a bad scene loses the rest."""
 
 import json
-import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from dataclasses import asdict, dataclass, fields, replace
+from dataclasses import asdict, dataclass, field, fields, replace
+from functools import partial
 from pathlib import Path
-from typing import Any
 
 from filelock import FileLock, Timeout
 
-from cloudsieve.cluster import open_cluster
 from cloudsieve.errors import BadInput, CloudsieveError
-from cloudsieve.files import replacing
+from cloudsieve.files import check_outputs, json_with, writing
 from cloudsieve.ground.findings import Finding, health_warning
 from cloudsieve.ground.rhb import open_rhb
+from cloudsieve.jobs import resume
 from cloudsieve.mission import Mission
 from cloudsieve.models import models_digest
 from cloudsieve.operations.ledger import LEDGER, Ledger, make_ledger
@@ -27,15 +26,24 @@ from cloudsieve.scenes.datasets.entries import Entry, Label, Reading
 from cloudsieve.scenes.datasets.finding import RESULTS, find_scenes
 from cloudsieve_golden.header import LONGEST_RUN
 
+_RESULTS = {RESULTS: json_with("kept", "scenes")}
+
 
 @dataclass(frozen=True)
 class Outcome(Finding):
-    """``name`` is the scene's folder. ``reused`` says that an earlier batch had finished it."""
+    """``name`` is the scene's folder. ``reused`` says that an earlier batch had finished it.
+
+    ``left_out`` names the input's bands that are not in the file. ``guess`` says why the bands'
+    roles are only a guess, so that nothing was dropped or blanked.
+    """
 
     name: str
     decision: str | None = None
     cloud_fraction: float | None = None
     not_screened: str | None = None
+    kept_for_doubt: bool = False
+    guess: str | None = None
+    left_out: list[str] = field(default_factory=list)
     rhb_bytes: int | None = None
     anomaly_run_before: int = 0
     reused: bool = False
@@ -61,6 +69,7 @@ class _Job:
     reading: Reading
     engine: Engine
     model_digest: bytes
+    force: bool
     anomaly_run: int = 0
 
     @property
@@ -73,13 +82,14 @@ class _Job:
             mission.coding,
             mission.screening,
             mission.exposure_of(self.entry.image),
+            *(region for region in mission.regions if region.applies_to(self.entry.image)),
         )
         settings = [table and table.model_dump_json() for table in tables]
-        return fingerprint([self.entry], options, settings, self.model_digest)
+        return fingerprint([self.entry], options, settings, self.model_digest, mission=mission)
 
     def outcome(self, *, reused: bool) -> Outcome:
         summary = json.loads((self.folder / SUMMARY).read_bytes())
-        shared = {field.name for field in fields(Outcome)} & summary.keys()
+        shared = {each.name for each in fields(Outcome)} & summary.keys()
         return Outcome(self.entry.name, reused=reused, **{key: summary[key] for key in shared})
 
     def finished(self) -> Outcome | None:
@@ -95,8 +105,6 @@ class _Job:
 def _screen(job: _Job) -> Outcome:
     try:
         (job.folder / LEDGER).unlink(missing_ok=True)
-        for leftover in job.folder.glob(".partial-*"):
-            shutil.rmtree(leftover)
         for path in (job.entry.image, job.entry.label):
             if path and not path.exists():
                 raise BadInput(f"{path} does not exist")
@@ -105,7 +113,14 @@ def _screen(job: _Job) -> Outcome:
             scene, labels = job.entry.read(job.reading)
         else:
             scene, labels = job.entry.read_scene(job.reading), None
-        run(scene, job.folder, mission=mission, engine=job.engine, anomaly_run=job.anomaly_run)
+        run(
+            scene,
+            job.folder,
+            mission=mission,
+            engine=job.engine,
+            anomaly_run=job.anomaly_run,
+            force=job.force,
+        )
         clear = None if labels is None else (labels == Label.CLEAR) | (labels == Label.SNOW)
         with open_rhb(job.folder / RHB) as file:
             make_ledger(scene, file, clear, stamp).save(job.folder / LEDGER)
@@ -115,17 +130,11 @@ def _screen(job: _Job) -> Outcome:
     return job.outcome(reused=False)
 
 
-def _on_cluster(jobs: list[_Job], scheduler: str | None, workers: int | None) -> Iterator[Outcome]:
-    with open_cluster(scheduler, workers) as client:
-        from distributed import as_completed
-
-        futures: dict[Any, _Job] = {client.submit(_screen, job, pure=False): job for job in jobs}
-        for future in as_completed(futures):
-            try:
-                yield future.result()
-            except Exception as error:  # Such as a worker that the scene killed.
-                why = f"{type(error).__name__}: {error}"
-                yield Outcome(futures[future].entry.name, error=why, exit_status=1)
+def _outcome(name: str, result: Outcome | Exception) -> Outcome:
+    if isinstance(result, Outcome):
+        return result
+    # Such as a worker that the scene killed.
+    return Outcome(name, error=f"{type(result).__name__}: {result}", exit_status=1)
 
 
 def _miscounted(jobs: list[_Job], done: dict[str, Outcome]) -> Iterator[_Job]:
@@ -135,7 +144,7 @@ def _miscounted(jobs: list[_Job], done: dict[str, Outcome]) -> Iterator[_Job]:
 
     def order(job: _Job) -> tuple[float, str]:
         with open_rhb(job.folder / RHB) as file:
-            return capture_order(file.header, job.entry.name)
+            return capture_order(file.capture, job.entry.name)
 
     before = 0
     for job in sorted((job for job in jobs if done[job.entry.name].anomaly), key=order):
@@ -157,6 +166,7 @@ def batch(
     sun_elevation: float | None = None,
     scheduler: str | None = None,
     workers: int | None = None,
+    force: bool = False,
     progress: Progress = silent,
 ) -> Batch:
     """Run each scene of a folder or a manifest into ``out/NAME``, unless that is already done.
@@ -170,26 +180,32 @@ def batch(
     digest = models_digest(mission)
     mission = mission.with_models_from(Path.cwd())
     reading = Reading(mission, bands, sensor, sun_elevation)
-    jobs = [_Job(entry, out / entry.name, reading, engine, digest) for entry in entries]
+    jobs = [_Job(entry, out / entry.name, reading, engine, digest, force) for entry in entries]
+
+    def screen_all(jobs: Iterable[_Job], stage: str, *, reuse: bool) -> dict[str, Outcome]:
+        by_name = {job.entry.name: job for job in jobs}
+        results = resume(
+            {name: partial(_screen, job) for name, job in by_name.items()},
+            lambda name: by_name[name].finished() if reuse else None,
+            stage,
+            scheduler=scheduler,
+            workers=workers,
+            progress=progress,
+        )
+        return {name: _outcome(name, result) for name, result in results}
+
+    check_outputs(out, _RESULTS, force=force)
     out.mkdir(parents=True, exist_ok=True)
     try:
         lock = FileLock(out / ".lock").acquire(blocking=False)
     except Timeout:
         raise BadInput(f"another batch is writing to {out}") from None
     with lock:
-        (out / RESULTS).unlink(missing_ok=True)
-        done = {job.entry.name: outcome for job in jobs if (outcome := job.finished())}
-        stage = f"Screening {len(jobs)} scenes"
-        progress(stage, len(done) / len(jobs))
-        if waiting := [job for job in jobs if job.entry.name not in done]:
-            for outcome in _on_cluster(waiting, scheduler, workers):
-                done[outcome.name] = outcome
-                progress(stage, len(done) / len(jobs))
+        (out / RESULTS).unlink(missing_ok=True)  # So that `plan` never reads half a batch.
+        done = screen_all(jobs, f"Screening {len(jobs)} scenes", reuse=True)
         # Each scene ran as if the one before it had been ordinary.
         if again := list(_miscounted(jobs, done)):
-            for count, outcome in enumerate(_on_cluster(again, scheduler, workers), 1):
-                done[outcome.name] = outcome
-                progress("Counting runs of strange scenes", count / len(again))
+            done |= screen_all(again, "Counting runs of strange scenes", reuse=False)
         outcomes = [done[entry.name] for entry in entries]
         results = Batch(
             kept=sum(outcome.decision == "keep" for outcome in outcomes),
@@ -199,6 +215,7 @@ def batch(
             health_warning=health_warning(outcomes),
             scenes=outcomes,
         )
-        with replacing(out / RESULTS) as draft:
-            draft.write_text(json.dumps(asdict(results), indent=2) + "\n", encoding="utf-8")
+        with writing(out, _RESULTS, force=force) as drafts:
+            listing = json.dumps(asdict(results), indent=2) + "\n"
+            (drafts / RESULTS).write_text(listing, encoding="utf-8")
     return results

@@ -12,36 +12,55 @@ STRATEGY_TITLES = {
 }
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class PassFigures:
-    """``clear_pixels`` has, for each strategy, those that this pass made complete."""
+    """``clear_pixels`` has, for each strategy, those that this pass made complete.
+
+    ``packets`` names the file that was sent, and ``heard`` the one that arrived. ``report_bytes``
+    go up after the pass. ``arm_seconds`` is modelled, and only the hardware engine has it.
+    """
 
     number: int
     start: str | None
     seconds: float
     packets: str
+    heard: str
     capacity_bytes: int
     spent_bytes: dict[str, int]
+    lost_packets: int
+    recovered_packets: int
+    report_bytes: int
+    arm_seconds: float | None
     clear_pixels: dict[str, int]
 
 
 @dataclass(frozen=True)
 class SceneFigures(Finding):
+    """``sent_bytes`` counts each byte once. ``held_bytes`` are on the ground at the end."""
+
     name: str
     decision: str
     cloud_fraction: float | None
     rhb_bytes: int
     sent_bytes: int
+    held_bytes: int
+    given_up: bool
     clear_pixels: int
     delivered_pixels: int
 
 
 @dataclass(frozen=True, kw_only=True)
 class Plan:
-    """``gain`` is ours over each baseline's clear pixels; None where that delivers none."""
+    """``gain`` is ours over each baseline's clear pixels; None where that delivers none.
+
+    The baselines lose no packets. ``loss_free_pixels`` is what the plan gives on their link.
+    """
 
     version: int = 1
+    engine: str
+    loss: float
     clear_pixels: dict[str, int]
+    loss_free_pixels: int
     gain: dict[str, float | None]
     labelled_scenes: int
     health_warning: str | None
@@ -52,6 +71,19 @@ class Plan:
     def basis(self) -> str:
         """What says that a pixel is clear."""
         if self.labelled_scenes == len(self.scenes):
-            return "Clear ground is by the scenes' labels; the planner saw only the on-board masks."
+            return "Clear ground is by the scenes' labels; the queue saw only the on-board masks."
         which = f"{len(self.scenes) - self.labelled_scenes} of {len(self.scenes)} scenes have"
         return f"{which} no labels, so their clear ground is the on-board mask's own estimate."
+
+    @property
+    def link(self) -> str:
+        """What the link's losses cost."""
+        if not self.loss:
+            return "The link is modelled without losses."
+        lost = sum(each.lost_packets for each in self.passes)
+        rebuilt = sum(each.recovered_packets for each in self.passes)
+        share = self.clear_pixels["cloudsieve"] / max(self.loss_free_pixels, 1)
+        return (
+            f"The link lost {lost:,} packets, and parity rebuilt {rebuilt:,} data packets; "
+            f"{share:.1%} of the loss-free ground arrived. The baselines lose nothing."
+        )

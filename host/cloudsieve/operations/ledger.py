@@ -1,6 +1,9 @@
-"""What `plan` must know of a scene beyond its `.rhb`: its clear ground, and its size uncut."""
+"""What `plan` must know of a scene beyond its `.rhb`: its clear ground, and its size unscreened.
 
-from dataclasses import dataclass, fields
+This is for keeping score. The queue never sees it.
+"""
+
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any
 from zipfile import BadZipFile
@@ -11,29 +14,30 @@ from numpy.typing import NDArray
 from cloudsieve.errors import BadInput
 from cloudsieve.files import replacing
 from cloudsieve.ground.masks import Mask, pixel_mask
-from cloudsieve.ground.rhb import RhbFile
+from cloudsieve.ground.rhb import Rhb, RhbPart, has_pass_2
 from cloudsieve.parallel import coded_strips
 from cloudsieve.scenes.scene import Scene
+from cloudsieve_golden.coding import Coding
+from cloudsieve_golden.downlink.layout import CLEAR_VALUE, UNSCREENED_VALUE
+from cloudsieve_golden.parts import coded_pixels
 from cloudsieve_golden.records import Kind, file_order
 
 LEDGER = "ledger.npz"
-VERSION = 1
-# About two thirds of the Earth is under cloud, which is the best guess where there is no mask.
-CLEAR_SHARE_UNSCREENED = 0.34
+VERSION = 2
 
 
 @dataclass(frozen=True, eq=False)
 class Ledger:
-    """Each count is (strips, rows): the clear pixels in one row of one strip.
+    """Counts of the clear pixels in each row of each strip.
 
-    ``expected`` is by the on-board mask, and is all that the planner sees. ``clear`` is by the
-    labels if ``labelled``, and ``unblanked`` is what blanking left of it. ``plain`` lists the
-    kind, address and size of each record of pass 2 as it would be with nothing blanked.
+    Clear is by the labels if ``labelled``, and otherwise by the on-board mask. ``clear`` is
+    (strips, rows) over the whole scene. ``unblanked`` is what each part can deliver, part after
+    part, with each pixel counted once. ``plain`` lists the part, kind, address and size of each
+    record of the segments' pass 2, as it would be with no screening.
     """
 
     fingerprint: str
     labelled: bool
-    expected: NDArray[np.float32]
     clear: NDArray[np.float32]
     unblanked: NDArray[np.float32]
     plain: NDArray[np.int64]
@@ -46,37 +50,70 @@ class Ledger:
     def load(cls, path: Path) -> "Ledger":
         try:
             with np.load(path) as stored:
-                if stored["version"] != VERSION:
-                    raise ValueError
                 values: dict[str, Any] = {field.name: stored[field.name] for field in fields(cls)}
-        except (ValueError, KeyError, EOFError, BadZipFile):
-            raise BadInput(f"{path} is not a version {VERSION} ledger; run `batch` again") from None
+                if stored["version"] == 1:  # Its scenes had one part.
+                    values["unblanked"] = values["unblanked"].ravel()
+                    values["plain"] = np.pad(values["plain"], ((0, 0), (1, 0)))
+                elif stored["version"] != VERSION:
+                    raise ValueError
+        except (ValueError, KeyError, EOFError, BadZipFile, FileNotFoundError):
+            raise BadInput(f"{path} is missing or damaged; run `batch` again") from None
         return cls(**{name: a.item() if a.ndim == 0 else a for name, a in values.items()})
 
 
+def unscreened(coding: Coding) -> Coding:
+    """The same coding, with nothing that depends on the mask."""
+    return replace(coding, cloud_floor=0, blank_values=())
+
+
 def make_ledger(
-    scene: Scene, file: RhbFile, true_clear: NDArray[np.bool_] | None, fingerprint: str
+    scene: Scene, rhb: Rhb, true_clear: NDArray[np.bool_] | None, fingerprint: str
 ) -> Ledger:
     """``true_clear`` marks the clear pixels, if the scene is labelled."""
-    coding, verdict = file.coding, file.header.verdict
-    counts = np.zeros((3, len(coding.strips), coding.height), np.float32)
-    blanked = False
-    for strip, columns in enumerate(coding.strips):
-        mask = pixel_mask(coding, file.classes, verdict.blanking, columns)
-        blanked = blanked or bool((mask == Mask.BLANKED).any())
-        valid = ~coding.missing(scene.pixels[:, :, columns])
-        counts[:, strip] = (valid & (mask == Mask.CLEAR)).sum(axis=1)
-        counts[:, strip] *= 1 if verdict.screened else CLEAR_SHARE_UNSCREENED
-        if true_clear is not None:
-            clear = valid & true_clear[:, columns]
-            counts[1:, strip] = clear.sum(axis=1), (clear & (mask != Mask.BLANKED)).sum(axis=1)
-    if verdict.keep and not blanked:
-        kinds: tuple[int, ...] = Kind.NO_DATA, Kind.PACKET
-        plain = [(k, at, extent.size) for k in kinds for at, extent in file.extents[k].items()]
-    else:
-        strips = coded_strips(coding, scene.pixels, None)
-        plain = [(*file_order(record), len(record)) for strip in strips for record in strip]
-    expected, by_label, unblanked = counts
-    return Ledger(
-        fingerprint, true_clear is not None, expected, by_label, unblanked, np.array(sorted(plain))
-    )
+    whole = np.zeros((len(rhb.coding.strips), rhb.coding.height), np.float32)
+    regions = [rhb.headers[number].capture for number in rhb.regions]
+    counts = {
+        number: np.zeros((len(header.coding.strips), header.coding.height), np.float32)
+        for number, header in rhb.headers.items()
+    }
+    plain: list[tuple[int, ...]] = []
+    for part in map(rhb.part, rhb.segments):
+        capture, verdict, top = (
+            part.header.capture,
+            part.header.verdict,
+            part.header.capture.extent.top,
+        )
+        rows, blanked = slice(top, top + part.coding.height), False
+        for strip, columns in enumerate(part.coding.strips):
+            mask = pixel_mask(capture, part.classes, verdict.blanking, columns)
+            blanked = blanked or bool((mask == Mask.BLANKED).any())
+            clear = ~part.coding.missing(scene.pixels[:, rows, columns])
+            clear &= mask == Mask.CLEAR if true_clear is None else true_clear[rows, columns]
+            guessed = true_clear is None and not verdict.screened
+            share = UNSCREENED_VALUE / CLEAR_VALUE if guessed else 1
+            whole[strip, rows] = share * clear.sum(axis=1)
+            for region in regions:
+                # A region's pixels count for the region, which is sent first.
+                down = region.extent.top - top
+                for at, inner in enumerate(region.coding.strips if down >= 0 else ()):
+                    left = region.extent.left - columns.start
+                    across = slice(max(left + inner.start, 0), max(left + inner.stop, 0))
+                    window = clear[down : down + region.coding.height, across]
+                    counts[region.coding.part][at, : len(window)] += share * window.sum(axis=1)
+                    window[:] = False
+            counts[part.coding.part][strip] = share * (clear & (mask != Mask.BLANKED)).sum(axis=1)
+        plain += _plain_records(scene, part, blanked)
+    unblanked = np.concatenate([each.ravel() for each in counts.values()])
+    records = np.array(sorted(plain), np.int64).reshape(-1, 4)
+    return Ledger(fingerprint, true_clear is not None, whole, unblanked, records)
+
+
+def _plain_records(scene: Scene, part: RhbPart, blanked: bool) -> list[tuple[int, ...]]:
+    coding, number = unscreened(part.coding), part.coding.part
+    if not coding.kept_resolutions:
+        return []
+    if has_pass_2(part.header) and not blanked and not part.coding.cloud_floor:
+        extents = ((kind, part.extents[kind]) for kind in (Kind.NO_DATA, Kind.PACKET))
+        return [(number, kind, at, each.size) for kind, by in extents for at, each in by.items()]
+    strips = coded_strips(coding, coded_pixels(part.header.capture, scene.pixels), None)
+    return [(number, *file_order(record), len(record)) for strip in strips for record in strip]

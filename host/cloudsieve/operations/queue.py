@@ -1,86 +1,119 @@
 """The screened scenes that wait on board, and the clear ground in any part of their files."""
 
-import json
-from collections.abc import Iterable
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from cloudsieve.errors import BadInput
+from cloudsieve.ground.downlink import id_of, screened_names
+from cloudsieve.ground.findings import overall
+from cloudsieve.ground.masks import Mask, pixel_mask
 from cloudsieve.ground.reach import missing_resolutions
-from cloudsieve.ground.requests import Range, merged
-from cloudsieve.ground.rhb import Extent, Extents, open_rhb
+from cloudsieve.ground.requests import Range
+from cloudsieve.ground.rhb import Extent, Rhb, RhbPart, has_pass_2, no_data_places, open_rhb
 from cloudsieve.operations.ledger import LEDGER, Ledger
+from cloudsieve.pipeline.run import RHB
+from cloudsieve.progress import Progress
 from cloudsieve.scenes.datasets.finding import RESULTS
+from cloudsieve_golden import nodata
+from cloudsieve_golden.capture import Capture
 from cloudsieve_golden.coding import Coding
-from cloudsieve_golden.header import Header
 from cloudsieve_golden.records import Kind
+
+Rows = NDArray[np.bool_]  # (strips, rows) of a part
 
 
 @dataclass(frozen=True, eq=False)
 class Queued:
+    """``verdict`` is `findings.overall`. The rest stays on disk, so a long queue costs little."""
+
     name: str
     path: Path
+    file_id: bytes
     size: int
-    header: Header
-    extents: Extents
-    ledger: Ledger
+    capture: Capture
+    verdict: dict[str, Any]
+    labelled: bool
+    clear_pixels: int
 
-    @property
-    def coding(self) -> Coding:
-        return self.header.coding
+    def ledger(self) -> Ledger:
+        return Ledger.load(self.path.with_name(LEDGER))
 
-    def plain_extents(self) -> Extents:
-        """Where the records would lie had the scene been coded with no screening."""
-        extents: Extents = {kind: {} for kind in Kind}
-        extents[Kind.HEADER] = self.extents[Kind.HEADER]
-        offset = extents[Kind.HEADER][0].size
-        for kind, address, size in self.ledger.plain.tolist():
-            extents[kind][address] = Extent(offset, size)
-            offset += size
-        return extents
+    def delivered(self, held: Sequence[Range]) -> int:
+        """The clear pixels that these bytes of the file, merged and in order, decode in full."""
+        counts, total = self.ledger().unblanked, 0.0
+        with open_rhb(self.path) as rhb:
+            for _, rows in complete_parts(rhb, held):
+                total += counts[: rows.size][rows.ravel()].sum(dtype=float)
+                counts = counts[rows.size :]
+        return round(total)
 
 
-def load_queue(screened: Path) -> list[Queued]:
+def load_queue(screened: Path, progress: Progress) -> list[Queued]:
     """The scenes that `batch` left in a folder, in order of capture, then of name."""
-    try:
-        outcomes = json.loads((screened / RESULTS).read_bytes())["scenes"]
-        folders = [screened / outcome["name"] for outcome in outcomes if not outcome["error"]]
-    except (OSError, ValueError, LookupError, TypeError):
+    names = screened_names(screened)
+    if names is None:
         raise BadInput(
             f"{screened} holds no finished batch; first run `cloudsieve batch SCENES --out DIR`, "
             "then plan DIR"
-        ) from None
-    if not folders:
+        )
+    if not names:
         raise BadInput(f"every scene in {screened} failed; {RESULTS} there says why")
     queue = []
-    for folder in folders:
-        path, ledger = folder / "scene.rhb", Ledger.load(folder / LEDGER)
-        with open_rhb(path) as file:
-            if ledger.clear.shape != (len(file.coding.strips), file.coding.height):
+    for done, name in enumerate(names, 1):
+        path, ledger = screened / name / RHB, Ledger.load(screened / name / LEDGER)
+        with open_rhb(path) as rhb:
+            rows = sum(
+                len(each.coding.strips) * each.coding.height for each in rhb.headers.values()
+            )
+            if ledger.unblanked.size != rows or rhb.record_bytes != rhb.size:
                 raise BadInput(f"{path} is not the scene that was screened; run `batch` again")
-            queue.append(Queued(folder.name, path, file.size, file.header, file.extents, ledger))
-    return sorted(queue, key=lambda scene: capture_order(scene.header, scene.name))
+        verdict = overall([rhb.headers[number] for number in rhb.segments])
+        clear = round(float(ledger.clear.sum(dtype=float)))
+        queue.append(
+            Queued(name, path, id_of(path), rhb.size, rhb.capture, verdict, ledger.labelled, clear)
+        )
+        progress("Reading the queue", done / len(names))
+    return sorted(queue, key=lambda scene: capture_order(scene.capture, scene.name))
 
 
-def capture_order(header: Header, name: str) -> tuple[float, str]:
-    return header.capture.time or 0, name
+def capture_order(capture: Capture, name: str) -> tuple[float, str]:
+    return capture.time or 0, name
 
 
-def complete_clear(
-    coding: Coding, extents: Extents, held: Iterable[Range], clear: NDArray[np.float32]
-) -> float:
-    """The clear pixels that the ``held`` bytes of a file decode in full."""
-    spans = np.array(merged(held), np.int64).reshape(-1, 2)
-    if not spans.size or not extents[Kind.PACKET]:
-        return 0.0
-    offsets, sizes = np.array(list(extents[Kind.PACKET].values())).T
-    span = np.searchsorted(spans[:, 0], offsets, "right") - 1
-    inside = (span >= 0) & (offsets + sizes <= spans[span, 1])
-    arrived = set(np.array(list(extents[Kind.PACKET]))[inside].tolist())
-    return sum(
-        float(rows[missing_resolutions(coding, strip, arrived) == 0].sum(dtype=np.float64))
-        for strip, rows in enumerate(clear if arrived else ())
-    )
+def complete_parts(rhb: Rhb, held: Sequence[Range]) -> Iterator[tuple[RhbPart, Rows]]:
+    """Each part as the ground would have it, and the rows that `decode` would vouch for."""
+    spans = np.array([(0, 0), *held], np.int64)
+    for part in rhb.parts():
+        masks = len(part.extents[Kind.MASK])
+        part.extents = {kind: _within(spans, each) for kind, each in part.extents.items()}
+        coding, arrived = part.coding, part.extents
+        usable = has_pass_2(part.header) and arrived[Kind.HEADER]
+        rows = complete_rows(coding, set(arrived[Kind.PACKET]) if usable else set())
+        for strip in np.flatnonzero(rows.any(axis=1)).tolist():
+            if len(arrived[Kind.MASK]) < masks:
+                mask = pixel_mask(part.header.capture, part.classes, False, coding.strips[strip])
+                rows[strip] &= (mask != Mask.NOT_RECEIVED).all(axis=1)
+            # Exact samples show by themselves which pixels have no data.
+            for place in () if coding.lossless else no_data_places(coding, strip):
+                if place.address not in arrived[Kind.NO_DATA]:
+                    rows[strip, place.row * nodata.ROWS : (place.row + 1) * nodata.ROWS] = False
+        yield part, rows
+
+
+def complete_rows(coding: Coding, packets: set[int]) -> Rows:
+    """The rows for which every packet is among these addresses."""
+    rows = np.zeros((len(coding.strips), coding.height), np.bool_)
+    for strip in range(len(rows) if packets else 0):
+        rows[strip] = missing_resolutions(coding, strip, packets) == 0
+    return rows
+
+
+def _within(spans: NDArray[np.int64], extents: dict[int, Extent]) -> dict[int, Extent]:
+    offsets, sizes = np.array(list(extents.values()), np.int64).reshape(-1, 2).T
+    inside = offsets + sizes <= spans[np.searchsorted(spans[:, 0], offsets, "right") - 1, 1]
+    return {at: extent for (at, extent), ok in zip(extents.items(), inside, strict=True) if ok}

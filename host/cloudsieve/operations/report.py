@@ -1,35 +1,99 @@
-"""A mission's report."""
+"""A mission's report: each scene, with the ground that has arrived after each pass."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from cloudsieve.ground.rhb import open_rhb
+from cloudsieve.ground.requests import Range
+from cloudsieve.ground.rhb import Rhb, open_rhb
 from cloudsieve.operations.figures import STRATEGY_TITLES, Plan
-from cloudsieve.operations.queue import Queued
+from cloudsieve.operations.queue import Queued, complete_parts
 from cloudsieve.reports.page import render
-from cloudsieve.reports.pictures import Tone, data_url
+from cloudsieve.reports.pictures import Picture, Tone, data_url
 from cloudsieve.scenes.capture import describe
+from cloudsieve_golden import cells
 
-_THUMBNAIL_SIDE = 48
+_SIDE = 64
+_MAX_PICTURES = 1500  # A few megabytes.
+_NO_PREVIEW, _NOT_ARRIVED = 170, (40, 44, 96)
+Axes = tuple[NDArray[np.intp], NDArray[np.intp]]  # The scene's rows and columns that are shown.
 
 
-def mission_report(plan: Plan, queue: Sequence[Queued]) -> str:
+class Pictures(NamedTuple):
+    """``arrived`` has one for each pass that added to the scene, by the pass's number."""
+
+    on_board: str
+    arrived: dict[int, str]
+
+
+def mission_report(
+    plan: Plan, queue: Sequence[Queued], held: Sequence[Mapping[bytes, list[Range]]]
+) -> str:
+    """``held`` has, for each pass, the files that it added to."""
+    growth = {
+        scene: {at: each[scene.file_id] for at, each in enumerate(held, 1) if scene.file_id in each}
+        for scene in queue
+    }
+    pictures, room = dict[Queued, Pictures](), _MAX_PICTURES
+    for scene in sorted(queue, key=lambda scene: not growth[scene]):
+        if room > 0:
+            pictures[scene] = _pictures(scene, growth[scene])
+            room -= 1 + len(growth[scene])
     return render(
         "mission.html",
         plan=plan,
         titles=STRATEGY_TITLES,
-        queue=list(zip(plan.scenes, map(_thumbnail, queue), strict=True)),
+        queue=list(zip(plan.scenes, map(pictures.get, queue), strict=True)),
     )
 
 
-def _thumbnail(scene: Queued) -> str | None:
-    with open_rhb(scene.path) as file:
-        preview, _ = file.preview
-    if not preview.size:
-        return None
-    stride = -(-max(preview.shape[1:]) // _THUMBNAIL_SIDE)
-    preview = preview[:, ::stride, ::stride]
-    samples = np.reshape(preview, (len(preview), -1))
-    tone = Tone(describe(scene.header.capture), samples, scene.header.verdict.screened)
-    return data_url(tone(preview))
+def _pictures(scene: Queued, growth: Mapping[int, list[Range]]) -> Pictures:
+    coding = scene.capture.coding
+    # A long strip is squeezed, so that it stays wide enough to see.
+    longest = max(coding.height, coding.width)
+    rows, columns = (
+        np.linspace(0, side - 1, max(_SIDE * side // longest, _SIDE // 4)).astype(np.intp)
+        for side in (coding.height, coding.width)
+    )
+    with open_rhb(scene.path) as rhb:
+        picture = _preview(rhb, (rows, columns))
+        veiled = picture // 5 + np.array(_NOT_ARRIVED, np.uint8)
+        arrived = {
+            number: data_url(np.where(_complete(rhb, held, (rows, columns)), picture, veiled))
+            for number, held in growth.items()
+        }
+    return Pictures(data_url(picture), arrived)
+
+
+def _preview(rhb: Rhb, axes: Axes) -> Picture:
+    rows, columns = axes
+    samples = np.zeros((rhb.coding.surveyed_bands, rows.size, columns.size), np.int32)
+    shown = np.zeros(rows.size, np.bool_)
+    for part in map(rhb.part, rhb.segments):
+        if step := part.header.verdict.preview_step:
+            within = rows - part.header.capture.extent.top
+            inside = (within >= 0) & (within < part.coding.height)
+            down = cells.owners(part.coding, part.coding.height)[within[inside]] // step
+            across = cells.owners(part.coding, part.coding.width)[columns] // step
+            samples[:, inside] = part.preview[0][:, down[:, None], across]
+            shown |= inside
+    screened = any(header.verdict.screened for header in rhb.headers.values())
+    tone = Tone(describe(rhb.capture), samples[:, shown].reshape(len(samples), -1), screened)
+    return np.where(shown[:, None, None], tone(samples), np.uint8(_NO_PREVIEW))
+
+
+def _complete(rhb: Rhb, held: list[Range], axes: Axes) -> NDArray[np.bool_]:
+    flags = np.zeros((axes[0].size, axes[1].size), np.bool_)
+    for part, complete in complete_parts(rhb, held):
+        coding, extent = part.coding, part.header.capture.extent
+        rows, columns = axes[0] - extent.top, axes[1] - extent.left
+        down, across = (
+            (rows >= 0) & (rows < coding.height),
+            (columns >= 0) & (columns < coding.width),
+        )
+        flags[np.ix_(down, across)] |= complete.T[rows[down]][
+            :, columns[across] // coding.strip_width
+        ]
+    return flags[..., None]

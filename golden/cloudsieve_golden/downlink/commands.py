@@ -1,0 +1,141 @@
+"""Telecommands to the queue: the ground's report of what it holds, and an operator's requests.
+
+Each stands alone, and may be lost, repeated or late without harm.
+"""
+
+import struct
+import zlib
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+from spacepackets.ccsds.spacepacket import PacketType
+
+from cloudsieve_golden.downlink.layout import (
+    CRC_BYTES,
+    GRANULE_BITS,
+    ID_BYTES,
+    MAX_COMMAND_BYTES,
+    MAX_PRIORITY,
+    PRIMARY_BYTES,
+    VERSION,
+    Command,
+)
+from cloudsieve_golden.downlink.packets import size_of, space_packet
+
+_HEAD_BYTES = PRIMARY_BYTES + 2  # With the version and the command.
+_MAX_PAYLOAD = MAX_COMMAND_BYTES - _HEAD_BYTES - CRC_BYTES
+_MAX_NUMBER_BYTES = 4  # 28 bits count the granules of any file.
+_RUNS_AN_ITEM = 56  # Even, and so few that the longest item fits a telecommand.
+_REQUEST = struct.Struct(f">{ID_BYTES}sB4I")
+
+
+class Holding(NamedTuple):
+    """From granule ``first`` on, ``runs`` of granules are held, not held, held, and so on."""
+
+    file_id: bytes
+    first: int
+    runs: Sequence[int]
+
+
+class Request(NamedTuple):
+    """An area of the coded planes. Priority 0 withdraws every request for the file."""
+
+    file_id: bytes
+    priority: int
+    left: int
+    top: int
+    width: int
+    height: int
+
+
+def granules(size: int) -> int:
+    return -(-size >> GRANULE_BITS)
+
+
+def holding_items(file_id: bytes, missing: Iterable[tuple[int, int]]) -> list[bytes]:
+    """One file's share of a report. ``missing`` has its absent ranges of bytes, in order."""
+    edges = [0]
+    for start, stop in missing:
+        if len(edges) > 1 and start >> GRANULE_BITS <= edges[-1]:
+            edges[-1] = granules(stop)
+        else:
+            edges += [start >> GRANULE_BITS, granules(stop)]
+    if edges[-1] < granules(size_of(file_id)):
+        edges.append(granules(size_of(file_id)))
+    items = []
+    for at in range(0, len(edges) - 1, _RUNS_AN_ITEM):
+        runs = [stop - start for start, stop in pairwise(edges[at : at + _RUNS_AN_ITEM + 1])]
+        items.append(file_id + b"".join(map(_number, [edges[at], len(runs), *runs])))
+    return items
+
+
+def report(items: Iterable[bytes], apid: int) -> list[bytes]:
+    """The telecommands that carry these `holding_items`, and say that nothing else arrived."""
+    payloads: list[bytes] = []
+    for item in items:
+        if payloads and len(payloads[-1]) + len(item) <= _MAX_PAYLOAD:
+            payloads[-1] += item
+        else:
+            payloads.append(item)
+    commands = [(Command.HOLDS, payload) for payload in payloads] + [(Command.END_OF_REPORT, b"")]
+    return [_telecommand(apid, count, *each) for count, each in enumerate(commands)]
+
+
+def request(wanted: Request, apid: int) -> bytes:
+    return _telecommand(apid, 0, Command.REQUEST, _REQUEST.pack(*wanted))
+
+
+def parse(packet: bytes, apid: int) -> list[Holding] | Request | None:
+    """A telecommand's content; None for the end of a report. Raises ValueError if it is bad."""
+    head, payload, stated = (
+        packet[:_HEAD_BYTES],
+        packet[_HEAD_BYTES:-CRC_BYTES],
+        packet[-CRC_BYTES:],
+    )
+    if not _HEAD_BYTES + CRC_BYTES <= len(packet) <= MAX_COMMAND_BYTES or (
+        zlib.crc32(head + payload) != int.from_bytes(stated, "big")
+    ):
+        raise ValueError("it is damaged, or is not a telecommand")
+    if head[:2] != _telecommand(apid, 0, Command.REQUEST, b"")[:2] or head[-2] != VERSION:
+        raise ValueError(f"it is not a version {VERSION} telecommand for APID {apid}")
+    if head[-1] == Command.HOLDS:
+        return list(_holdings(payload))
+    if head[-1] == Command.END_OF_REPORT and not payload:
+        return None
+    if head[-1] == Command.REQUEST and len(payload) == _REQUEST.size:
+        wanted = Request(*_REQUEST.unpack(payload))
+        if wanted.priority <= MAX_PRIORITY:
+            return wanted
+    raise ValueError("its command is unknown or malformed")
+
+
+def _telecommand(apid: int, count: int, command: Command, payload: bytes) -> bytes:
+    return space_packet(PacketType.TC, apid, count, bytes([VERSION, command]) + payload)
+
+
+def _number(value: int) -> bytes:
+    """Seven bits a byte, lowest first; the top bit says that more follow."""
+    return bytes([value]) if value < 0x80 else bytes([value & 0x7F | 0x80]) + _number(value >> 7)
+
+
+def _holdings(payload: bytes) -> Iterator[Holding]:
+    at = 0
+
+    def number() -> int:
+        nonlocal at
+        value = 0
+        for place, byte in enumerate(payload[at : at + _MAX_NUMBER_BYTES]):
+            value |= (byte & 0x7F) << 7 * place
+            if byte < 0x80:
+                at += place + 1
+                return value
+        raise ValueError("a number in its report is cut short or too long")
+
+    while at < len(payload):
+        file_id, at = payload[at : at + ID_BYTES], at + ID_BYTES
+        first = number()
+        runs = [number() for _ in range(number())]
+        if first + sum(runs) > granules(size_of(file_id)):
+            raise ValueError("its report runs past the end of a file")
+        yield Holding(file_id, first, runs)
