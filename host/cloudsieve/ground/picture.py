@@ -27,7 +27,7 @@ def is_picture(path: Path) -> bool:
             if _SOFTWARE.keys() <= file.tags().keys():
                 return bool(_SOFTWARE.items() <= file.tags().items())
             tile = tuple(min(TILE, side + -side % 16) for side in file.shape)
-            plain = not file.compression and file.profile["interleave"] == "band"
+            plain = not file.compression and file.profile.get("interleave") == "band"
             with rasterio.open(path.with_suffix(".mask.tif")) as mask:
                 paired = mask.shape == file.shape and is_decoded_mask(Path(mask.name))
             return bool(plain and paired and file.block_shapes[0] == tile)
