@@ -22,6 +22,7 @@ from pydantic import (
 
 from cloudsieve.errors import BadInput
 from cloudsieve.files import replacing
+from cloudsieve_golden.capture import POLAR_LATITUDE
 from cloudsieve_golden.coding import (
     MAX_DEPTH,
     MAX_LEVELS,
@@ -190,7 +191,7 @@ class ScreeningOptions(_Table):
     blank: bool = True
     cloud_threshold: Probability | None = None
     blank_threshold: Probability | None = None
-    polar_latitude: float = Field(default=60, ge=0, le=90)
+    polar_latitude: float = Field(default=POLAR_LATITUDE, ge=0, le=90)
     segment_rows: SegmentRows | None = None
     min_sun_elevation: float = Field(default=10, ge=0, le=90)
     anomaly: bool = False

@@ -24,6 +24,8 @@ def capture_of(
     """All that the ARM is told at the start of this scene."""
     mission = mission or Mission()
     options, screening, calibration = mission.coding, mission.screening, scene.calibration
+    # A mosaic's colours see different spots, so the transform can cost more than it saves.
+    colours_coincide = has_colour(scene.roles) and not scene.bayer
     try:
         coding = Coding(
             scene.width,
@@ -33,7 +35,7 @@ def capture_of(
             scene.signed,
             options.wavelet,
             options.levels,
-            colour_transform=options.colour_transform and has_colour(scene.roles),
+            colour_transform=options.colour_transform and colours_coincide,
             fill=scene.fill,
             max_error=_in_coded_order(scene, options.max_error or (0,)),
         )

@@ -24,6 +24,8 @@ IMAGE_SUFFIXES = (
     *(".img", ".bsq", ".bil", ".bip", ".ntf"),
 )
 ARCHIVE_SUFFIXES = (".zip", ".tar", ".gz", ".tgz")
+# These are TIFF files, of which GDAL would read only the thumbnail.
+CAMERA_RAW_SUFFIXES = (".dng", ".nef", ".cr2", ".arw")
 _PAGED_DRIVERS = ("GTiff", "NITF")
 _MAX_PAGES = 256
 _DERIVED_MASKS = {MaskFlags.all_valid, MaskFlags.alpha, MaskFlags.nodata}
@@ -41,6 +43,8 @@ def open_file(path: Path) -> Source:
     """Every band of every page of a file that GDAL reads."""
     if path.suffix.lower() in ARCHIVE_SUFFIXES:
         raise BadInput(f"{path} is an archive; unpack it and name the folder")
+    if path.suffix.lower() in CAMERA_RAW_SUFFIXES:
+        raise BadInput(f"{path} is a camera's own format; save its mosaic as a plain TIFF")
     try:
         with rasterio.open(path) as file:
             _require_samples(file, path)

@@ -1,7 +1,7 @@
 """Where each sample of a raw frame lies among its bytes."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -9,6 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cloudsieve.mission import Packing
+from cloudsieve.scenes.geometry import Geometry
+from cloudsieve_golden import payload
 
 Bytes = NDArray[np.uint8]
 
@@ -81,6 +83,28 @@ class RawLayout:
         first = self.header_bytes + rows_before * self.stride + self.line_header_bytes
         return first + line * self.line_step
 
+    def for_dma(self, bands: Sequence[int], geometry: Geometry) -> payload.FrameLayout:
+        """The same bytes as the FPGA addresses them. ``bands`` gives each plane's stored band."""
+        bits, scale = self.depth if self.packed else 8 * self.dtype.itemsize, geometry.scale
+        offsets, planes = geometry.band_offsets or [(0, 0)] * len(bands), []
+        for band, position, (dy, dx) in zip(bands, geometry.positions, offsets, strict=True):
+            line, slot = (
+                divmod(position, 2) if geometry.bayer else (0, band % self.samples_per_pixel)
+            )
+            planes.append(payload.BandLayout(self.line_start(band, line), slot * bits, dx, dy))
+        big = self.packing == "msb-first" if self.packed else self.byte_order == "big"
+        packing = payload.Packing.BIG if big else payload.Packing.LITTLE
+        return payload.FrameLayout(
+            width=self.width // scale,
+            height=self.height // scale,
+            row_bytes=self.line_step * scale,
+            bands=tuple(planes),
+            step_bits=bits * self.samples_per_pixel * scale,
+            sample_bits=bits,
+            low_bits=self.spare_low_bits,
+            packing=payload.Packing.MIPI if self.packed and self.packing == "mipi" else packing,
+        )
+
     @property
     def _group_samples(self) -> int:
         """The fewest packed samples that fill whole bytes."""
@@ -132,7 +156,7 @@ def _byte_reader(rows: Bytes, step: int, count: int) -> Callable[[int], Bytes]:
 def _bit_field(byte: Callable[[int], Bytes], start: int, bits: int, msb_first: bool) -> Any:
     spanned = range(start // 8, (start + bits - 1) // 8 + 1)
     highest, *others = spanned if msb_first else reversed(spanned)
-    word = byte(highest).astype(np.uint16 if len(spanned) < 3 else np.uint32)
+    word: NDArray[Any] = byte(highest).astype(np.uint16 if len(spanned) < 3 else np.uint32)
     for at in others:
         word <<= 8
         word |= byte(at)

@@ -11,7 +11,7 @@ from rasterio.errors import CRSError
 
 from cloudsieve import mission as missions
 from cloudsieve.errors import BadInput
-from cloudsieve.scenes.georeference import Bounds, Ground, ground_of
+from cloudsieve.scenes.georeference import Bounds, ground_of
 from cloudsieve.scenes.scene import Scene
 from cloudsieve.scenes.source import gdal
 from cloudsieve_golden.parts import Region
@@ -23,7 +23,7 @@ def regions_of(scene: Scene, mission: missions.Mission) -> tuple[Region, ...]:
     """Each region's share of the scene. One on the map may miss it; one in pixels may not."""
     scale = scene.geometry.scale
     height, width = scene.height * scale, scene.width * scale
-    found = []
+    found: list[Bounds] = []
     for region in mission.regions:
         if not region.applies_to(scene.path):
             continue
@@ -58,7 +58,7 @@ def _on_the_map(scene: Scene, region: missions.Region, shape: tuple[int, int]) -
         west, south, east, north = region.bounds or ()
         crs_name, boxes = region.crs, [(west, south, east, north)]
     with gdal():
-        ground: Ground | None = ground_of(scene.georeference, shape)
+        ground = ground_of(scene.georeference, shape)
         if ground is None:
             raise BadInput(
                 f"{scene.name} has no CRS and georeferencing, so a region on the map cannot be "

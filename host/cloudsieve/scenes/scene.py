@@ -14,6 +14,7 @@ from cloudsieve.scenes.geometry import Geometry
 from cloudsieve.scenes.georeference import Georeference, shifted
 from cloudsieve.scenes.raw_layout import RawLayout
 from cloudsieve_golden.coding import LANES
+from cloudsieve_golden.payload import FrameLayout
 
 if TYPE_CHECKING:
     from cloudsieve_golden.correction import ColumnTables
@@ -141,6 +142,12 @@ class Scene(Description):
     @property
     def signed(self) -> bool:
         return self.pixels.dtype.kind == "i"
+
+    @property
+    def stored(self) -> tuple[Path, FrameLayout] | None:
+        """A raw frame's file, and where the FPGA finds the planes among its untouched bytes."""
+        raw = self.raw
+        return (raw.path, raw.layout.for_dma(raw.bands, self.geometry)) if raw else None
 
     def missing(self, samples: NDArray[Any]) -> NDArray[np.bool_]:
         """Which pixels of a (bands, rows, columns) part lack data in a band that pass 1 reads."""

@@ -10,6 +10,7 @@ from cloudsieve.errors import BadInput
 from cloudsieve.scenes import capture_of, frame_store
 from cloudsieve.scenes.capture import describe
 from cloudsieve.scenes.raw import RawFrame, open_raw
+from cloudsieve_golden.payload import Packing
 from tests.host.making import COLOURS, write
 
 
@@ -76,6 +77,37 @@ def test_any_window_of_any_layout(tmp_path_factory, keys, count, width, data):
     left = data.draw(st.integers(0, width - 1))
     for window in (np.s_[:, :, :], np.s_[-1:, 1:, left : data.draw(st.integers(left, width))]):
         np.testing.assert_array_equal(frame[window], pixels[window] + lowest)
+
+
+def fetched(data, layout, band, y, x):
+    """One sample of a plane, as `FrameLayout` describes it."""
+    start, first_bit, dx, dy = layout.bands[band]
+    row = data[start + (y + dy) % layout.height * layout.row_bytes :]
+    at, bits = first_bit + (x + dx) % layout.width * layout.step_bits, layout.sample_bits
+    if layout.packing is Packing.MIPI:
+        count = 2 if bits == 12 else 4
+        group, slot = divmod(at // bits, count)
+        row = row[group * count * bits // 8 :]
+        low = int.from_bytes(row[count:], "little") >> slot * (bits - 8)
+        return row[slot] << bits - 8 | low % (1 << bits - 8)
+    big = layout.packing is Packing.BIG
+    word = int.from_bytes(row, "big" if big else "little") >> (
+        8 * len(row) - at - bits if big else at
+    )
+    return word % (1 << bits) >> layout.low_bits
+
+
+@given(cameras(), st.sampled_from([None, "grbg", "bggr"]))
+def test_the_fpga_is_told_where_each_plane_lies(tmp_path_factory, keys, bayer):
+    keys |= {"signed": False}
+    keys |= {"bayer": bayer} if bayer else {"band_offsets": [(1, 0), (-2, 3), (0, -1)]}
+    keys |= {} if bayer else {"bands": ["green", "red", "blue"]}
+    pixels = np.random.default_rng(0).integers(1 << keys["depth"], size=(1 if bayer else 3, 4, 6))
+    path = tmp_path_factory.getbasetemp() / "any.raw"
+    scene = read_scene(path, mission=write_frame(path, pixels, **keys))
+    data, layout = scene.stored[0].read_bytes(), scene.stored[1]
+    found = [fetched(data, layout, *at) for at in np.ndindex(scene.pixels.shape)]
+    assert found == scene.pixels.ravel().tolist()
 
 
 @pytest.mark.parametrize(

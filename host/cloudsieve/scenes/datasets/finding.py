@@ -10,7 +10,12 @@ from cloudsieve.errors import BadInput
 from cloudsieve.scenes.datasets.entries import Entry
 from cloudsieve.scenes.datasets.manifest import read_manifest
 from cloudsieve.scenes.products import metadata_file
-from cloudsieve.scenes.rasters import ARCHIVE_SUFFIXES, IMAGE_SUFFIXES, open_file
+from cloudsieve.scenes.rasters import (
+    ARCHIVE_SUFFIXES,
+    CAMERA_RAW_SUFFIXES,
+    IMAGE_SUFFIXES,
+    open_file,
+)
 from cloudsieve.scenes.raw import RAW_SUFFIXES
 from cloudsieve.scenes.source import gdal
 
@@ -60,7 +65,7 @@ def _is_scene(item: Path, out: Path | None) -> bool:
         # Unless it was unpacked beside itself, it is listed, and fails with the advice to do so.
         unpacked = item.parent.glob(glob.escape(item.name.partition(".")[0]) + "*")
         return not any(path.is_dir() for path in unpacked)
-    if item.suffix.lower() in IMAGE_SUFFIXES + RAW_SUFFIXES:
+    if item.suffix.lower() in IMAGE_SUFFIXES + RAW_SUFFIXES + CAMERA_RAW_SUFFIXES:
         return True
     with suppress(BadInput), gdal():
         return item.is_file() and bool(open_file(item).layers)
