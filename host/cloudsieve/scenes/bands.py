@@ -97,6 +97,10 @@ def _misfits(layers: Sequence[Layer]) -> dict[int, str]:
             reasons[layer.number] = f"{_size(layer)} pixels, not {_size(main)}"
         elif layer.dtype != main.dtype and not integers:
             reasons[layer.number] = f"{layer.dtype} samples, not {main.dtype}"
+        elif not is_band and layer.colour == "palette" != main.colour:
+            reasons[layer.number] = "a palette"
+        elif not is_band and layer.lies_apart_from(main):
+            reasons[layer.number] = "not on the same ground"
     return reasons
 
 

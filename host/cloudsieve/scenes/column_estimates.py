@@ -20,18 +20,16 @@ _GAIN_PRIOR = 0.05  # The gain error that a column is expected to have.
 
 def from_frames(dark: Floats | None, flat: Floats | None) -> Response:
     """From each column's mean in the dark and under even light; one of the two may be None."""
+    # A dark column may hold nothing but 0, which is often the no-data value too.
+    levels = np.zeros_like(flat, np.float64) if dark is None else np.nan_to_num(dark).astype(float)
     if flat is None:
-        assert dark is not None
-        return Response(
-            np.nan_to_num(dark).astype(np.float64), np.isfinite(dark).astype(np.float64)
-        )
-    dark = np.zeros_like(flat) if dark is None else dark
-    signal = np.nan_to_num(flat - dark)
+        return Response(levels, np.ones_like(levels))
+    signal = np.nan_to_num(flat - levels)
     typical = np.median(signal)
     live = (signal > typical / _MAX_GAIN) & (signal < typical * _MAX_GAIN)
     gain = np.zeros(len(signal))
     gain[live] = np.minimum(signal[live].mean() / signal[live], _MAX_GAIN)
-    return Response(np.nan_to_num(dark).astype(np.float64), gain)
+    return Response(levels, gain)
 
 
 def from_ground(rows: Floats) -> Response:

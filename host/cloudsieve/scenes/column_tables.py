@@ -26,7 +26,9 @@ if TYPE_CHECKING:
 
 HEADER = ("band", "column", "dark", "gain")
 MAX_GAIN = 0xFFFF / (1 << COLUMN_GAIN_BITS)
-is_column_tables = marked(start=",".join(HEADER).encode() + b"\n")
+# A laboratory's own table has the same header, and must not be taken for an earlier output.
+_TITLE = "# Column tables made by cloudsieve\n"
+is_column_tables = marked(start=_TITLE.encode())
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +45,7 @@ class Response:
 
 def write_responses(path: Path, responses: Mapping[str, Response]) -> None:
     with path.open("w", encoding="utf-8", newline="") as file:
+        file.write(_TITLE)
         writer = csv.writer(file, lineterminator="\n")
         writer.writerow(HEADER)
         for band, response in responses.items():

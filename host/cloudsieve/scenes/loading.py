@@ -35,8 +35,7 @@ def require_one_grid(source: Source, layers: Sequence[Layer]) -> None:
         if layer.shape != first.shape:
             sizes = (f"{x.label} is {x.shape[1]} x {x.shape[0]}" for x in (first, layer))
             raise BadInput(f"the bands of {source.name} differ: {' but '.join(sizes)}")
-        places = (x.georeference.get("transform") for x in (first, layer))
-        if layer.path != first.path and next(places) != next(places):
+        if layer.lies_apart_from(first):
             raise BadInput(f"{first.path} and {layer.path} do not cover the same ground")
     height, width = first.shape
     if width > MAX_SIDE or height > MAX_ROWS:

@@ -47,6 +47,11 @@ class Layer:
     def dataset(self) -> str:
         return self.page or str(self.path)
 
+    def lies_apart_from(self, other: "Layer") -> bool:
+        """A file's pages lie together, though only the first may say where."""
+        transforms = [layer.georeference.get("transform") for layer in (self, other)]
+        return self.path != other.path and transforms[0] != transforms[1]
+
     def index_in(self, names: Sequence[str]) -> int | None:
         """Its place in a list of the camera's band names."""
         listed = [name.strip().lower() for name in names]

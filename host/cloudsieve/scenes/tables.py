@@ -29,7 +29,7 @@ def read_rows(path: Path, columns: Sequence[str], required: Sequence[str]) -> It
         raise BadInput(f"{path} is not UTF-8 text; save it as CSV UTF-8") from None
     except csv.Error as error:
         raise BadInput(f"{path} cannot be read as CSV: {error}") from None
-    raise BadInput(f"{path} needs a header row with the columns {', '.join(columns)}")
+    raise BadInput(f"{path} needs a header row that names {', '.join(required)}")
 
 
 def _below(path: Path, header: list[str], rows: list[tuple[int, list[str]]]) -> Iterator[Row]:

@@ -63,6 +63,9 @@ def test_frames_that_cannot_calibrate_are_refused(tmp_path):
         with pytest.raises(BadInput, match=message):
             calibrate(tmp_path / "columns.csv", **options)
     assert not list(tmp_path.glob("columns*"))
+    (tmp_path / "laboratory.csv").write_text(TABLE)
+    with pytest.raises(BadInput, match="did not write it"):
+        calibrate(tmp_path / "laboratory.csv", dark=[dark])
 
 
 def tables_of(tmp_path, text, width=3, **keys):
