@@ -15,6 +15,8 @@ from cloudsieve_golden.lifting import Wavelet
 from cloudsieve_hdl.build import Build
 
 CORE_MODULE, BOARD_MODULE = "cloudsieve_core", "cloudsieve_ulx3s"
+PAYLOAD_MODULE = "cloudsieve_payload"
+TARGET_MHZ = 125  # What the placer aims for.
 
 
 def core_verilog(wavelet: Wavelet, lanes: int = LANES, depth: int = MAX_DEPTH) -> str:
@@ -23,6 +25,15 @@ def core_verilog(wavelet: Wavelet, lanes: int = LANES, depth: int = MAX_DEPTH) -
 
 def board_verilog(wavelet: Wavelet, lanes: int = LANES, depth: int = MAX_DEPTH) -> str:
     return _top_level("board.ulx3s", "Ulx3s", BOARD_MODULE, Build(wavelet, lanes, depth))
+
+
+def payload_verilog(*, freezable: bool = False) -> str:
+    """The same for every build. It instantiates `CORE_MODULE`, which it does not hold."""
+
+    def construct() -> Any:
+        return import_module("cloudsieve_hdl.payload.top").Payload(CORE_MODULE, freezable=freezable)
+
+    return verilog_of(construct, PAYLOAD_MODULE, variant=freezable)
 
 
 def _top_level(source: str, component: str, module: str, build: Build) -> str:

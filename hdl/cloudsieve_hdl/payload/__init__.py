@@ -1,0 +1,1 @@
+"""The top level around the core: AXI4-Lite registers, an interrupt, and DMA in both directions."""
