@@ -79,16 +79,20 @@ def find_calibration(
             return "the mission has no [[frames]] entry with this file's exposure_ms. Add one."
         gain = camera.exposure_ms / exposure.exposure_ms
     indexes = [camera_band(layer, camera) for layer in layers]
-
-    def per_layer(values: tuple[float, ...]) -> tuple[float, ...] | None:
-        if len(values) == 1:
-            return (values[0] * gain,) * len(layers)
-        return None if None in indexes else tuple(values[at or 0] * gain for at in indexes)
-
-    camera_scales, camera_offsets = per_layer(camera.scale), per_layer(camera.offset)
-    if camera_scales is None or camera_offsets is None:
+    unlisted = [layer for layer, index in zip(layers, indexes, strict=True) if index is None]
+    by_band = len(camera.scale) > 1 or len(camera.offset) > 1
+    if by_band and (len(unlisted) == len(layers) or any(x.role in ROLES[:3] for x in unlisted)):
         return "the scene's bands are not those under [camera]. Name them with --bands."
-    return Calibration(camera_scales, camera_offsets, "the mission file", not camera.sun_corrected)
+
+    def per_layer(values: tuple[float, ...], neutral: float) -> tuple[float, ...]:
+        """A band that the camera does not list stays in counts, which no model will screen."""
+        return tuple(
+            neutral if by_band and at is None else values[(at or 0) % len(values)] * gain
+            for at in indexes
+        )
+
+    scales, offsets = per_layer(camera.scale, 1.0), per_layer(camera.offset, 0.0)
+    return Calibration(scales, offsets, "the mission file", not camera.sun_corrected)
 
 
 def _without_stuck(samples: NDArray[Any]) -> NDArray[Any]:

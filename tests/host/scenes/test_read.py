@@ -333,3 +333,12 @@ def test_a_folders_scenes_are_all_that_can_be_read(tmp_path):
     for name in ("e.zip", "notes.txt", "mission.toml", "columns.plot.png"):
         (tmp_path / name).write_text("text")
     assert [entry.name for entry in find_scenes(tmp_path)] == ["a", "b", "c", "e"]
+
+
+def test_a_band_that_the_camera_does_not_list_leaves_the_others_calibrated(tmp_path):
+    path = write(tmp_path / "a.tif", PIXELS, ["blue", "green", "red", "swir"])
+    camera = {"bands": ["red", "green", "blue"], "scale": [3e-5, 2e-5, 1e-4], "offset": 0.01}
+    calibration = read_scene(path, mission=Mission(camera=camera)).calibration
+    assert calibration.scales == (1e-4, 2e-5, 3e-5, 1) and calibration.offsets[2:] == (0.01, 0)
+    camera["bands"][0] = "nir"
+    assert "not those under" in notes(read_scene(path, mission=Mission(camera=camera)))
