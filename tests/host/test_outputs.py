@@ -14,7 +14,7 @@ from rasterio.enums import Resampling
 
 from cloudsieve.cli import main
 from cloudsieve.scenes import write_scene
-from tests.host.making import cloudy, opened, read
+from tests.host.making import cloudy, model_file, opened, read
 
 # The last command of each line is the one under test.
 QUICK = [
@@ -26,8 +26,25 @@ QUICK = [
     "decode strip --out out",
     "downlink one --out out/pass.bin",
     "downlink one --out pass.bin; receive pass.bin --out out",
-    "batch scenes --out screened --workers 1; plan screened --out out",
+    "request one/scene.rhb --out out/request.bin",
     "export firmware --out out",
+]
+SLOW = [
+    "batch scenes --out screened --workers 1; plan screened --out out",
+    "demo --engine golden --out out",
+    "demo --camera bayer --engine golden --out out",
+    "calibrate data/even/0.tif --out out/columns.csv",
+    "export rtl --out out",
+    "export component core --out out",
+    "model compile net.onnx scenes/a.tif --out out",
+    "eval data/manifest.csv --out out",
+    "train data/manifest.csv --steps 2 --folds 2 --out out/net.onnx",
+    "anomaly train data/manifest.csv --steps 2 --out out/detector.onnx",
+    "autoencoder encode scenes/a.tif --model cae.onnx --out out/a.cae",
+    "autoencoder encode scenes/a.tif --model cae.onnx --out a.cae;"
+    "autoencoder decode a.cae --model cae.onnx --out out/a.tif",
+    "study wavelets data/manifest.csv --quick --workers 1 --out out",
+    "bench lossy scenes/a.tif --plot out/lossy.png",
 ]
 
 
@@ -74,8 +91,7 @@ def outputs():
     return {path: path.read_bytes() for path in files}
 
 
-@pytest.mark.parametrize("line", QUICK)
-def test_a_full_disk_leaves_the_old_outputs(line, capsys):
+def assert_survives_a_full_disk(line, capsys):
     *preparations, line = line.split(";")
     assert not any(map(cloudsieve, [*preparations, line]))
     before = outputs()
@@ -87,6 +103,33 @@ def test_a_full_disk_leaves_the_old_outputs(line, capsys):
         assert status == 2 and "could not write" in complaint, limit
         assert outputs() == before and not list(Path("out").rglob(".partial-*"))
     assert cloudsieve(line) == 0 and outputs().keys() == before.keys()
+
+
+@pytest.mark.parametrize("line", QUICK)
+def test_a_full_disk_leaves_the_old_outputs(line, capsys):
+    assert_survives_a_full_disk(line, capsys)
+
+
+@pytest.mark.campaign
+@pytest.mark.parametrize("line", SLOW)
+def test_a_full_disk_leaves_the_old_outputs_of_a_slow_command(line, capsys, dataset, torch):
+    from cloudsieve.studies.autoencoder.network import Autoencoder
+
+    Path("data").symlink_to(dataset.parent)
+    shutil.copy(model_file(Path()), "net.onnx")
+    Path("cae.onnx").write_bytes(Autoencoder().to_onnx().SerializeToString())
+    assert_survives_a_full_disk(line, capsys)
+
+
+@pytest.mark.parametrize(
+    "line",
+    ["init out/mission.toml", pytest.param("vectors --out out/v", marks=pytest.mark.campaign)],
+)
+def test_a_command_that_never_replaces_leaves_nothing_on_a_full_disk(line, capsys):
+    for limit in (0, 1000):
+        with disk_full_at(limit):
+            assert cloudsieve(line) == 2
+        assert "could not write" in capsys.readouterr().err and not list(Path("out").iterdir())
 
 
 def test_decode_spares_the_original_unless_forced(capsys):
