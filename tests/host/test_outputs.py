@@ -126,6 +126,7 @@ def test_a_full_disk_leaves_the_old_outputs_of_a_slow_command(line, capsys, data
     ["init out/mission.toml", pytest.param("vectors --out out/v", marks=pytest.mark.campaign)],
 )
 def test_a_command_that_never_replaces_leaves_nothing_on_a_full_disk(line, capsys):
+    assert cloudsieve(line.replace("out/", "first/")) == 0  # This fills the caches.
     for limit in (0, 1000):
         with disk_full_at(limit):
             assert cloudsieve(line) == 2

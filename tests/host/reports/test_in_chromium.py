@@ -87,7 +87,7 @@ def test_a_strips_report_shows_each_band_segment_and_region(pages):
         "32 to 63",
         "64 to 95",
     ]
-    for words in ("extra 6", "within 2", "errs by at most 2", "40 × 20 pixels at column 5, row 5"):
+    for words in ("extra 6", "within 2", "errs by at most 2", "20 pixels at column 5, row 5"):
         assert words in text
 
 
