@@ -102,7 +102,7 @@ def compile_model(
     network, out, reading = Path(network), Path(out), reading or Reading()
     file = _read(network)
     onnx_name, blob_name = f"{network.stem}.int8.onnx", f"{network.stem}.blob"
-    outputs = {blob_name: marked(start=b"CSM"), onnx_name: marked(b"cloudsieve")}
+    outputs = {blob_name: _is_blob, onnx_name: marked(b"cloudsieve")}
     check_outputs(out, outputs, inputs=[network], force=force)
     try:
         declared = _declared(file, planes, reading)
@@ -146,6 +146,12 @@ def compile_model(
         (drafts / onnx_name).write_bytes(data)
         (drafts / blob_name).write_bytes(blob)
     return Compiled(out / onnx_name, out / blob_name, declared, ram_kib, profile, loss)
+
+
+def _is_blob(path: Path) -> bool:
+    """A blob of any version has these letters after its CRC."""
+    with path.open("rb") as file:
+        return file.read(7)[4:] == b"CSM"
 
 
 def _read(path: Path) -> onnx.ModelProto:
