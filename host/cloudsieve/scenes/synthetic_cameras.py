@@ -56,7 +56,8 @@ def _signal(height: int, width: int, depth: int, seed: int) -> tuple[NDArray[Any
 
 def record_pushbroom(seed: int = 0, height: int = 1536, width: int = 512) -> Recording:
     """Seven bands that lie lines apart, with flawed columns and a counter before each row."""
-    keys = dict(CAMERAS["pushbroom"], width=width, line_header_bytes=4, segment_rows=512)
+    keys = CAMERAS["pushbroom"].copy()
+    keys.update(width=width, line_header_bytes=4, segment_rows=512)
     keys["band_offsets"] = offsets = [8 * band for band in range(len(keys["bands"]))]
     ground, calibration = _signal(height + max(offsets), width, keys["depth"], seed)
     red_edges = [ground[2] + share * (ground[3] - ground[2]) for share in _NIR_SHARES]
