@@ -29,13 +29,13 @@ QUICK = [
     "request one/scene.rhb --out out/request.bin",
     "export firmware --out out",
 ]
+# `export component` is absent: Yosys keeps its memory in a file, which the limit would hit first.
 SLOW = [
     "batch scenes --out screened --workers 1; plan screened --out out",
     "demo --engine golden --out out",
     "demo --camera bayer --engine golden --out out",
     "calibrate data/even/0.tif --out out/columns.csv",
     "export rtl --out out",
-    "export component core --out out",
     "model compile net.onnx scenes/a.tif --out out",
     "eval data/manifest.csv --out out",
     "train data/manifest.csv --steps 2 --folds 2 --out out/net.onnx",
