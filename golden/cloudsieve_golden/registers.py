@@ -35,6 +35,7 @@ class Register(NamedTuple):
     words: int = 1
     writable: bool = True
     address: int = 0
+    after_reset: int = 0
 
 
 def addressed(registers: dict[str, Register], first: int = 0) -> dict[str, Register]:
@@ -83,7 +84,8 @@ REGISTERS = addressed({
     "bias": Register(9, "Pass 2: for each band, what is added to a sample, counted from the "
                      "lowest, before the error bound divides it", words=LANES),
     "reciprocal": Register(RECIPROCAL_BITS + 1, "Pass 2: for each band, 2^26 / (2N + 1) rounded "
-                           "up, where N is the error bound", words=LANES),
+                           "up, where N is the error bound; 2^26 after reset", words=LANES,
+                           after_reset=1 << RECIPROCAL_BITS),
     "first_lane": Register(2, "The band of the group that the first lane takes, a multiple of "
                            "`lanes`. The core ignores commands unless this is below `bands`"),
     "lanes": Register(3, "The bands that the core was built to take in one pass: 1, 2 or 4",

@@ -51,7 +51,10 @@ class RegisterFile(wiring.Component):
         m = Module()
         build = self.build
         words = {
-            name: [Signal(entry.bits, name=f"{name}_{word}") for word in range(entry.words)]
+            name: [
+                Signal(entry.bits, init=entry.after_reset, name=f"{name}_{word}")
+                for word in range(entry.words)
+            ]
             for name, entry in REGISTERS.items()
         }
         with m.Switch(self.bus.address):

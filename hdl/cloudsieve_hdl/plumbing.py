@@ -4,7 +4,9 @@ The long pipelines never stall, because a clock enable for thousands of flip-flo
 critical path. Each ends in a `Queue` instead, and stops taking input while that is almost full.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from functools import reduce
+from operator import or_
 from typing import Any
 
 from amaranth import Cat, Const, Module, Mux, Signal, Value
@@ -41,6 +43,11 @@ def assign(view: data.View, **fields: ValueLike) -> list[Any]:
 
 def maximum(one: ValueLike, other: ValueLike) -> Value:
     return Mux(one > other, one, other)
+
+
+def select(one_hot: Iterable[Value], values: Iterable[Value]) -> Value:
+    """The value whose bit of ``one_hot`` is set, or zero if none is."""
+    return reduce(or_, (Mux(bit, value, 0) for bit, value in zip(one_hot, values, strict=True)))
 
 
 def lookup(m: Module, index: ValueLike, table: Sequence[int]) -> Signal:

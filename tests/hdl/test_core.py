@@ -7,7 +7,7 @@ import pytest
 
 from cloudsieve.errors import BadInput, LinkError
 from cloudsieve.fpga import Fpga, open_fpga, streams
-from cloudsieve_golden import cases, cells, registers
+from cloudsieve_golden import cases, cells, encoder, registers
 from cloudsieve_golden.coding import FILL_IN_ROWS, MAX_BANDS, MAX_ERROR, MAX_SIDE, Coding
 from cloudsieve_golden.lifting import SCHEMES
 from cloudsieve_hdl.build import Build
@@ -77,6 +77,14 @@ def test_the_divider_is_exact_for_every_sample(fpga, signed):
     coding = Coding(256, 256, 4, 16, signed, fill=1, max_error=(1, 127, 254, MAX_ERROR))
     every = np.arange(1 << 16).reshape(256, 256) + coding.sample_range[0]
     assert_pass_2(fpga, coding, np.stack([every] * 4))
+
+
+def test_a_driver_that_never_sets_an_error_bound_gets_lossless_records(fpga, rng):
+    coding, pixels = Coding(9, 9, 4, 16), rng.integers(0, 65536, (4, 9, 9))
+    bias, reciprocal = registers.REGISTERS["bias"], registers.REGISTERS["reciprocal"]
+    unset = range(bias.address, reciprocal.address + reciprocal.words)
+    settings = [pair for pair in registers.encode_settings(coding, False) if pair[0] not in unset]
+    assert fpga.encode(settings, pixels, None).records == encoder.encode(coding, pixels, None)
 
 
 def test_a_long_hole_is_filled_afresh_at_fixed_rows(fpga, rng):

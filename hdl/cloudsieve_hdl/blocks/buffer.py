@@ -1,6 +1,6 @@
 """The block buffer: levels in, code-blocks out in the order that the HT coder reads them."""
 
-from amaranth import Cat, Module, Mux, Signal
+from amaranth import Cat, Module, Mux, Signal, Value
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
@@ -11,12 +11,16 @@ from cloudsieve_hdl.blocks.writer import RELEASE, BlockWriter
 from cloudsieve_hdl.build import Build
 from cloudsieve_hdl.layouts import LEVELS, PRECINCT, SETTINGS, STRIP, X_BITS
 from cloudsieve_hdl.pipeline import Stage
-from cloudsieve_hdl.plumbing import assign, flow, lookup, queue_into, ram, reg
+from cloudsieve_hdl.plumbing import assign, flow, lookup, queue_into, ram, reg, select
 
 # `present` says which of a column's two samples exist; zeros complete the quads at a block's edges.
 _READ = data.StructLayout(
     {"address": range(rings.BANK_WORDS), "present": 2, "last_x": 1, "last": 1}
 )
+
+# A bank is built of pages one block RAM deep. Block RAM's output comes so late in the cycle that
+# each page needs its own register before the pages are multiplexed.
+_PAGE_BITS = 11
 
 
 class Scanner(wiring.Component):
@@ -147,21 +151,35 @@ class BlockBuffer(wiring.Component):
         m.d.sync += self.working.eq(writer.working | scanner.working)
 
         addressed = Stage.of(m, scanner.reads.valid, scanner.reads.payload)
-        stored, banks = writer.write.values.shape(), []
-        for enable in writer.write.banks:
-            write, read = ram(m, stored.size, rings.BANK_WORDS)
-            m.d.comb += [
-                write.en.eq(enable),
-                write.addr.eq(writer.write.address),
-                write.data.eq(writer.write.values),
-                read.addr.eq(addressed.address),
-            ]
-            banks.append(read.data)
-        fetched = addressed.then().then(rows=banks)
-        top, bottom = (stored(Mux(fetched.present[n], fetched.rows[n], 0)) for n in range(2))
+        write, pages = writer.write, range(-(-rings.BANK_WORDS >> _PAGE_BITS))
+        reading = addressed.then(page=addressed.address[_PAGE_BITS:])
+        fetched = reading.then(
+            words=[
+                [_page(m, write, bank, n, addressed.address) for n in pages] for bank in range(2)
+            ],
+            wanted=[
+                Cat(present & (reading.page == n) for n in pages) for present in reading.present
+            ],
+        )
+        top, bottom = (
+            write.values.shape()(select(wanted, words))
+            for wanted, words in zip(fetched.wanted, fetched.words, strict=True)
+        )
         padded = fetched.then(lanes=[Cat(pair) for pair in zip(top, bottom, strict=True)])
 
         slack = Scanner.latency + padded.latency + 1
         columns = queue_into(m, wiring.flipped(self.o), depth=16, slack=slack)
         m.d.comb += [*padded.drive(columns.i), scanner.enable.eq(~columns.almost_full)]
         return m
+
+
+def _page(m: Module, write: data.View, bank: int, page: int, address: Value) -> Value:
+    """One page of a bank. Returns its word at ``address``, a cycle later."""
+    write_port, read_port = ram(m, write.values.shape().size, 1 << _PAGE_BITS)
+    m.d.comb += [
+        write_port.en.eq(write.banks[bank] & (write.address[_PAGE_BITS:] == page)),
+        write_port.addr.eq(write.address),
+        write_port.data.eq(write.values),
+        read_port.addr.eq(address),
+    ]
+    return read_port.data

@@ -1,8 +1,5 @@
 """Merges the levels, quantises them and files them in the rings."""
 
-from functools import reduce
-from operator import or_
-
 from amaranth import Cat, Const, Module, Mux, Signal, Value
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
@@ -15,7 +12,7 @@ from cloudsieve_hdl.blocks import rings
 from cloudsieve_hdl.build import Build
 from cloudsieve_hdl.layouts import LEVELS, SETTINGS, STRIP, X_BITS, Y_BITS
 from cloudsieve_hdl.pipeline import Control, Stage
-from cloudsieve_hdl.plumbing import assign, handshake, lookup, queue_into, reg
+from cloudsieve_hdl.plumbing import assign, handshake, lookup, queue_into, reg, select
 from cloudsieve_hdl.raster import count_up
 
 RELEASE = data.StructLayout({"levels": MAX_LEVELS, "slots": rings.SLOT})
@@ -80,8 +77,7 @@ class BlockWriter(wiring.Component):
             port_taken |= asks
 
         granted = Stage(m, valid=port_taken).then(grants=grants, filings=filings)
-        chosen = [Mux(*pair, 0) for pair in zip(granted.grants, granted.filings, strict=True)]
-        merged = granted.then(filing=self.filing(reduce(or_, chosen)))
+        merged = granted.then(filing=self.filing(select(granted.grants, granted.filings)))
         filing = merged.filing
         split = merged.then(
             magnitudes=[abs(value) for value in filing.values],

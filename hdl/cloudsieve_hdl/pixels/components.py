@@ -82,8 +82,9 @@ class Blanker(wiring.Component):
         m = Module()
         settings, pixel, taken = self.settings, self.i.payload, handshake(self.i)
         across, down = follow_cells(m, self, taken, pixel, level=1, centred=self.centred)
-        no_beats = reg(m, ~settings.blank & (settings.cloud_floor == 0))
-        two_beats = reg(m, settings.blank & (settings.cloud_floor != 0))
+        has_floor = reg(m, settings.cloud_floor != 0)
+        no_beats = reg(m, ~settings.blank & ~has_floor)
+        two_beats = reg(m, settings.blank & has_floor)
         # The blanked cells are held twice, once inverted, so that an upset can spare a cell but
         # not blank it.
         marks = Signal(MASK_ROW, reset_less=True)
@@ -107,7 +108,7 @@ class Blanker(wiring.Component):
         offered = Stage.of(m, self.i.valid & (held | no_beats), pixel, enable=advancing(self.o))
         judged = offered.then(
             marked=settings.blank & (marks & ~spared).bit_select(across.cell, 1),
-            cloudy=held & cloud.bit_select(across.cell, 1),
+            cloudy=has_floor & cloud.bit_select(across.cell, 1),
         )
         choices = zip(settings.stand_in, judged.values, strict=True)
         blanked = judged.then(values=[Mux(judged.marked, *choice) for choice in choices])

@@ -10,6 +10,7 @@ from cloudsieve.mission import Mission
 from cloudsieve.progress import Progress, silent
 from cloudsieve.scenes import capture_of, generate_scene, read_scene
 from cloudsieve_golden import registers
+from cloudsieve_golden.coding import LANES, MAX_DEPTH
 from cloudsieve_golden.lifting import Wavelet
 
 
@@ -27,13 +28,17 @@ class Rate:
 
 
 def simulate_rate(
-    scenes: Sequence[Path] = (), wavelet: Wavelet = "53", progress: Progress = silent
+    scenes: Sequence[Path] = (),
+    wavelet: Wavelet = "53",
+    progress: Progress = silent,
+    lanes: int = LANES,
+    depth: int = MAX_DEPTH,
 ) -> Rate:
     """With no scenes, a generated four-band one of 1000x1000 is used."""
     mission = Mission().override(wavelet=wavelet)
     loaded = map(read_scene, scenes) if scenes else [generate_scene(1000, 1000)[0]]
     counts, seconds = [], 0.0
-    with open_fpga() as fpga:
+    with open_fpga(lanes=lanes, depth=depth) as fpga:
         fpga.port_for(wavelet)
         for scene in loaded:
             coding, began = capture_of(scene, mission).coding, time.process_time()
