@@ -15,7 +15,7 @@ Matrix = NDArray[np.float64]
 # Lines up to this length show every way in which the borders meet the deepest filter.
 _LONGEST_DISTINCT_LINE = 6 << MAX_LEVELS
 # The squared error that a unit error in each colour component leaves, summed over three bands.
-_COLOUR_ENERGY = (3.0, 11 / 16, 11 / 16)
+COLOUR_ENERGIES = (3.0, 11 / 16, 11 / 16)
 
 
 def _step_matrix(step: Step, length: int) -> Matrix:
@@ -82,6 +82,15 @@ def _line_energies(wavelet: Wavelet, level: int) -> tuple[float, float]:
     return low, high
 
 
+def subband_energies(wavelet: Wavelet, levels: int) -> list[float]:
+    """The squared error that a unit error in each sub-band leaves, by `subband_index`."""
+    energies = [_line_energies(wavelet, levels)[0] ** 2]
+    for level in range(1, levels + 1):
+        low, high = _line_energies(wavelet, level)
+        energies += [low * high, low * high, high * high]
+    return energies
+
+
 def quantised(coding: Coding, step: float) -> Coding:
     """``coding`` with the planes dropped that spread a quantiser step evenly over the sub-bands.
 
@@ -91,13 +100,10 @@ def quantised(coding: Coding, step: float) -> Coding:
     """
     if not (math.isfinite(step) and step > 0):
         raise ValueError(f"the step is {step}; it must be a number above 0")
-    energies = [_line_energies(coding.wavelet, coding.levels)[0] ** 2]
-    for level in range(1, coding.levels + 1):
-        low, high = _line_energies(coding.wavelet, level)
-        energies += [low * high, low * high, high * high]
+    energies = subband_energies(coding.wavelet, coding.levels)
     weights = np.ones(coding.bands)
     if coding.colour_transform:
-        weights[:3] = _COLOUR_ENERGY
+        weights[:3] = COLOUR_ENERGIES
     planes = np.round(np.log2(step / np.sqrt(np.outer(weights, energies))))
     rows = np.where(planes > 1, planes, 0).clip(max=coding.max_dropped).astype(int).tolist()
     return replace(coding, dropped_planes=tuple(map(tuple, rows)))

@@ -18,8 +18,10 @@ from cloudsieve_golden.header import (
     Reason,
     Verdict,
     header_record,
+    parse_header,
 )
 from cloudsieve_golden.model import SHARE_BITS, Declaration, Detector, Model
+from cloudsieve_golden.records import CRC_BYTES, HEAD_BYTES
 from cloudsieve_golden.survey import Survey
 
 TYPICAL_GROUND = round(0.1 * (1 << GAIN_BITS))
@@ -28,16 +30,25 @@ MIN_PLAUSIBLE = round(-0.1 * (1 << VALUE_BITS))
 MAX_PLAUSIBLE = 2 << VALUE_BITS
 IMPLAUSIBLE_SHARE = 8  # More than one implausible value in so many contradicts the calibration.
 DARKEST_DAY = round(0.01 * (1 << VALUE_BITS))
+PREVIEW_SHARE_BITS = 6  # The preview takes at most 1/64 of a byte budget.
 
 
 @dataclass(frozen=True, eq=False)
 class Screening:
-    """``settings`` start pass 2, and are empty for a dropped scene. ``records`` begin the part."""
+    """``settings`` start pass 2, and are empty for a dropped scene. ``records`` begin the part.
+
+    ``budget_runs`` counts the runs of pass 2 that a byte budget took.
+    """
 
     classes: NDArray[np.uint8]
     verdict: Verdict
     settings: registers.Settings
     records: tuple[bytes, ...]
+    budget_runs: int = 0
+
+    @property
+    def header(self) -> Header:
+        return parse_header(self.records[0][HEAD_BYTES:-CRC_BYTES])
 
     @property
     def keep(self) -> bool:
@@ -68,6 +79,11 @@ def stand_in(capture: Capture) -> tuple[int, ...]:
         typical = (zero >> ZERO_BITS) + TYPICAL_GROUND // gain if gain else (lowest + highest) // 2
         samples.append(min(max(typical, lowest), highest))
     return tuple(samples)
+
+
+def preview_budget(capture: Capture) -> int:
+    share = capture.max_bytes >> PREVIEW_SHARE_BITS
+    return min(capture.preview_budget, share) if capture.max_bytes else capture.preview_budget
 
 
 def despeckles(model: Model | None) -> bool:
@@ -127,7 +143,7 @@ def screen(capture: Capture, survey: Survey, model: Model | None) -> Screening:
         model and may_drop(capture, model.declaration, valid_pixels, cloud_pixels, sure_pixels)
     )
     blanking = keep and capture.blank and not reason and not spared
-    step = grids.preview_step(coding, capture.preview_budget)
+    step = grids.preview_step(coding, preview_budget(capture))
     verdict = Verdict(
         reason, keep, blanking, cloud_pixels, valid_pixels, step, anomaly, run, score, sure_pixels
     )
