@@ -13,7 +13,7 @@ from cloudsieve_golden.budget_forecast import (
     MAX_SIZE,
     Forecast,
     blank_values,
-    probe,
+    sample_cells,
     resolution_of,
 )
 from cloudsieve_golden.capture import Capture
@@ -32,7 +32,7 @@ ENOUGH_SHARE = 118  # Of the budget: just over 92%.
 # How far below its room each run aims. The last ones are for scenes that defy the forecast.
 MARGIN_SHARES = (5, 4, 5, 5, 5, 6, 12, 32)
 HOPE_SHARE = 24  # The finest coding gets a run if its forecast passes the room by no more.
-MAX_RUNS = len(MARGIN_SHARES)
+MAX_BUDGET_RUNS = len(MARGIN_SHARES)
 PATIENT_RUNS = 6  # From this run on, any that fits is accepted.
 
 
@@ -88,10 +88,10 @@ class RateControl:
         elif asked.max_error:
             self.coding = self._finest
         else:
-            probed = probe(capture, survey, screened.classes)
+            sampled = sample_cells(capture, survey, screened.classes)
             coarsens = verdict.screened and verdict.anomaly is not Anomaly.ANOMALOUS
-            self._forecast = Forecast(asked, probed, verdict.blanking, coarsens)
-            values = blank_values(asked, probed) if verdict.blanking else ()
+            self._forecast = Forecast(asked, sampled, verdict.blanking, coarsens)
+            values = blank_values(asked, sampled) if verdict.blanking else ()
             self._lossy = replace(asked, cloud_floor=CLOUD_FLOOR * coarsens, blank_values=values)
             self._try(self._next_coding())
 
@@ -120,7 +120,7 @@ class RateControl:
             self._finish(size)
         elif asked.max_error:
             self.coding = asked
-        elif self.runs == MAX_RUNS:
+        elif self.runs == MAX_BUDGET_RUNS:
             self._cut_to_fit(queues)
         else:
             self._forecast.correct(self.coding, queues)

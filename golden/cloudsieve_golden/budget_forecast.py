@@ -21,7 +21,7 @@ from cloudsieve_golden.grids import CellClass
 from cloudsieve_golden.records import CRC_BYTES, HEAD_BYTES
 from cloudsieve_golden.survey import Survey
 
-MAX_PROBED_ROWS, MAX_PROBED_COLUMNS = 48, 24  # So many cells of a row fit one frame of the link.
+MAX_SAMPLED_ROWS, MAX_SAMPLED_COLUMNS = 48, 24  # So many cells of a row fit one frame of the link.
 EMPTY_PACKET_BYTES = HEAD_BYTES + 1 + CRC_BYTES
 MAX_SIZE = 0xFFFFFFFF
 CODES_A_PLANE = 8  # A texture code grows by this much when the magnitudes double.
@@ -36,6 +36,7 @@ CENTRED_BITS = 5
 # step. A cell has three details at the last level, and log2(3) is 13/8.
 DETAIL_OFFSET = 5 * CODES_A_PLANE - 13
 # The constants from here on are fitted to the training scenes.
+FINEST_DIAGONAL = subband_index(1, Orientation.HH)  # Half a plane weaker than its level's others.
 CHROMA_OFFSETS = (5, 3, 1, 1)  # for each wavelet level
 # A coefficient's bits at every eighth level of detail, on clear ground and under doubtful cloud.
 # The second row also pays for the edges of blanked cloud.
@@ -57,7 +58,7 @@ CLEAR_PLANE_BITS, CLOUD_PLANE_BITS = map(_plane_bits, _KNOTS)
 DETAIL_LEVELS = len(CLEAR_PLANE_BITS)
 
 
-class ProbedCell(LittleEndianStructure):
+class SampledCell(LittleEndianStructure):
     """One of the cells that the ARM reads again, now with its class."""
 
     _fields_ = (
@@ -68,37 +69,35 @@ class ProbedCell(LittleEndianStructure):
     )
 
 
-ProbedCells = NDArray[np.void]
+SampledCells = NDArray[np.void]
 
 
-def probed_cells(
+def cells_at(
     survey: Survey, classes: NDArray[np.uint8], first_row: int, rows: range, columns: range
-) -> ProbedCells:
+) -> SampledCells:
     """``rows`` count in ``classes``, which begins at the survey's ``first_row``."""
     (levels, lanes), (down, across) = survey.texture.shape[:2], np.ix_(rows, columns)
-    found = np.zeros((len(rows), len(columns)), np.dtype(ProbedCell))
+    found = np.zeros((len(rows), len(columns)), np.dtype(SampledCell))
     surveyed = ..., down + first_row, across
     found["mll"][..., :lanes] = survey.mll[surveyed].transpose(1, 2, 0)
-    found["texture"].reshape(*found.shape, MAX_LEVELS, LANES)[..., :levels, :lanes] = (
-        survey.texture[surveyed].transpose(2, 3, 0, 1)
-    )
+    found["texture"][..., :levels, :lanes] = survey.texture[surveyed].transpose(2, 3, 0, 1)
     found["valid"], found["cell_class"] = survey.valid[surveyed], classes[down, across]
     return found.ravel()
 
 
-def probe(capture: Capture, survey: Survey, classes: NDArray[np.uint8]) -> ProbedCells:
+def sample_cells(capture: Capture, survey: Survey, classes: NDArray[np.uint8]) -> SampledCells:
     """An even grid over the segment's own cells."""
     rows, columns = cells.shape(capture.coding)
-    down, across = -(-rows // MAX_PROBED_ROWS), -(-columns // MAX_PROBED_COLUMNS)
+    down, across = -(-rows // MAX_SAMPLED_ROWS), -(-columns // MAX_SAMPLED_COLUMNS)
     grid = range(down // 2, rows, down), range(across // 2, columns, across)
-    return probed_cells(survey, classes, capture.above >> capture.coding.levels, *grid)
+    return cells_at(survey, classes, capture.above >> capture.coding.levels, *grid)
 
 
-def blank_values(coding: Coding, probed: ProbedCells) -> tuple[int, ...]:
+def blank_values(coding: Coding, sampled: SampledCells) -> tuple[int, ...]:
     """Blanked cloud mostly borders on doubtful cloud, so that brightness leaves the least edge."""
     lowest, highest = coding.sample_range
-    weights = np.where(probed["cell_class"] == CellClass.CLOUD, DOUBTFUL_WEIGHT, 1)
-    means = lowest + weights @ (probed["mll"].clip(lowest, highest) - lowest) // weights.sum()
+    weights = np.where(sampled["cell_class"] == CellClass.CLOUD, DOUBTFUL_WEIGHT, 1)
+    means = lowest + weights @ (sampled["mll"].clip(lowest, highest) - lowest) // weights.sum()
     return tuple(int(means[_lane_of(band)]) for band in range(coding.bands))
 
 
@@ -114,7 +113,7 @@ class Forecast:
     no-data records.
     """
 
-    def __init__(self, coding: Coding, probed: ProbedCells, blanks: bool, coarsens: bool) -> None:
+    def __init__(self, coding: Coding, sampled: SampledCells, blanks: bool, coarsens: bool) -> None:
         self.framing = [
             len(coding.strips) * coding.packet_rows(resolution) * coding.bands * EMPTY_PACKET_BYTES
             for resolution in range(coding.levels + 1)
@@ -122,17 +121,15 @@ class Forecast:
         self.bases = self.framing.copy()
         self._resolutions = np.array([resolution_of(coding, s) for s in range(coding.subbands)])
         self._last_kept: NDArray[np.bool_] | None = None
-        bits = _summed_plane_bits(coding, probed, blanks, coarsens)
+        bits = _summed_plane_bits(coding, sampled, blanks, coarsens)
         self.costs = np.zeros((coding.bands, coding.subbands, MAX_DROPPED_PLANES), np.uint64)
         for band, subband in np.ndindex(coding.bands, coding.subbands):
             resolution = resolution_of(coding, subband)
             level, own = coding.level_of(resolution), bits[resolution, _lane_of(band)]
-            # The finest diagonal details are about half a plane weaker than the other two.
-            weaker = subband == subband_index(1, Orientation.HH)
-            summed = (own[:-1] + own[1:]) >> 1 if weaker else own[:-1]
+            summed = (own[:-1] + own[1:]) >> 1 if subband == FINEST_DIAGONAL else own[:-1]
             coefficients = -(-coding.width >> level) * -(-coding.height >> level)
-            cost = summed * coefficients // (probed.size * 8 * BIT_UNITS // BYTE_UNITS)
-            # Never 0, or no correction could find the detail that lies between probed cells.
+            cost = summed * coefficients // (sampled.size * 8 * BIT_UNITS // BYTE_UNITS)
+            # Never 0, or no correction could find the detail that lies between sampled cells.
             self.costs[band, subband] = cost + 1
 
     def payloads(self, coding: Coding) -> list[int]:
@@ -151,20 +148,19 @@ class Forecast:
         kept = _kept_planes(coding)
         if self._last_kept is None:
             added, removed, weights = np.ones_like(kept), np.zeros_like(kept), self._sums(kept)
+            self.bases[0] += queues[0]  # No-data records are no surprise.
         else:
             added, removed = kept & ~self._last_kept, self._last_kept & ~kept
             weights = self._sums(added | removed)
         for resolution, payload in enumerate(self._sums(kept)):
-            surprise = queues[1 + resolution] - self.bases[resolution] - payload
-            no_data = queues[0] if resolution == 0 else 0
-            if self._last_kept is not None:
-                surprise += no_data  # By now the base holds them.
+            found = queues[1 + resolution] + (queues[0] if resolution == 0 else 0)
+            surprise = found - self.bases[resolution] - payload
             weight = min(weights[resolution] + SMOOTHING_BYTES, MAX_SIZE)
             for planes, change in ((added, surprise), (removed, -surprise)):
                 chosen = planes & (self._resolutions == resolution)[:, None]
                 factor = min(max(weight + change, weight >> MAX_SHRINK_BITS), MAX_SIZE)
                 self.costs[chosen] = (self.costs[chosen] * factor // weight).clip(1, MAX_SIZE)
-            self.bases[resolution] = queues[1 + resolution] + no_data - self._sums(kept)[resolution]
+            self.bases[resolution] = found - self._sums(kept)[resolution]
         self._last_kept = kept
 
     def _sums(self, planes: NDArray[np.bool_]) -> list[int]:
@@ -187,20 +183,20 @@ def _kept_planes(coding: Coding) -> NDArray[np.bool_]:
 
 
 def _summed_plane_bits(
-    coding: Coding, probed: ProbedCells, blanks: bool, coarsens: bool
+    coding: Coding, sampled: SampledCells, blanks: bool, coarsens: bool
 ) -> NDArray[np.int64]:
     """By resolution, lane and plane: the bits that it adds to one coefficient of each cell."""
     planes = np.arange(MAX_DROPPED_PLANES + 1)
     sums = np.zeros((coding.levels + 1, LANES, planes.size), np.int64)
     for lane in range(LANES):
         centred = coding.signed or (coding.colour_transform and lane in (1, 2))
-        sums[0, lane, : coding.depth + 1 - centred * CENTRED_BITS] = probed.size * BIT_UNITS
+        sums[0, lane, : coding.depth + 1 - centred * CENTRED_BITS] = sampled.size * BIT_UNITS
 
-    blanked = blanks & (probed["cell_class"] == CellClass.SURE_CLOUD)
-    coded = probed[(probed["valid"] > 0) & ~blanked]
+    blanked = blanks & (sampled["cell_class"] == CellClass.SURE_CLOUD)
+    coded = sampled[(sampled["valid"] > 0) & ~blanked]
     cloudy = coarsens & np.isin(coded["cell_class"], (CellClass.CLOUD, CellClass.SURE_CLOUD))
     table = np.array([(*CLEAR_PLANE_BITS, BIT_UNITS), (*CLOUD_PLANE_BITS, BIT_UNITS)])
-    textures = coded["texture"].reshape(-1, MAX_LEVELS, LANES).astype(np.int64)
+    textures = coded["texture"].astype(np.int64)
     for level in range(1, coding.levels + 1):
         details = _levels_of_detail(coding, textures[:, level - 1].T, level)
         entries = (details[:, None] - CODES_A_PLANE * planes[:, None]).clip(0, DETAIL_LEVELS)
