@@ -21,7 +21,8 @@ FAST_UNITS = [
     *("kernels/", "ports/", "downlink/"),
 ]
 FLASH_UNITS = [
-    *(f"core/{name}.c" for name in ("blob", "budget", "calibration", "capture", "footprint")),
+    "core/budget",
+    *(f"core/{name}.c" for name in ("blob", "calibration", "capture", "footprint")),
     *(f"core/{name}.c" for name in ("settings", "store", "verdict")),
     *(f"flight/{name}.c" for name in ("cut", "file")),
 ]

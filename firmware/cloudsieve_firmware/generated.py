@@ -12,6 +12,8 @@ from typing import Any
 from cloudsieve_firmware import messages, orders
 from cloudsieve_firmware.compiler import blob, schedule
 from cloudsieve_golden import (
+    budget,
+    budget_forecast,
     capture,
     coding,
     features,
@@ -43,6 +45,12 @@ _CONSTANTS: list[tuple[ModuleType, str, str]] = [
     (features, "", "MAX_PLANES VALUE_BITS REFLECTANCE_LIMIT LOG_BITS TEXTURE_STEP"),
     (features, "", "PRODUCT_BITS SUM_BITS"),
     (screening, "", "TYPICAL_GROUND MIN_PLAUSIBLE MAX_PLAUSIBLE IMPLAUSIBLE_SHARE DARKEST_DAY"),
+    (screening, "", "PREVIEW_SHARE_BITS"),
+    (budget, "", "QUEUES CLOUD_FLOOR GAIN_STEPS MAX_BUDGET_RUNS PATIENT_RUNS"),
+    (budget, "", "SHARE_UNITS ENOUGH_SHARE HOPE_SHARE"),
+    (budget_forecast, "", "MAX_SAMPLED_ROWS MAX_SAMPLED_COLUMNS EMPTY_PACKET_BYTES CODES_A_PLANE"),
+    (budget_forecast, "", "BIT_UNITS BYTE_UNITS DOUBTFUL_WEIGHT SMOOTHING_BYTES MAX_SHRINK_BITS"),
+    (budget_forecast, "", "CENTRED_BITS DETAIL_OFFSET DETAIL_LEVELS FINEST_DIAGONAL"),
     (grids, "", "BLOCK_COLUMNS MASK_BLOCK_ROWS PREVIEW_BLOCK_SAMPLES BLOCK_COLUMN_BITS"),
     (header, "", "FORMAT_VERSION RPCL MAX_PREVIEW_STEP ANOMALY_BITS LONGEST_RUN SCORE_BITS"),
     (layers, "", "MAX_WINDOW"),
@@ -90,6 +98,7 @@ _STRUCTURES: list[Any] = [
     header.BandFields,
     header.SceneFields,
     header.VerdictFields,
+    budget_forecast.SampledCell,
     messages.Status,
     messages.Begin,
     messages.Probe,
@@ -112,7 +121,8 @@ _STRUCTURES: list[Any] = [
     orders.Mailbox,
 ]
 _ALL_ONES = 0xFFFFFFFF
-_TABLES: dict[str, tuple[str, Iterable[int]]] = {
+_Tables = dict[str, tuple[str, Iterable[int]]]
+_TABLES: _Tables = {
     "crc_table": ("uint32_t", [zlib.crc32(bytes([n]), _ALL_ONES) ^ _ALL_ONES for n in range(256)]),
     "log_table": ("uint8_t", features.LOG_TABLE),
     "block_rows": ("uint8_t", [0, *coding.BLOCK_ROWS.values()]),  # By level.
@@ -120,11 +130,31 @@ _TABLES: dict[str, tuple[str, Iterable[int]]] = {
     "wavelet_is_centred": ("uint8_t", [int(SCHEMES[name].centred) for name in registers.WAVELETS]),
 }
 
+# These have a file of their own, which stays in flash.
+_BUDGET_TABLES: _Tables = {
+    "block_rows": ("uint8_t", coding.BLOCK_ROWS.values()),
+    "margin_shares": ("uint8_t", budget.MARGIN_SHARES),
+    "colour_gains": ("int8_t", budget.COLOUR_GAINS),
+    "subband_gains": (
+        "int8_t",
+        [
+            (*budget.subband_gains(wavelet, levels), *[0] * registers.SUBBANDS)[subband]
+            for wavelet in registers.WAVELETS
+            for levels in range(coding.MIN_LEVELS, coding.MAX_LEVELS + 1)
+            for subband in range(registers.SUBBANDS)
+        ],
+    ),
+    "chroma_offsets": ("int8_t", budget_forecast.CHROMA_OFFSETS),
+    "clear_plane_bits": ("uint16_t", budget_forecast.CLEAR_PLANE_BITS),
+    "cloud_plane_bits": ("uint16_t", budget_forecast.CLOUD_PLANE_BITS),
+}
+
 
 def generated_files() -> dict[str, str]:
     return {
         "layouts.h": _layouts(),
-        "tables.c": _tables(),
+        "tables.c": _tables(_TABLES),
+        "budget_tables.c": _tables(_BUDGET_TABLES),
         "cloudsieve_registers.h": registers.c_header(),
         "cloudsieve_payload.h": payload.c_header(),
     }
@@ -143,13 +173,14 @@ def _layouts() -> str:
     for name, spellings in (("plane", features.PLANE_KINDS), ("border", blob.BORDERS)):
         lines.append(_enum(name, {each.upper(): code for code, each in enumerate(spellings)}))
     lines += [*map(_structure, _STRUCTURES), ""]
-    lines += [f"extern const {kind} {name}[];" for name, (kind, _) in _TABLES.items()]
+    tables = _TABLES | _BUDGET_TABLES
+    lines += [f"extern const {kind} {name}[];" for name, (kind, _) in tables.items()]
     return "\n".join([*lines, "#endif", ""])
 
 
-def _tables() -> str:
+def _tables(tables: _Tables) -> str:
     lines = [NOTICE, '#include "layouts.h"']
-    for name, (kind, values) in _TABLES.items():
+    for name, (kind, values) in tables.items():
         body = textwrap.indent(textwrap.fill(", ".join(map(hex, values)), 96), "    ")
         lines.append(f"\nconst {kind} {name}[] = {{\n{body}\n}};")
     return "\n".join([*lines, ""])

@@ -61,6 +61,8 @@ class Want(IntEnum):
     CELLS = 1
     NOTES = 2
     DONE = 3
+    SAMPLED_CELLS = 4  # For a byte budget: some cells of a row again, with their classes.
+    SIZES = 5  # For a byte budget: run pass 2, and give the bytes in each of its queues.
 
 
 class Status(LittleEndianStructure):
@@ -94,12 +96,14 @@ class Begin(LittleEndianStructure):
         ("anomaly_run", c_uint16),
         ("above", c_uint16),
         ("below", c_uint16),
+        ("region_bytes", c_uint32),
     )
 
 
 def begin_message(capture: Capture, widest_strip: int = MAX_STRIP) -> Begin:
     fields, strip = header.scene_fields(capture), min(widest_strip, MAX_STRIP)
-    return Begin(fields, strip, capture.anomaly_run, capture.above, capture.below)
+    context = capture.above, capture.below
+    return Begin(fields, strip, capture.anomaly_run, *context, capture.region_bytes)
 
 
 class Probe(LittleEndianStructure):
@@ -131,7 +135,10 @@ class Setting(LittleEndianStructure):
 
 
 class Demand(LittleEndianStructure):
-    """Begins FEED's reply: ``count`` cells from a place, or bytes of notes from ``column``."""
+    """Begins FEED's reply: ``count`` cells from a place, or bytes of notes from ``column``.
+
+    For sampled cells, ``column`` is the step between them, and the first is half a step in.
+    """
 
     _fields_ = (("want", c_uint16), ("row", c_uint16), ("column", c_uint16), ("count", c_uint16))
 

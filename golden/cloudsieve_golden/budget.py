@@ -1,7 +1,7 @@
 """The byte budget: how the ARM chooses the coding of each run of pass 2, and when it stops."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import cache
 
@@ -13,18 +13,18 @@ from cloudsieve_golden.budget_forecast import (
     MAX_SIZE,
     Forecast,
     blank_values,
-    sample_cells,
     resolution_of,
+    sample_cells,
 )
 from cloudsieve_golden.capture import Capture
-from cloudsieve_golden.coding import MAX_LEVELS, Coding
+from cloudsieve_golden.coding import Coding
 from cloudsieve_golden.header import Anomaly, header_record
 from cloudsieve_golden.lifting import Wavelet
+from cloudsieve_golden.payload import QUEUES
 from cloudsieve_golden.records import Kind, Place
 from cloudsieve_golden.screening import Screening
 from cloudsieve_golden.survey import Survey
 
-QUEUES = MAX_LEVELS + 2  # The no-data records, then each resolution's packets.
 CLOUD_FLOOR = 1
 GAIN_STEPS = 16  # A logarithmic gain or quantiser step counts so many to a bit plane.
 SHARE_UNITS = 128  # The three shares below are in 1/128.
@@ -198,6 +198,16 @@ class RateControl:
                 is_full = True
         rows, omitted = tuple(map(tuple, dropped)), asked.levels + 1 - kept_resolutions
         return replace(self._lossy, dropped_planes=rows, omitted_resolutions=omitted), is_full
+
+
+def spend(
+    capture: Capture, survey: Survey, screened: Screening, run: Callable[[Coding], Sequence[int]]
+) -> Screening:
+    """Meet a segment's budget. ``run`` runs pass 2, and gives its `queue_sizes`."""
+    control = RateControl(capture, survey, screened)
+    while not control.done:
+        control.count(run(control.coding))
+    return control.screening
 
 
 def _is_preview(framed: bytes) -> bool:

@@ -50,7 +50,9 @@ def _plane_bits(knots: Sequence[int]) -> tuple[int, ...]:
     bits = [0] * CODES_A_PLANE
     for low, high in pairwise(knots):
         bits += [low + (high - low) * part // CODES_A_PLANE for part in range(CODES_A_PLANE)]
-    return tuple(finer - coarser for coarser, finer in zip(bits, bits[CODES_A_PLANE:], strict=False))
+    return tuple(
+        finer - coarser for coarser, finer in zip(bits, bits[CODES_A_PLANE:], strict=False)
+    )
 
 
 # What its lowest plane adds to a coefficient, by level of detail. Beyond the table it is one bit.
@@ -90,7 +92,7 @@ def sample_cells(capture: Capture, survey: Survey, classes: NDArray[np.uint8]) -
     rows, columns = cells.shape(capture.coding)
     down, across = -(-rows // MAX_SAMPLED_ROWS), -(-columns // MAX_SAMPLED_COLUMNS)
     grid = range(down // 2, rows, down), range(across // 2, columns, across)
-    return cells_at(survey, classes, capture.above >> capture.coding.levels, *grid)
+    return cells_at(survey, classes, capture.first_cell_row, *grid)
 
 
 def blank_values(coding: Coding, sampled: SampledCells) -> tuple[int, ...]:

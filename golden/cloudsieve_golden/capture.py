@@ -112,8 +112,9 @@ class Capture:
     A threshold of None is the model's own, and ``max_bytes`` of 0 sets no budget. ``corrected``
     says that pass 1 is given column tables.
 
-    Three fields are not stored in the header. ``anomaly_run`` is that of the last scene that was
-    scored, and ``above`` and ``below`` are the rows of context that pass 1 reads around a segment.
+    Four fields are not stored in the header. ``anomaly_run`` is that of the last scene that was
+    scored, ``above`` and ``below`` are the rows of context that pass 1 reads around a segment, and
+    ``region_bytes`` is what the regions within a segment have taken of its budget.
     """
 
     coding: Coding
@@ -138,6 +139,7 @@ class Capture:
     extent: Extent = field(default_factory=Extent)
     above: int = 0
     below: int = 0
+    region_bytes: int = 0
 
     def __post_init__(self) -> None:
         if len(self.bands) != self.coding.bands:
@@ -176,6 +178,11 @@ class Capture:
         """What pass 1 reads: the part, with its rows of context."""
         height = self.above + self.coding.height + self.below
         return replace(self.coding, height=height, continued=False)
+
+    @property
+    def first_cell_row(self) -> int:
+        """Where the part's own cells begin in its survey."""
+        return self.above >> self.coding.levels
 
     @property
     def max_cloud_millionths(self) -> int:

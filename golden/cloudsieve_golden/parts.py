@@ -100,10 +100,17 @@ def cut(
             f"it has {len(segments):,} segments and {len(wanted):,} regions, and a file holds "
             f"{MAX_PARTS:,} in all; raise segment_rows, or name fewer regions"
         )
-    return [
+    found = [
         _part(scene, context, kind, place, number, len(planned))
         for number, (kind, place) in enumerate(planned)
     ]
+    return found if segment_rows else [_with_share_of_budget(part) for part in found]
+
+
+def _with_share_of_budget(part: Capture) -> Capture:
+    """Nobody asked for segments, so the budget is the whole scene's."""
+    share = part.max_bytes * part.coding.height // part.scene_shape[0]
+    return replace(part, max_bytes=max(share, 1)) if part.max_bytes else part
 
 
 def _within(regions: Sequence[Region], segment: Region) -> Iterator[Region]:

@@ -176,7 +176,7 @@ def pass_region(capture: Capture) -> Screening:
 def _cell_rows(capture: Capture) -> tuple[slice, slice]:
     """The survey's rows that belong to the segment, and those that its mask holds."""
     coding = capture.coding
-    first = capture.above >> coding.levels
+    first = capture.first_cell_row
     own, masked = cells.shape(coding)[0], cells.mask_shape(coding)[0]
     return slice(first, first + own), slice(first, first + masked)
 

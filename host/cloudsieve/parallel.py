@@ -62,9 +62,13 @@ def threaded_survey(
 
 
 def coded_strips(
-    coding: Coding, pixels: Frame, blank_cells: NDArray[np.bool_] | None
+    coding: Coding,
+    pixels: Frame,
+    blank_cells: NDArray[np.bool_] | None,
+    cloud_cells: NDArray[np.bool_] | None = None,
 ) -> Iterator[list[bytes]]:
     """The golden records of pass 2, a strip at a time."""
     from cloudsieve_golden.encoder import encode_strip  # numba is slow to load
 
-    return each_strip(coding, partial(encode_strip, coding, pixels, blank_cells))
+    work = partial(encode_strip, coding, pixels, blank_cells, cloud_cells=cloud_cells)
+    return each_strip(coding, work)

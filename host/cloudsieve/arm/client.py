@@ -1,9 +1,9 @@
 """The host's side of the ARM's messages. It relays cells and records, and computes none of them."""
 
 import ctypes
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -21,7 +21,7 @@ from cloudsieve_firmware.compiler.blob import (
     zero_of,
 )
 from cloudsieve_firmware.messages import MAX_STRIP, Demand, Refusal, Request, Want
-from cloudsieve_golden import grids, header, protocol, records
+from cloudsieve_golden import budget, budget_forecast, grids, header, protocol, records
 from cloudsieve_golden.capture import Capture
 from cloudsieve_golden.model import Model, ModelError
 from cloudsieve_golden.registers import Settings
@@ -32,6 +32,9 @@ ATTEMPTS = 4
 UPLOAD_BYTES = protocol.MAX_PAYLOAD - 4
 
 T = TypeVar("T")
+# Runs pass 2 for a byte budget, and gives the sizes of its queues. It is given the number of runs
+# before this one, the settings, and the cells' classes. The count starts again if the ARM does.
+RunPass2 = Callable[[int, Settings, NDArray[np.uint8]], Sequence[int]]
 
 
 class _Nonsense(LinkError):
@@ -104,11 +107,18 @@ class Arm:
         self._scene = capture, widest_strip
         return self._persist(lambda: self._begin(capture, widest_strip))
 
-    def screen(self, survey: Survey | None, progress: Progress = silent) -> ArmRun:
-        """Finish the scene that was begun, from what pass 1 gave. A region has no pass 1."""
+    def screen(
+        self, survey: Survey | None, progress: Progress = silent, run_pass_2: RunPass2 | None = None
+    ) -> ArmRun:
+        """Finish the scene that was begun, from what pass 1 gave. A region has no pass 1.
+
+        Only a byte budget needs ``run_pass_2``.
+        """
         if self._scene is None:
             raise ValueError("begin a scene before screening it")
         capture, widest_strip = self._scene
+        if capture.max_bytes and run_pass_2 is None:
+            raise ValueError("a byte budget needs a way to run pass 2")
         surveyed = survey or Survey.empty(replace(capture.coding, width=1, height=1))
 
         def attempt() -> ArmRun:
@@ -116,7 +126,7 @@ class Arm:
                 self._begin(capture, widest_strip)
             cell_format, self._format = self._format, None
             assert cell_format is not None
-            return self._screen(capture, surveyed, cell_format, progress)
+            return self._screen(capture, surveyed, cell_format, progress, run_pass_2)
 
         return self._persist(attempt)
 
@@ -199,7 +209,11 @@ class Arm:
         return _settings(settings)
 
     def _feed(
-        self, grid: tuple[int, ...], cells: Callable[[Demand], bytes], notes: bytes = b""
+        self,
+        grid: tuple[int, ...],
+        cells: Callable[[Demand], bytes],
+        notes: bytes = b"",
+        for_budget: Callable[[Demand], bytes] | None = None,
     ) -> Iterator[tuple[Demand, bytes]]:
         """Give the ARM what it asks for until it is done; yield each demand and its output."""
         # An upset could make it ask for ever. It goes back only to start a strip, and it sends
@@ -215,7 +229,9 @@ class Arm:
                 if demand.row >= grid[0] or not 0 < demand.count <= grid[1] - demand.column:
                     raise _Nonsense("a demand for cells outside the grid")
                 payload = cells(demand)
-            if payload:
+            if for_budget and demand.want in (Want.SAMPLED_CELLS, Want.SIZES):
+                payload = for_budget(demand)
+            elif payload:
                 place = demand.want, demand.row, demand.column
                 returns_left, last = returns_left - (place <= last), place
             waits_left -= not payload
@@ -223,29 +239,75 @@ class Arm:
                 raise _Nonsense("a demand that cannot be met")
 
     def _screen(
-        self, capture: Capture, survey: Survey, cell_format: messages.CellFormat, progress: Progress
+        self,
+        capture: Capture,
+        survey: Survey,
+        cell_format: messages.CellFormat,
+        progress: Progress,
+        run_pass_2: RunPass2 | None,
     ) -> ArmRun:
         stream, sent = bytearray(), 0
-        feed = self._feed(
-            survey.valid.shape, partial(_cells, survey, cell_format), header.notes(capture)
-        )
+        ask_settings = partial(self._pass_2_settings, capture)
+        relay = _BudgetRelay(capture, survey, stream, ask_settings, run_pass_2)
+        cells = partial(_cells, survey, cell_format)
+        feed = self._feed(survey.valid.shape, cells, header.notes(capture), relay.answer)
         for demand, output in feed:
             stream += output
             sent += demand.count * (demand.want == Want.CELLS)
             progress(SCREENING, min(sent / survey.valid.size, 1.0))
         ticks, status = self.ticks(), self.status()
         # Asked last, since it is refused if the ARM has reset since the scene began.
-        groups = range(len(capture.coding.groups))
-        settings = _settings(
-            b"".join(self.link.request(Request.SETTINGS, bytes([g])) for g in groups)
-        )
+        settings = ask_settings()
         return ArmRun(
-            _screening(bytes(stream), settings),
+            replace(_screening(bytes(stream), settings), budget_runs=relay.runs),
             ticks.total if self.ticks_are_cycles else None,
             status.fixed_bytes + status.model_bytes + status.arena_bytes,
             sent,
             cell_format.cell_bytes,
         )
+
+    def _pass_2_settings(self, capture: Capture) -> Settings:
+        groups = range(len(capture.coding.groups))
+        return _settings(b"".join(self.link.request(Request.SETTINGS, bytes([g])) for g in groups))
+
+
+@dataclass
+class _BudgetRelay:
+    """Meets a byte budget's demands. ``stream`` is the ARM's output so far."""
+
+    capture: Capture
+    survey: Survey
+    stream: bytearray
+    ask_settings: Callable[[], Settings]
+    run_pass_2: RunPass2 | None
+    runs: int = 0
+    last_row: int = -1
+
+    @cached_property
+    def classes(self) -> NDArray[np.uint8]:
+        """Read before the header has come. The ARM ignores them if it did not screen the scene."""
+        screened = header.Verdict(header.Reason.SCREENED, True, False, 0, 0, 0)
+        found = records.scan(bytes(self.stream))
+        return grids.parse_mask(header.Header(self.capture, screened), found)
+
+    def answer(self, demand: Demand) -> bytes:
+        if demand.want == Want.SAMPLED_CELLS:
+            return self._sampled_cells(demand)
+        if self.run_pass_2 is None or self.runs == budget.MAX_BUDGET_RUNS:
+            raise _Nonsense("a demand for one run of pass 2 too many")
+        sizes = self.run_pass_2(self.runs, self.ask_settings(), self.classes)
+        self.runs += 1
+        return np.array(sizes, "<u4").tobytes()
+
+    def _sampled_cells(self, demand: Demand) -> bytes:
+        first_row, (rows, columns) = self.capture.first_cell_row, self.classes.shape
+        row, across = demand.row - first_row, range(demand.column // 2, columns, demand.column or 1)
+        if not self.last_row < row < rows or len(across) != demand.count:
+            raise _Nonsense("a demand for cells outside the grid")
+        self.last_row, down = row, range(row, row + 1)
+        return budget_forecast.cells_at(
+            self.survey, self.classes, first_row, down, across
+        ).tobytes()
 
 
 def _complaint(error: LinkError) -> str:
@@ -299,5 +361,7 @@ def _screening(stream: bytes, settings: Settings) -> Screening:
         raise _Nonsense(f"a header that cannot be read: {error}") from error
     if not parsed.verdict.screened:
         found = [each for each in found if each.kind != records.Kind.MASK]
+    if not parsed.verdict.preview_step:
+        found = [each for each in found if each.kind != records.Kind.PREVIEW]
     framed = tuple(stream[each.offset : each.offset + each.size] for each in found)
     return Screening(grids.parse_mask(parsed, found), parsed.verdict, settings, framed)

@@ -34,9 +34,9 @@ class Flatsat:
             judge.load(arm)
             settings = judge.begin(arm)
             surveyed = None if judge.case.is_region else judge.survey(fpga, settings)
-            screened = judge.screen(arm, surveyed).screening
-            if screened.keep:
-                judge.encode(fpga, screened.settings, screened.blank_cells)
+            screened = judge.screen(arm, surveyed, fpga).screening
+            if screened.keep and not judge.case.capture.max_bytes:
+                judge.encode(fpga, screened)
         return screened
 
     def check_arm(self, scene: Scene | Case, mission: Mission | None = None) -> Screening:
@@ -60,7 +60,7 @@ class Flatsat:
             screened = judge.golden_screening()
             if not screened.keep:
                 return []
-            return judge.encode(fpga, screened.settings, screened.blank_cells).records
+            return judge.encode(fpga, screened).records
 
     @contextmanager
     def _judging(self, scene: Scene | Case, mission: Mission | None) -> Iterator[Judge]:

@@ -21,10 +21,12 @@ from cloudsieve.harness.locate import Difference
 from cloudsieve.link import Link
 from cloudsieve.parallel import coded_strips, threaded_survey
 from cloudsieve.progress import PASS_1, PASS_2, Progress, silent
-from cloudsieve_golden import registers, screening
+from cloudsieve_golden import budget, registers, screening
+from cloudsieve_golden.coding import Coding
 from cloudsieve_golden.features import features
 from cloudsieve_golden.records import file_order
 from cloudsieve_golden.registers import Settings
+from cloudsieve_golden.screening import Screening
 from cloudsieve_golden.survey import Survey
 
 
@@ -32,6 +34,7 @@ class Judge:
     """Each stage is judged on the inputs that it was really given, so only its own faults count.
 
     ``fault`` is the first one. ``advice`` says where its evidence was saved, and how to replay it.
+    ``encoded`` is the FPGA's last run of pass 2, and ``pass_2_cycles`` has an entry for every run.
     """
 
     def __init__(self, case: Case, progress: Progress = silent) -> None:
@@ -44,6 +47,8 @@ class Judge:
         self._difference: Difference | None = None
         self._traffic: dict[str, str] = {}
         self._faulty_case = case
+        self.encoded = Encoded([], 0)
+        self.pass_2_cycles: list[int] = []
 
     def take(self, case: Case, progress: Progress = silent) -> None:
         """Go on to another part of the same scene."""
@@ -63,11 +68,19 @@ class Judge:
             )
         return self._golden_survey
 
-    def golden_screening(self, surveyed: Survey | None = None) -> screening.Screening:
-        """Of ``surveyed``, or else of the golden pass 1."""
+    def golden_screening(self) -> Screening:
+        """What the golden models make of the whole part."""
+        capture = self.case.capture
         if self.case.is_region:
-            return screening.pass_region(self.case.capture)
-        return screening.screen(self.case.capture, surveyed or self.golden_survey, self.case.model)
+            return screening.pass_region(capture)
+        screened = screening.screen(capture, self.golden_survey, self.case.model)
+        if not capture.max_bytes:
+            return screened
+
+        def run(coding: Coding) -> list[int]:
+            return budget.queue_sizes(self._golden_records(coding, screened))
+
+        return budget.spend(capture, self.golden_survey, screened, run)
 
     @contextmanager
     def keeping_evidence(
@@ -112,10 +125,18 @@ class Judge:
                 self.fault = replace(fault, cell=(plane + level, band, row, column))
         return actual
 
-    def screen(self, arm: Arm, surveyed: Survey | None) -> ArmRun:
+    def screen(self, arm: Arm, surveyed: Survey | None, fpga: Fpga | None = None) -> ArmRun:
+        """A byte budget's runs of pass 2 go to ``fpga``, or else to the golden encoder."""
         self._use_arm(arm)
-        run = arm.screen(surveyed, self._progress)
-        expected, actual = self.golden_screening(surveyed), run.screening
+        capture = self.case.capture
+        if surveyed is None:
+            run, expected = arm.screen(None), screening.pass_region(capture)
+        elif capture.max_bytes:
+            run, expected = self._screen_within_budget(arm, surveyed, fpga)
+        else:
+            run = arm.screen(surveyed, self._progress)
+            expected = screening.screen(capture, surveyed, self.case.model)
+        actual = run.screening
 
         def behind_the_mask() -> Difference | None:
             in_mask = locate.in_grids(expected.classes, actual.classes)
@@ -134,6 +155,35 @@ class Judge:
         self._note(check, partial(locate.in_bytes, *records))
         return run
 
+    def _screen_within_budget(
+        self, arm: Arm, surveyed: Survey, fpga: Fpga | None
+    ) -> tuple[ArmRun, Screening]:
+        """The golden rate control follows the ARM's from run to run, on the same sizes."""
+        capture = self.case.capture
+        screened = screening.screen(capture, surveyed, self.case.model)
+        control = budget.RateControl(capture, surveyed, screened)
+
+        def run_pass_2(runs: int, settings: Settings, classes: NDArray[np.uint8]) -> list[int]:
+            nonlocal control
+            if runs < control.runs:  # The ARM has begun the scene again.
+                control = budget.RateControl(capture, surveyed, screened)
+            expected = [] if control.done else control.settings
+            self._note(compare_fields("ARM", "settings for a budget's run", expected, settings))
+            given = replace(control.screening, classes=classes, settings=settings)
+            if fpga:
+                sizes = budget.queue_sizes(self.encode(fpga, given).records)
+                self._use_arm(arm)
+            else:
+                sizes = budget.queue_sizes(self._golden_records(control.coding, given))
+            if not control.done:
+                control.count(sizes)
+            return sizes
+
+        run = arm.screen(surveyed, self._progress, run_pass_2)
+        stops = [("stops", control.done)], [("stops", True)]
+        self._note(compare_fields("ARM", "end of a budget's runs", *stops))
+        return run, control.screening
+
     def probe(self, arm: Arm, surveyed: Survey) -> None:
         """Compare the network's whole output, of which the mask shows only a little."""
         self._use_arm(arm)
@@ -146,16 +196,29 @@ class Judge:
             partial(self._in_network, arm, surveyed, locate.in_grids(expected, actual)),
         )
 
-    def encode(self, fpga: Fpga, settings: Settings, blank_cells: NDArray[np.bool_]) -> Encoded:
+    def encode(self, fpga: Fpga, screened: Screening) -> Encoded:
         self._use_fpga(fpga)
-        coding, pixels = self.case.capture.coding, self.case.coded_pixels
-        encoded = fpga.encode(settings, pixels, blank_cells, partial(self._progress, PASS_2))
-        golden = sorted(
-            chain.from_iterable(coded_strips(coding, pixels, blank_cells)), key=file_order
+        capture = self.case.capture
+        coding = screened.header.coding if capture.max_bytes else capture.coding
+        self.encoded = encoded = fpga.encode(
+            screened.settings,
+            self.case.coded_pixels,
+            screened.blank_cells,
+            partial(self._progress, PASS_2),
+            cloud_cells=screened.cloud_cells,
         )
+        self.pass_2_cycles.append(encoded.cycles)
+        golden = sorted(self._golden_records(coding, screened), key=file_order)
         check = compare_records("FPGA pass 2", "packets", golden, encoded.records)
-        self._note(check, partial(locate.in_packets, coding, golden, encoded.records))
+        if self._note(check, partial(locate.in_packets, coding, golden, encoded.records)):
+            # So that a replay makes this very run, and not the one that a budget ends with.
+            this_run = replace(capture, coding=coding, max_bytes=0)
+            self._faulty_case = replace(self.case, capture=this_run)
         return encoded
+
+    def _golden_records(self, coding: Coding, screened: Screening) -> Iterator[bytes]:
+        marks = screened.blank_cells, screened.cloud_cells
+        return chain.from_iterable(coded_strips(coding, self.case.coded_pixels, *marks))
 
     def _planes(self, surveyed: Survey) -> NDArray[np.int8]:
         return features(self.case.capture, surveyed, self.case.model.declaration.inputs)

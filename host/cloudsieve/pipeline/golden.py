@@ -2,31 +2,28 @@
 
 import shutil
 from collections import defaultdict
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import closing
 from functools import partial
 from tempfile import SpooledTemporaryFile
 from typing import IO
-
-import numpy as np
-from numpy.typing import NDArray
 
 from cloudsieve.files import cache_dir
 from cloudsieve.parallel import coded_strips, threaded_survey
 from cloudsieve.pipeline.job import Flight, Job
 from cloudsieve.progress import PASS_1, PASS_2, SCREENING, Progress
-from cloudsieve_golden import parts, screening
+from cloudsieve_golden import budget, parts, screening
 from cloudsieve_golden.capture import Capture, PartKind
 from cloudsieve_golden.coding import Coding, Frame
-from cloudsieve_golden.records import Place, file_order
+from cloudsieve_golden.records import ADDRESS_BITS, file_order
 from cloudsieve_golden.screening import Screening
 from cloudsieve_golden.survey import Survey
 
 _QUEUE_BYTES_IN_MEMORY = 16 << 20
-_ADDRESSES_A_QUEUE = Place(resolution=1, strip=0, row=0, band=0).address
 
 
 def fly(job: Job, rhb: IO[bytes], progress: Progress) -> Flight:
-    return Flight(job.fly_parts(partial(_fly_part, job, rhb), progress))
+    return Flight(job.fly_parts(partial(_fly_part, job, rhb), rhb, progress))
 
 
 def _fly_part(
@@ -40,29 +37,47 @@ def _fly_part(
         progress(SCREENING, 0)
         screened = screening.screen(part, surveyed, job.model)
         progress(SCREENING, 1)
-    rhb.writelines(screened.records)
-    if screened.keep:
-        pixels = parts.coded_pixels(part, job.pixels)
-        _encode(part.coding, pixels, screened.blank_cells, rhb, progress)
+    with closing(_Queues(parts.coded_pixels(part, job.pixels), screened, progress)) as queues:
+        if surveyed and part.max_bytes:
+            screened = budget.spend(part, surveyed, screened, queues.run_pass_2)
+        elif screened.keep:
+            queues.run_pass_2(part.coding)
+        rhb.writelines(screened.records)
+        queues.copy_to(rhb, budget.kept_queues(screened.header.coding))
     return surveyed, screened
 
 
-def _encode(
-    coding: Coding, pixels: Frame, blank: NDArray[np.bool_], rhb: IO[bytes], progress: Progress
-) -> None:
-    progress(PASS_2, 0)
-    with ExitStack() as stack:
-        # As on board: one append-only queue for each group and resolution, joined at the end.
-        queues: dict[tuple[int, int], IO[bytes]] = defaultdict(
-            lambda: stack.enter_context(
-                SpooledTemporaryFile(_QUEUE_BYTES_IN_MEMORY, dir=str(cache_dir()))
-            )
+class _Queues:
+    """As on board: an append-only queue for each group and resolution, joined at the end."""
+
+    def __init__(self, pixels: Frame, screened: Screening, progress: Progress) -> None:
+        self._pixels, self._screened, self._progress = pixels, screened, progress
+        # By kind, group and queue number, which is their order in the file.
+        self._files: dict[tuple[int, int, int], IO[bytes]] = defaultdict(
+            partial(SpooledTemporaryFile, _QUEUE_BYTES_IN_MEMORY, dir=str(cache_dir()))
         )
-        for done, strip in enumerate(coded_strips(coding, pixels, blank), 1):
+
+    def run_pass_2(self, coding: Coding) -> list[int]:
+        """Replace what the queues hold, and give their sizes."""
+        self.close()
+        return budget.queue_sizes(self._appended(coding))
+
+    def _appended(self, coding: Coding) -> Iterator[bytes]:
+        marks = self._screened.blank_cells, self._screened.cloud_cells
+        self._progress(PASS_2, 0)
+        for done, strip in enumerate(coded_strips(coding, self._pixels, *marks), 1):
             for record in strip:
                 kind, address = file_order(record)
-                queues[kind, address // _ADDRESSES_A_QUEUE].write(record)
-            progress(PASS_2, done / len(coding.strips))
-        for _, queue in sorted(queues.items()):
-            queue.seek(0)
-            shutil.copyfileobj(queue, rhb)
+                self._files[kind, address >> ADDRESS_BITS, budget.queue_of(record)].write(record)
+                yield record
+            self._progress(PASS_2, done / len(coding.strips))
+
+    def copy_to(self, rhb: IO[bytes], kept_queues: int) -> None:
+        for (*_, queue), file in sorted(self._files.items()):
+            if queue < kept_queues:
+                file.seek(0)
+                shutil.copyfileobj(file, rhb)
+
+    def close(self) -> None:
+        while self._files:
+            self._files.popitem()[1].close()

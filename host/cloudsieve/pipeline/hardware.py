@@ -14,6 +14,7 @@ from cloudsieve.mission import Payload
 from cloudsieve.pipeline.job import Flight, Job
 from cloudsieve.pipeline.timeline import timeline
 from cloudsieve.progress import PASS_1, PASS_2, SCREENING, Progress
+from cloudsieve_golden import budget
 from cloudsieve_golden.capture import Capture
 from cloudsieve_golden.registers import REGISTERS
 from cloudsieve_golden.screening import Screening
@@ -32,7 +33,6 @@ class _Relay:
     arm: Arm
     fpga: Fpga
     pass_1_cycles: int = 0
-    pass_2_cycles: list[int] = field(default_factory=list)
     on_arm: list[tuple[int | None, int]] = field(default_factory=list)  # cycles, bytes of RAM
 
     def fly(self, part: Capture, progress: Progress) -> tuple[Survey | None, Screening]:
@@ -46,17 +46,19 @@ class _Relay:
             self.pass_1_cycles += port.read(REGISTERS["cycles"].address)
 
         progress(SCREENING, 0)
-        run = judge.screen(self.arm, surveyed)
+        run = judge.screen(self.arm, surveyed, self.fpga)
         self.on_arm.append((run.cycles, run.ram_bytes))
         screened = run.screening
         self.rhb.writelines(screened.records)
         progress(SCREENING, 1)
 
-        if screened.keep:
+        if screened.budget_runs:
+            kept = budget.kept_queues(screened.header.coding)
+            records = judge.encoded.records
+            self.rhb.writelines(each for each in records if budget.queue_of(each) < kept)
+        elif screened.keep and not part.max_bytes:
             progress(PASS_2, 0)
-            records, cycles = judge.encode(self.fpga, screened.settings, screened.blank_cells)
-            self.rhb.writelines(records)
-            self.pass_2_cycles.append(cycles)
+            self.rhb.writelines(judge.encode(self.fpga, screened).records)
         return surveyed, screened
 
 
@@ -81,10 +83,10 @@ def fly(
         before_the_scene = _link_bytes(arm)
         progress(START, 1)
         relay = _Relay(job, rhb, judge, arm, fpga)
-        flown = job.fly_parts(relay.fly, progress)
+        flown = job.fly_parts(relay.fly, rhb, progress)
         counted = [cycles for cycles, _ in relay.on_arm if cycles is not None]
         measured: dict[str, object] = {
-            "fpga_cycles": sum(relay.pass_2_cycles) if relay.pass_2_cycles else None,
+            "fpga_cycles": sum(judge.pass_2_cycles) if judge.pass_2_cycles else None,
             "arm_cycles": sum(counted) if counted else None,
             "arm_ram_bytes": max(ram for _, ram in relay.on_arm),
             "fpga": f"on {fpga_url}" if fpga_url else "simulated",
@@ -99,7 +101,7 @@ def fly(
                 pass_1_cycles=relay.pass_1_cycles,
                 link_bytes=_link_bytes(arm) - before_the_scene,
                 arm_cycles=sum(counted),
-                pass_2_cycles=sum(relay.pass_2_cycles),
+                pass_2_cycles=sum(judge.pass_2_cycles),
             )
     return Flight(flown, merged(judge.checks), measured, judge.advice)
 

@@ -1,8 +1,9 @@
 """What an engine is asked to fly, and what it gives back besides the file."""
 
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from typing import IO, Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,7 +15,7 @@ from cloudsieve.models import mission_model
 from cloudsieve.progress import PASS_1, PASS_2, SCREENING, Progress
 from cloudsieve.scenes import Scene, capture_of, regions_of
 from cloudsieve_golden import cells, parts
-from cloudsieve_golden.capture import Capture
+from cloudsieve_golden.capture import Capture, PartKind
 from cloudsieve_golden.coding import Frame
 from cloudsieve_golden.correction import ColumnTables
 from cloudsieve_golden.header import Verdict
@@ -28,12 +29,16 @@ _CELLS_SHOWN = 1024  # Along either side of the report's low-pass picture.
 
 @dataclass(frozen=True, eq=False)
 class FlownPart:
-    """``low_pass`` is thinned by `Job.cell_stride`, and is empty for a region."""
+    """``low_pass`` is thinned by `Job.cell_stride`, and is empty for a region.
+
+    Under a byte budget, ``capture`` has the coding that was chosen, after ``budget_runs`` runs.
+    """
 
     capture: Capture
     classes: NDArray[np.uint8]
     verdict: Verdict
     low_pass: NDArray[np.int32]
+    budget_runs: int = 0
 
 
 @dataclass(frozen=True)
@@ -78,19 +83,31 @@ class Job:
     def cell_stride(self) -> int:
         return -(-max(cells.shape(self.capture.coding)) // _CELLS_SHOWN)
 
-    def fly_parts(self, fly: FlyPart, progress: Progress) -> list[FlownPart]:
+    def segment_number(self, part: Capture) -> int:
+        """Which segment, counted from the top, a part is or lies in."""
+        height = self.capture.coding.height
+        return part.extent.top // parts.segment_height(height, self.segment_rows)
+
+    def fly_parts(self, fly: FlyPart, rhb: IO[bytes], progress: Progress) -> list[FlownPart]:
         """Fly the parts in file order, handing the run of strange scenes from each to the next."""
         flown, run = [], self.capture.anomaly_run
+        region_bytes: Counter[int] = Counter()  # by the number of their segment
         for index, planned in enumerate(self.parts):
 
             def advance(stage: str, done: float, before: int = index) -> None:
                 progress(stage, (before + done) / len(self.parts))
 
-            part = replace(planned, anomaly_run=run)
+            segment, start = self.segment_number(planned), rhb.tell()
+            part = replace(planned, anomaly_run=run, region_bytes=region_bytes[segment])
             surveyed, screened = fly(part, advance)
+            if part.extent.kind is PartKind.REGION:
+                region_bytes[segment] += rhb.tell() - start
+            elif part.max_bytes:
+                part = replace(part, coding=screened.header.coding)
             verdict = screened.verdict
             run = verdict.anomaly_run if verdict.anomaly else run
-            flown.append(FlownPart(part, screened.classes, verdict, self._thinned(part, surveyed)))
+            low_pass = self._thinned(part, surveyed)
+            flown.append(FlownPart(part, screened.classes, verdict, low_pass, screened.budget_runs))
         for stage in (PASS_1, SCREENING, PASS_2):
             progress(stage, 1)
         return flown

@@ -16,6 +16,7 @@ from cloudsieve.pipeline import golden
 from cloudsieve.pipeline.job import Flight, Job
 from cloudsieve.pipeline.report import scene_report
 from cloudsieve.pipeline.round_trip import round_trip
+from cloudsieve.pipeline.spending import bytes_over_budget
 from cloudsieve.pipeline.summarise import summarise
 from cloudsieve.pipeline.summary import Summary
 from cloudsieve.progress import Progress, silent
@@ -82,8 +83,9 @@ def run(
     ):
         flight = fly(job, rhb, progress)
         file = _read_back(rhb, flight)
+        over_budget = bytes_over_budget(job, file)
         trip = round_trip(scene, flight.parts, file, mission.coding.step, drafts / MASK, progress)
-        summary = summarise(scene, job, mission, engine, flight, trip, file.size)
+        summary = summarise(scene, job, mission, engine, flight, trip, file.size, over_budget)
         progress("Report", 0)
         page = scene_report(scene, summary, flight.parts, trip, file, mission.link)
         (drafts / REPORT).write_text(page, encoding="utf-8")

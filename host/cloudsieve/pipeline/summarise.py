@@ -24,6 +24,7 @@ def summarise(
     flight: Flight,
     trip: RoundTrip,
     rhb_bytes: int,
+    over_budget_bytes: int | None,
 ) -> Summary:
     capture, coding, scale = job.capture, job.capture.coding, scene.geometry.scale
     flown = [part for part in flight.parts if part.capture.extent.kind is not PartKind.REGION]
@@ -35,6 +36,14 @@ def summarise(
     exact = not any(check.failure for check in checks)
     refused = scene.calibration and _CALIBRATION_REFUSED & {each.reason for each in verdicts}
     advice = [f"The ARM could not use this calibration. {HOW_TO_CALIBRATE}"] if refused else []
+    if over_budget_bytes:
+        causes = ["the error bound"] * bool(coding.max_error) + ["the regions"] * bool(job.regions)
+        advice.append(
+            f"The file passes its budget by {over_budget_bytes:,} bytes, for the sake of "
+            f"{' and '.join(causes)}."
+        )
+    if any(part.verdict.keep and not part.capture.coding.kept_resolutions for part in flown):
+        advice.append("The budget leaves no room for pixels; raise --max-bytes to get a picture.")
     no_data, order = int(trip.counts[Mask.NO_DATA]), scene.file_order
     detector = job.model.detector
     return Summary(
@@ -67,6 +76,9 @@ def summarise(
         rms_error=trip.rms_error,
         max_error=trip.max_error,
         error_bound=[coding.max_error[band] for band in order] if coding.max_error else None,
+        max_bytes=capture.max_bytes or None,
+        over_budget_bytes=over_budget_bytes,
+        budget_runs=sum(part.budget_runs for part in flown) if capture.max_bytes else None,
         anomaly_threshold=real_score(detector.threshold) if detector else None,
         anomaly_run_before=capture.anomaly_run,
         health_warning=health_warning(Finding(**finding) for finding in findings),

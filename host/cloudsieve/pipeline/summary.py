@@ -37,7 +37,9 @@ class Summary(Finding):
     ``fpga_cycles`` is simulated, for pass 2. ``arm_cycles`` is modelled, from calibration to the
     decision. ``fpga`` and ``arm`` say where each ran. Fractions are of the pixels that have data.
     The scene is kept if any of its ``segments`` is. ``max_error`` is the largest error that was
-    seen, and ``error_bound`` the largest that was allowed in each band.
+    seen, and ``error_bound`` the largest that was allowed in each band. ``over_budget_bytes`` is
+    what a bound or regions took beyond ``max_bytes``, and ``budget_runs`` counts the runs of pass 2
+    that all the segments made to meet it.
     """
 
     version: int = 2
@@ -70,6 +72,9 @@ class Summary(Finding):
     rms_error: float | None
     max_error: int | None
     error_bound: list[int] | None
+    max_bytes: int | None
+    over_budget_bytes: int | None
+    budget_runs: int | None
     anomaly_threshold: float | None
     anomaly_run_before: int
     health_warning: str | None

@@ -51,9 +51,15 @@ static int64_t kept_bytes(const struct scene_fields *scene, const uint32_t queue
     return size;
 }
 
-static void make_finest(const struct budget *budget, struct coding *coding)
+static void make_asked(const struct budget *budget, struct coding *coding)
 {
     coding->fields = budget->asked;
+    coding->is_finest = false;
+}
+
+static void make_finest(const struct budget *budget, struct coding *coding)
+{
+    make_asked(budget, coding);
     coding->is_finest = true;
     for (unsigned band = 0; band < MAX_BANDS; band++)
         coding->fields.band[band].max_error = 0;
@@ -79,7 +85,7 @@ static bool finest_is_forecast_within(const struct budget *budget, int64_t size)
 static void drop_every_plane(struct budget *budget, unsigned kept)
 {
     struct scene_fields *fields = &budget->following.fields;
-    budget->following = (struct coding){budget->asked, false};
+    make_asked(budget, &budget->following);
     fields->cloud_floor = budget->coarsens * CLOUD_FLOOR;
     fields->omitted_resolutions = fields->levels + 1 - kept;
     for (unsigned band = 0; band < fields->bands; band++) {
@@ -196,7 +202,7 @@ static void count_run(struct budget *budget, const uint32_t queues[QUEUES])
     if (current->is_finest ? size <= budget->max_room : budget->has_bound) {
         finish(budget, size);
     } else if (budget->has_bound) {
-        *current = (struct coding){budget->asked, false};
+        make_asked(budget, current);
     } else if (budget->runs == MAX_BUDGET_RUNS) {
         for (; size > budget->room; size = kept_bytes(&current->fields, queues))
             current->fields.omitted_resolutions++;
@@ -238,7 +244,8 @@ void budget_begin(struct budget *budget, const struct begin *begin,
 {
     const struct scene_fields *scene = &begin->scene;
     memset(budget, 0, budget_memory_bytes(scene));
-    budget->asked = budget->current.fields = *scene;
+    memcpy(&budget->asked, scene, sizeof *scene);
+    make_asked(budget, &budget->current);
     budget->stored_bytes = stored_bytes;
     int64_t room = scene->max_bytes - stored_bytes, max_room = room + preview_bytes;
     budget->room = room > 0 ? room : 0;

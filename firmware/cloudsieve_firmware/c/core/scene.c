@@ -1,5 +1,6 @@
 #include "scene.h"
 
+#include "budget.h"
 #include "inputs.h"
 #include "kernels.h"
 #include "preview.h"
@@ -8,7 +9,7 @@
 
 #define NOTES_RUN (SCENE_OUTPUT_BYTES - RECORD_CRC_BYTES)
 
-enum stage { STAGE_IDLE, STAGE_CELLS, STAGE_VERDICT, STAGE_NOTES, STAGE_DONE };
+enum stage { STAGE_IDLE, STAGE_CELLS, STAGE_VERDICT, STAGE_BUDGET, STAGE_NOTES, STAGE_DONE };
 
 /* Fixed when the scene begins, and trusted only while its checksum holds. */
 static struct {
@@ -17,6 +18,7 @@ static struct {
     struct cell_format format;
     struct calibration calibration;
     struct run *run;
+    struct budget *budget; /* NULL if the part has none */
     uint32_t reason; /* why the scene cannot be screened, if that is known before its cells */
     uint32_t preview_step, preview_bytes, tables_checksum;
     uint32_t repairs; /* as it began; a repair reloads the model, which overwrites the arena */
@@ -27,6 +29,7 @@ static struct {
     uint32_t setup_checksum, verdict_checksum;
     struct findings findings;
     struct preview preview;
+    struct tally preview_sent, mask_sent; /* in bytes */
     struct verdict_fields verdict;
     uint32_t header_crc, notes_sent;
 } state;
@@ -83,8 +86,13 @@ static void end_step(const struct walk *at, int row)
 
 static bool drain(const struct walk *at, struct output *output)
 {
-    return preview_drain(&state.preview, at, scene, setup.preview_step, output) &&
-           mask_drain(&state.findings.mask, at, mask_memory(), output);
+    size_t room = output->room;
+    bool is_drained = preview_drain(&state.preview, at, scene, setup.preview_step, output);
+    tally_add(&state.preview_sent, room - output->room);
+    room = output->room;
+    is_drained = is_drained && mask_drain(&state.findings.mask, at, mask_memory(), output);
+    tally_add(&state.mask_sent, room - output->room);
+    return is_drained;
 }
 
 static const struct walk_client client = {take_cells, end_step, drain};
@@ -134,6 +142,12 @@ static bool begin_segment(struct cell_format *format)
     if (!setup.run || (model && !calibration_reserve(&setup.calibration, model, &arena)) ||
         !walk_begin(&walk, &plan, arena))
         return false;
+    if (scene->max_bytes) {
+        arena = walk.arena; /* The strips' memory is free once the verdict is made. */
+        if (!(setup.budget = arena_take(&arena, budget_memory_bytes(scene))))
+            return false;
+        walk.min_left = arena.left < walk.min_left ? arena.left : walk.min_left;
+    }
     if (model)
         inputs_prepare(&setup.calibration, model);
     setup.tables_checksum = tables_checksum();
@@ -172,13 +186,17 @@ static void decide(void)
     state.verdict_checksum = checksum_of(&state.verdict, sizeof state.verdict);
 }
 
+static size_t header_payload_bytes(void)
+{
+    return stored_field_bytes(scene) + sizeof state.verdict + scene->notes_bytes;
+}
+
 static void start_header(struct output *output)
 {
     _Static_assert(RECORD_HEAD_BYTES + sizeof *scene + sizeof state.verdict <= NOTES_RUN,
                    "the header's fixed part is one piece of output");
     const uint8_t *start = output->next;
-    size_t size = stored_field_bytes(scene) + sizeof state.verdict + scene->notes_bytes;
-    output_record_head(output, RECORD_HEADER, 0, size);
+    output_record_head(output, RECORD_HEADER, 0, header_payload_bytes());
     output_put(output, scene, stored_field_bytes(scene));
     output_put(output, &state.verdict, sizeof state.verdict);
     state.header_crc = crc32_of(0, start, output->next - start);
@@ -194,13 +212,53 @@ static bool setup_is_sound(void)
     return state.stage != STAGE_IDLE && checksum_of(&setup, sizeof setup) == state.setup_checksum;
 }
 
+static bool verdict_is_sound(void)
+{
+    return checksum_of(&state.verdict, sizeof state.verdict) == state.verdict_checksum;
+}
+
+/* False if an upset has spoiled the count of what the segment holds so far. */
+static bool begin_budget(void)
+{
+    uint32_t own_bytes = RECORD_HEAD_BYTES + header_payload_bytes() + RECORD_CRC_BYTES +
+                         state.preview_sent.count +
+                         (state.verdict.reason == REASON_SCREENED ? state.mask_sent.count : 0);
+    budget_begin(setup.budget, &setup.begin, &state.verdict,
+                 (int64_t)own_bytes + setup.begin.region_bytes, state.preview_sent.count);
+    return tally_is_sound(state.preview_sent) && tally_is_sound(state.mask_sent);
+}
+
+/* The budget's choices replace the scene's fields, so both checksums are made again. */
+static enum refusal feed_budget(const uint8_t *bytes, size_t size, struct demand *demand)
+{
+    enum refusal refusal = budget_feed(setup.budget, scene, bytes, size, demand);
+    if (refusal)
+        return refusal;
+    if (!setup_is_sound() || !verdict_is_sound())
+        return REFUSAL_NO_SCENE;
+    *scene = *budget_coding(setup.budget);
+    if (demand->want == WANT_DONE && !budget_keeps_preview(setup.budget))
+        state.verdict.preview_step = 0;
+    state.setup_checksum = checksum_of(&setup, sizeof setup);
+    state.verdict_checksum = checksum_of(&state.verdict, sizeof state.verdict);
+    return REFUSAL_NONE;
+}
+
 static enum refusal feed_header(const uint8_t *bytes, size_t size, struct demand *demand,
                                 struct output *output)
 {
-    if (size != (state.stage == STAGE_NOTES ? notes_awaited() : 0))
+    if (state.stage != STAGE_BUDGET && size != (state.stage == STAGE_NOTES ? notes_awaited() : 0))
         return REFUSAL_BAD_LENGTH;
     if (state.stage == STAGE_VERDICT) {
         decide();
+        if (setup.budget && !begin_budget())
+            return REFUSAL_NO_SCENE;
+        state.stage = STAGE_BUDGET;
+    }
+    if (state.stage == STAGE_BUDGET) {
+        enum refusal refusal = setup.budget ? feed_budget(bytes, size, demand) : REFUSAL_NONE;
+        if (refusal || (setup.budget && demand->want != WANT_DONE))
+            return refusal;
         start_header(output);
         state.stage = STAGE_NOTES;
     } else if (size) {
@@ -239,8 +297,7 @@ enum refusal scene_feed(uint8_t *bytes, size_t size, struct demand *demand, stru
 
 enum refusal scene_result(const struct scene_fields **fields, const struct verdict_fields **verdict)
 {
-    if (state.stage != STAGE_DONE || !setup_is_sound() ||
-        checksum_of(&state.verdict, sizeof state.verdict) != state.verdict_checksum)
+    if (state.stage < STAGE_BUDGET || !setup_is_sound() || !verdict_is_sound())
         return REFUSAL_NO_SCENE;
     *fields = scene;
     *verdict = &state.verdict;
