@@ -132,7 +132,6 @@ _TABLES: _Tables = {
 
 # These have a file of their own, which stays in flash.
 _BUDGET_TABLES: _Tables = {
-    "block_rows": ("uint8_t", coding.BLOCK_ROWS.values()),
     "margin_shares": ("uint8_t", budget.MARGIN_SHARES),
     "colour_gains": ("int8_t", budget.COLOUR_GAINS),
     "subband_gains": (

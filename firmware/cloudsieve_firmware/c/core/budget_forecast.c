@@ -1,7 +1,6 @@
 #include "budget_forecast.h"
 
-/* value * numerator / denominator, or UINT32_MAX if that is less. */
-static uint32_t scaled(uint32_t value, uint32_t numerator, uint32_t denominator)
+uint32_t multiply_divide(uint32_t value, uint32_t numerator, uint32_t denominator)
 {
     uint64_t product = wide_product(value, numerator), remainder = product >> 32;
     if (remainder >= denominator)
@@ -103,7 +102,7 @@ void forecast_init(struct forecast *forecast, const struct scene_fields *scene,
 {
     unsigned strips = quotient(scene->width + scene->strip_width - 1, scene->strip_width);
     for (unsigned resolution = 0; resolution <= scene->levels; resolution++) {
-        unsigned level = level_of(scene, resolution), rows = block_rows[level - 1] << level;
+        unsigned level = level_of(scene, resolution), rows = block_rows[level] << level;
         forecast->bases[resolution] = forecast->framing[resolution] =
             strips * quotient(scene->height + rows - 1, rows) * scene->bands * EMPTY_PACKET_BYTES;
     }
@@ -114,8 +113,8 @@ void forecast_init(struct forecast *forecast, const struct scene_fields *scene,
             /* Never 0, or no correction could find the detail between the sampled cells. */
             for (unsigned plane = 0; plane < MAX_DROPPED_PLANES; plane++)
                 forecast->costs[band][subband][plane] =
-                    1 + scaled(summed_bits(sums, scene, lane_of(band), subband, plane), count,
-                               sums->cells * (8 * BIT_UNITS / BYTE_UNITS));
+                    1 + multiply_divide(summed_bits(sums, scene, lane_of(band), subband, plane),
+                                        count, sums->cells * (8 * BIT_UNITS / BYTE_UNITS));
         }
 }
 
@@ -160,7 +159,7 @@ static void scale_costs(struct forecast *forecast, const struct scene_fields *sc
                                          weight >> MAX_SHRINK_BITS);
             for (int plane = min(now, before); plane < max(now, before); plane++) {
                 uint32_t *cost = &forecast->costs[band][subband][plane];
-                *cost = clamp_size(scaled(*cost, factor, weight), 1);
+                *cost = clamp_size(multiply_divide(*cost, factor, weight), 1);
             }
         }
 }

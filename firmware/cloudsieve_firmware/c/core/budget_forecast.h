@@ -32,6 +32,9 @@ static inline unsigned max_dropped(const struct scene_fields *scene)
     return min(MAX_DROPPED_PLANES, scene->depth + scene->colour_transform + GROWTH_PLANES - 1);
 }
 
+/* value * numerator / denominator, or UINT32_MAX if that is less. */
+uint32_t multiply_divide(uint32_t value, uint32_t numerator, uint32_t denominator);
+
 void forecast_add_cell(struct cell_sums *sums, const struct scene_fields *scene,
                        const struct sampled_cell *cell, bool blanks, bool coarsens);
 /* The value that leaves the least edge where this band is blanked. */
