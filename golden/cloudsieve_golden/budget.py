@@ -32,6 +32,7 @@ ENOUGH_SHARE = 118  # Of the budget: just over 92%.
 # How far below its room each run aims. The last ones are for scenes that defy the forecast.
 MARGIN_SHARES = (5, 4, 5, 5, 5, 6, 12, 32)
 HOPE_SHARE = 24  # The finest coding gets a run if its forecast passes the room by no more.
+FORECAST_NOISE_BYTES = 2048  # Of a tiny part, the forecast says little.
 MAX_BUDGET_RUNS = len(MARGIN_SHARES)
 PATIENT_RUNS = 6  # From this run on, any that fits is accepted.
 
@@ -124,21 +125,40 @@ class RateControl:
             self._cut_to_fit(queues)
         else:
             self._forecast.correct(self.coding, queues)
-            self._settle_or_retry(size)
+            self._settle_or_retry(size, queues)
 
-    def _settle_or_retry(self, size: int) -> None:
+    def _settle_or_retry(self, size: int, queues: Sequence[int]) -> None:
         following = self._next_coding()
         is_enough = size + self._stored_bytes >= _share(self._capture.max_bytes, ENOUGH_SHARE)
         is_stuck = following is not self._finest and following == self.coding
         if size > self._room or not (is_enough or is_stuck or self.runs >= PATIENT_RUNS):
             self._try(following)
-            return
-        # The finest coding's extra bytes may be a quarter of their forecast, or less.
-        hoped = size + 4 * (self._max_room - size) + (self._max_room >> 4)
-        if self._finest_could_fit() and self._forecast.total(self._finest) <= hoped:
+        elif self._finest_could_fit() and self._finest_is_near(size, queues):
             self.coding = self._finest
         else:
             self._finish(size)
+
+    def _finest_is_near(self, size: int, queues: Sequence[int]) -> bool:
+        """Whether either of two low estimates of its extra bytes fits beside this run's ``size``.
+
+        One is a quarter of the forecast. The other gives each coefficient that was sent a bit for
+        each dropped plane, and takes it to have 16 already; it counts unless the forecast is far.
+        """
+        coding, forecast, slack = self.coding, self._forecast, self._max_room - size
+        expected = forecast.total(self._finest)
+        if expected <= size + 4 * slack + (self._max_room >> 4):
+            return True
+        if expected > self._max_room + (self._max_room >> 1) + FORECAST_NOISE_BYTES:
+            return False
+        extra = sum(forecast.framing[coding.kept_resolutions :])
+        for resolution in range(coding.kept_resolutions):
+            planes = min(
+                coding.dropped(band, subband) - self._finest.dropped(band, subband)
+                for band, subband in np.ndindex(coding.bands, coding.subbands)
+                if resolution_of(coding, subband) == resolution
+            )
+            extra += max(queues[1 + resolution] - forecast.framing[resolution], 0) * planes >> 4
+        return extra <= slack
 
     def _cut_to_fit(self, queues: Sequence[int]) -> None:
         while (size := sum(queues[: kept_queues(self.coding)])) > self._room:

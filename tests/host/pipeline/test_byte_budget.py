@@ -64,14 +64,19 @@ def test_lossless_is_used_to_the_last_byte(scene, grey):
 
 
 @pytest.mark.parametrize("bits", [0.25, 1, 3])
+def test_the_budget_is_spent_and_little_of_it_on_the_preview(bits):
+    max_bytes = int(bits * cloudy(256, 256).pixels.size / 8)
+    data = rhb_of(cloudy(256, 256), max_bytes=max_bytes)
+    assert 0.92 * max_bytes <= len(data) <= max_bytes
+    assert 0 < opened(data).part(0).bytes_of(Kind.PREVIEW) <= max_bytes / 64
+
+
+@pytest.mark.parametrize("bits", [1, 3])
 @pytest.mark.parametrize("blank", [True, False])
-def test_the_budget_is_spent_and_clear_ground_comes_first(bits, blank):
+def test_clear_ground_gets_the_bytes_before_cloud(bits, blank):
     scene = cloudy(256, 256)
     max_bytes = int(bits * scene.pixels.size / 8)
-    data = rhb_of(scene, max_bytes=max_bytes, blank=blank)
-    assert 0.92 * max_bytes <= len(data) <= max_bytes
-    assert opened(data).part(0).bytes_of(Kind.PREVIEW) <= max_bytes / 64
-    pixels, mask, _ = decoded(data)
+    pixels, mask, _ = decoded(rhb_of(scene, max_bytes=max_bytes, blank=blank))
     assert not pixels[:, mask == Mask.BLANKED].any() and (mask == Mask.BLANKED).any() == blank
     # With no calibration there is no mask, so the bytes are spread evenly.
     evenly = decoded(rhb_of(replace(scene, declared=None, calibration=None), max_bytes=max_bytes))

@@ -74,12 +74,13 @@ static bool finest_could_fit(const struct budget *budget)
     return !budget->is_finest_tried && framing <= budget->max_room;
 }
 
-static bool finest_is_forecast_within(const struct budget *budget, int64_t size)
+static int64_t finest_size(const struct budget *budget)
 {
+    int64_t size = 0;
     for (unsigned resolution = 0; resolution <= budget->asked.levels; resolution++)
-        size -= budget->forecast.bases[resolution] +
+        size += budget->forecast.bases[resolution] +
                 forecast_payload(&budget->forecast, &budget->asked, resolution);
-    return finest_could_fit(budget) && size >= 0;
+    return size;
 }
 
 static void drop_every_plane(struct budget *budget, unsigned kept)
@@ -150,8 +151,8 @@ static bool plan_lossy(struct budget *budget)
 static void plan_following(struct budget *budget)
 {
     int64_t hoped = budget->max_room + share_of(budget->max_room, HOPE_SHARE);
-    if (finest_is_forecast_within(budget, hoped) ||
-        (!plan_lossy(budget) && finest_could_fit(budget)))
+    bool could_fit = finest_could_fit(budget);
+    if ((could_fit && finest_size(budget) <= hoped) || (!plan_lossy(budget) && could_fit))
         make_finest(budget, &budget->following);
 }
 
@@ -179,15 +180,46 @@ static bool is_stuck(const struct budget *budget)
     return true;
 }
 
-static void settle_or_retry(struct budget *budget, int64_t size)
+/* The fewest planes that any sub-band of a resolution drops beyond those asked for. */
+static unsigned min_extra_dropped(const struct budget *budget, unsigned resolution)
+{
+    const struct scene_fields *fields = &budget->current.fields;
+    int planes = MAX_DROPPED_PLANES;
+    for (unsigned band = 0; band < fields->bands; band++)
+        for (unsigned subband = 0; subband < subbands(fields); subband++)
+            if (resolution_of(fields, subband) == resolution)
+                planes = min(planes, fields->band[band].dropped[subband] -
+                                         budget->asked.band[band].dropped[subband]);
+    return planes;
+}
+
+/* Whether either of two low estimates of its extra bytes fits beside this run's `size`. One is a
+ * quarter of the forecast. The other gives each coefficient that was sent a bit for each dropped
+ * plane, and takes it to have 16 already; it counts unless the forecast is far. */
+static bool finest_is_near(const struct budget *budget, int64_t size, const uint32_t queues[QUEUES])
+{
+    int64_t slack = budget->max_room - size, expected = finest_size(budget), extra = 0;
+    if (expected <= size + 4 * slack + (budget->max_room >> 4))
+        return true;
+    if (expected > budget->max_room + (budget->max_room >> 1) + FORECAST_NOISE_BYTES)
+        return false;
+    for (unsigned resolution = 0; resolution <= budget->asked.levels; resolution++) {
+        uint32_t framing = budget->forecast.framing[resolution], sent = queues[1 + resolution];
+        if (resolution >= kept_resolutions(&budget->current.fields))
+            extra += framing;
+        else if (sent > framing)
+            extra += wide_product(sent - framing, min_extra_dropped(budget, resolution)) >> 4;
+    }
+    return extra <= slack;
+}
+
+static void settle_or_retry(struct budget *budget, int64_t size, const uint32_t queues[QUEUES])
 {
     plan_following(budget);
     bool is_enough = size + budget->stored_bytes >= share_of(budget->asked.max_bytes, ENOUGH_SHARE);
-    /* The finest coding's extra bytes may be a quarter of their forecast, or less. */
-    int64_t hoped = size + 4 * (budget->max_room - size) + (budget->max_room >> 4);
     if (size > budget->room || !(is_enough || is_stuck(budget) || budget->runs >= PATIENT_RUNS))
         try_following(budget);
-    else if (finest_is_forecast_within(budget, hoped))
+    else if (finest_could_fit(budget) && finest_is_near(budget, size, queues))
         make_finest(budget, &budget->current);
     else
         finish(budget, size);
@@ -209,7 +241,7 @@ static void count_run(struct budget *budget, const uint32_t queues[QUEUES])
         finish(budget, size);
     } else {
         forecast_correct(&budget->forecast, &current->fields, queues);
-        settle_or_retry(budget, size);
+        settle_or_retry(budget, size, queues);
     }
 }
 
