@@ -173,7 +173,7 @@ def _settle(
     invalid = blanked | unknown[:, :, None]
     if (absent := _no_data(part, strip, pixels, mask, missing)) is not None:
         invalid |= absent
-        np.copyto(pixels, coding.fill, where=absent)
+        pixels[absent] = coding.fill
         lacking = absent.all(axis=0) if part.version == 1 else absent[:LANES].any(axis=0)
         mask[lacking] = Mask.NO_DATA
     if coding.fill is not None and (inexact := (rows > 0) | (not coding.lossless)).any():
