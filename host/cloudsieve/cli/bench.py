@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 import cloudsieve
-from cloudsieve.cli.app import AsJson, bench, print_json
+from cloudsieve.cli.app import AsJson, Force, bench, print_json
 from cloudsieve.cli.fpga import BuiltWavelet, Scenes, WaveletName
 from cloudsieve.cli.shared import print_figures, say, shown_progress
 
@@ -59,20 +59,28 @@ def bench_fpga(
 def lossy(
     scenes: Annotated[list[Path], typer.Argument(help="Scenes to code.")],
     plot: Annotated[Path | None, typer.Option(help="A picture of the curves to write.")] = None,
+    force: Force = False,
     as_json: AsJson = False,
 ) -> None:
-    """Compare lossy sizes with OpenJPEG's at equal PSNR."""
+    """Compare the step, the error bound, the byte budget and a region with JPEG-LS and OpenJPEG."""
     from cloudsieve.benchmarks.lossy import compare_lossy
 
     with shown_progress() as progress:
-        comparisons = compare_lossy(scenes, plot=plot, progress=progress)
+        comparisons = compare_lossy(scenes, plot=plot, force=force, progress=progress)
     if as_json:
         return print_json([asdict(comparison) for comparison in comparisons])
     for comparison in comparisons:
         say(comparison.scene)
         for rate, extra in comparison.extra.items():
-            framed = comparison.framed_extra[rate]
-            if extra is None or framed is None:
-                say(f"  near {rate:g} bits a sample: no point to compare")
-            else:
-                say(f"  near {rate:g} bits a sample: {extra:+.1%} as .j2c, {framed:+.1%} as .rhb")
+            framed, verdict = comparison.framed_extra[rate], "no point to compare"
+            if extra is not None and framed is not None:
+                verdict = f"{extra:+.1%} as .j2c, {framed:+.1%} as .rhb, beside OpenJPEG"
+            say(f"  --step, near {rate:g} bits a sample: {verdict}")
+        for bound, excess in comparison.bound_extra.items():
+            say(f"  --max-error {bound}: {excess:+.1%} as .rhb, beside JPEG-LS")
+        for rate, spent in comparison.budgets.items():
+            verdict = "lossless" if spent.lossless else "no PSNR to compare"
+            if spent.gain is not None:
+                verdict = f"{spent.gain:+.1f} dB on clear ground, beside OpenJPEG"
+            used = f"{spent.used:.0%} used in {spent.runs} run(s)"
+            say(f"  --max-bytes, at {rate:g} bits a sample: {used}; {verdict}")
