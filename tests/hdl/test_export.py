@@ -1,4 +1,5 @@
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -6,11 +7,12 @@ from pathlib import Path
 
 import pytest
 
+from cloudsieve.errors import BadInput
 from cloudsieve.fpga.export import export_rtl, register_table
 from cloudsieve.fpga.verilator import find_verilator
 from cloudsieve.harness.vectors.files import write_vectors
 from cloudsieve.mission import Mission
-from cloudsieve_golden import registers
+from cloudsieve_golden import payload, registers
 
 wavelets = pytest.mark.parametrize(
     "wavelet",
@@ -20,9 +22,9 @@ wavelets = pytest.mark.parametrize(
 
 @wavelets
 def test_it_passes_lint_and_names_no_local_path(tmp_path, wavelet):
-    verilog, *_ = export_rtl(tmp_path, wavelet)
-    find_verilator().run(["--lint-only", verilog], tmp_path)
-    assert ".py" not in verilog.read_text()
+    sources = [path for path in export_rtl(tmp_path, wavelet) if path.suffix == ".v"]
+    find_verilator().run(["--lint-only", "--top", "cloudsieve_payload", *sources], tmp_path)
+    assert not [path for path in sources if ".py" in path.read_text()]
 
 
 @pytest.mark.skipif(not (shutil.which("iverilog") or os.environ.get("CI")), reason="needs Icarus")
@@ -41,15 +43,50 @@ def test_icarus_shows_no_x_and_gives_the_same_bytes(tmp_path, wavelet):
     assert printed == "FAIL: pass1_cells word 3\n"
 
 
-def test_the_header_compiles_to_the_registers_addresses(tmp_path):
-    _, header, _ = export_rtl(tmp_path)
-    checks = [
-        f'_Static_assert(FPGA_{name.upper()} == {entry.address}, "");'
-        for name, entry in registers.REGISTERS.items()
+def test_the_headers_compile_to_the_registers_addresses_and_the_cells_layout(tmp_path):
+    lines = [f'#include "{path.name}"' for path in export_rtl(tmp_path) if path.suffix == ".h"]
+    claims = [
+        f"{prefix}_{name.upper()} == {entry.address}"
+        for prefix, entries in (("FPGA", registers.REGISTERS), ("PAYLOAD", payload.REGISTERS))
+        for name, entry in entries.items()
     ]
-    (tmp_path / "use.c").write_text("\n".join([f'#include "{header.name}"', *checks]))
+    claims += [
+        f"__builtin_offsetof(struct payload_cell, {name}) == {offset}"
+        for name, (_, offset) in payload.CELL.fields.items()
+    ]
+    lines += [f'_Static_assert({claim}, "");' for claim in claims]
+    (tmp_path / "use.c").write_text("\n".join(lines))
     subprocess.run([sys.executable, "-m", "ziglang", "cc", "-c", "use.c"], cwd=tmp_path, check=True)
 
 
-def test_the_manual_holds_the_register_map():
-    assert register_table() in (Path(__file__).parents[2] / "docs" / "fpga.md").read_text()
+def test_the_two_register_maps_share_no_address():
+    assert 1 << registers.ADDRESS_BITS <= payload.FIRST_ADDRESS
+    last = max(entry.address + entry.words for entry in payload.REGISTERS.values())
+    assert last <= 1 << payload.ADDRESS_BITS
+
+
+def test_the_fusesoc_file_names_what_was_written(tmp_path):
+    written = {path.name for path in export_rtl(tmp_path) if path.suffix in (".v", ".sdc", ".lpf")}
+    core = (tmp_path / "cloudsieve.core").read_text()
+    assert set(re.findall(r"cloudsieve\w*\.\w+", core)) == written
+
+
+def test_it_replaces_its_own_files_but_not_a_users(tmp_path):
+    export_rtl(tmp_path)
+    export_rtl(tmp_path)
+    (tmp_path / "README.md").write_text("# My board")
+    with pytest.raises(BadInput, match="--force"):
+        export_rtl(tmp_path)
+    assert (tmp_path / "README.md").read_text() == "# My board"
+
+
+def test_a_core_that_cannot_be_built_is_refused(tmp_path):
+    with pytest.raises(BadInput, match="3 lanes"):
+        export_rtl(tmp_path, lanes=3)
+
+
+@pytest.mark.parametrize(
+    "page, entries", [("fpga.md", registers.REGISTERS), ("payload.md", payload.REGISTERS)]
+)
+def test_the_manual_holds_the_register_maps(page, entries):
+    assert register_table(entries) in (Path(__file__).parents[2] / "docs" / page).read_text()

@@ -1,15 +1,16 @@
-"""Commands for the FPGA core."""
+"""Commands that build the FPGA's design."""
 
 from dataclasses import asdict
 from enum import Enum, StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from cloudsieve.cli import shared
-from cloudsieve.cli.app import AsJson, app, export, print_json
+from cloudsieve.cli.app import AsJson, Force, app, export, print_json
 from cloudsieve.cli.shared import say, shown_progress
+from cloudsieve.errors import BadInput
 
 
 class WaveletName(Enum):
@@ -22,7 +23,33 @@ class Board(StrEnum):
     ulx3s = "ulx3s"
 
 
+class Family(StrEnum):
+    ecp5 = "ecp5"
+    xilinx7 = "xilinx7"
+
+
+class DeviceName(Enum):
+    small = "25f"
+    medium = "45f"
+    large = "85f"
+
+
+def _lane_count(lanes: int) -> int:
+    from cloudsieve_hdl.build import LANE_COUNTS
+
+    if lanes not in LANE_COUNTS:
+        raise typer.BadParameter(f"choose from {', '.join(map(str, LANE_COUNTS))}")
+    return lanes
+
+
 BuiltWavelet = Annotated[WaveletName, typer.Option(help="The wavelet to build.")]
+Lanes = Annotated[
+    int,
+    typer.Option(
+        help="Bands coded at once: 1, 2 or 4. Fewer take more passes.", callback=_lane_count
+    ),
+]
+Depth = Annotated[int, typer.Option(help="The most bits that a sample may have.", min=8, max=16)]
 Scenes = Annotated[
     list[Path] | None, typer.Argument(help="Scenes to time; a generated one if left out.")
 ]
@@ -32,40 +59,79 @@ Scenes = Annotated[
 def synth(
     scenes: Scenes = None,
     wavelet: BuiltWavelet = WaveletName.legall,
+    lanes: Lanes = 4,
+    depth: Depth = 16,
+    family: Annotated[
+        Family, typer.Option(help="xilinx7 is mapped, but not routed.")
+    ] = Family.ecp5,
+    device: Annotated[
+        DeviceName | None, typer.Option(help="The size of ECP5; 85f if left out.")
+    ] = None,
+    core_only: Annotated[
+        bool, typer.Option("--core-only", help="Leave out the registers' AXI port and the DMA.")
+    ] = False,
     board: Annotated[Board | None, typer.Option(help="Build this board's bitstream.")] = None,
     out: Annotated[Path, typer.Option(help="For logs and the bitstream.")] = Path("synth"),
     seed: Annotated[int, typer.Option(help="Of the placer.", min=0)] = 1,
+    force: Force = False,
     as_json: AsJson = False,
 ) -> None:
-    """Place and route the core for an ECP5-85F. This takes 15 to 40 minutes."""
+    """Place and route the payload for an ECP5. This takes 10 to 60 minutes."""
     from cloudsieve.fpga import synthesis, throughput
 
-    figures: dict[str, object]
+    if board and (device or family is not Family.ecp5):
+        raise BadInput("--board sets the chip; leave out --family and --device")
+    if device and family is not Family.ecp5:
+        raise BadInput("--device is a size of ECP5; leave it out with --family xilinx7")
+    if scenes and (board or family is not Family.ecp5):
+        raise BadInput("scenes are timed only at an ECP5's routed clock; leave them out")
+    common: dict[str, Any] = {"lanes": lanes, "depth": depth, "out": out, "force": force}
+    figures: dict[str, object] = {}
+    result: synthesis.Fit | synthesis.Mapping
     with shown_progress() as progress:
+        common |= {"wavelet": wavelet.value, "progress": progress}
         if board:
-            fit = synthesis.build_ulx3s(out, wavelet.value, seed=seed, progress=progress)
+            result = synthesis.build_ulx3s(seed=seed, **common)
             figures = {"bitstream": str(out / synthesis.BITSTREAM)}
+        elif family is Family.xilinx7:
+            result = synthesis.map_to_xilinx7(with_payload=not core_only, **common)
         else:
-            rate = throughput.simulate_rate(scenes or (), wavelet.value, progress)
-            fit = synthesis.synthesise_core(wavelet.value, out=out, seed=seed, progress=progress)
-            figures = asdict(rate) | {"msamples_per_second": rate.msamples_per_second(fit.mhz)}
+            rate = throughput.simulate_rate(
+                scenes or (), wavelet.value, progress, lanes, depth, with_payload=not core_only
+            )
+            size = (device or DeviceName.large).value
+            result = synthesis.synthesise_core(
+                device=size, with_payload=not core_only, seed=seed, **common
+            )
+            figures = asdict(rate) | {"msamples_per_second": rate.msamples_per_second(result.mhz)}
     if as_json:
-        return print_json(asdict(fit) | figures)
-    say(f"{fit.luts} LUT4, {fit.flip_flops} flip-flops, {fit.block_rams} block RAMs.")
-    say(f"{fit.mhz} MHz after routing with seed {fit.seed}, by nextpnr's timing model:")
-    for step in fit.critical_path:
+        return print_json(asdict(result) | figures)
+    say(
+        f"{result.luts} LUTs, {result.flip_flops} flip-flops, {result.block_rams:g} block RAMs, "
+        f"{result.multipliers} multipliers."
+    )
+    if isinstance(result, synthesis.Mapping):
+        return say("This is Yosys's mapping to the 7 series. It is not routed, so it has no clock.")
+    say(f"{result.mhz} MHz after routing with seed {result.seed}, by nextpnr's timing model:")
+    for step in result.critical_path:
         say(f"  {step}")
     if board:
         say(f"Bitstream: {figures['bitstream']}")
     else:
         speed = figures["msamples_per_second"]
-        say(f"{rate.samples_per_clock} samples a clock, simulated: {speed} Msample/s.")
+        say(f"Pass 2: {rate.samples_per_clock} samples a clock, simulated: {speed} Msample/s.")
 
 
 @export.command()
-def rtl(out: shared.OutFolder, wavelet: BuiltWavelet = WaveletName.legall) -> None:
-    """Write the core as Verilog, with its register map and C header."""
+def rtl(
+    out: shared.OutFolder,
+    wavelet: BuiltWavelet = WaveletName.legall,
+    lanes: Lanes = 4,
+    depth: Depth = 16,
+    force: Force = False,
+) -> None:
+    """Write the payload and its core as Verilog, with C headers, constraints and a FuseSoC file."""
     from cloudsieve.fpga.export import export_rtl
 
-    for path in export_rtl(out, wavelet.value):
+    for path in export_rtl(out, wavelet.value, lanes=lanes, depth=depth, force=force):
         say(f"Wrote {path}")
