@@ -16,6 +16,7 @@ from cloudsieve_golden import gains
 from cloudsieve_golden.coding import Coding
 
 _GEOREFERENCE_KEYS = ("crs", "transform", "gcps", "rpcs", "point")
+_RAW_BYTES_A_PREVIEW_BYTE = 512
 
 
 def capture_of(
@@ -60,7 +61,7 @@ def capture_of(
             metadata=_metadata(scene),
             max_cloud=1 if scene.guess else screening.max_cloud,
             blank=screening.blank and not scene.guess,
-            preview_budget=options.preview_bytes,
+            preview_budget=_preview_budget(coding, options.preview_bytes),
             anomaly_run=anomaly_run,
             cloud_threshold=screening.cloud_threshold,
             blank_threshold=screening.blank_threshold,
@@ -72,6 +73,12 @@ def capture_of(
         )
     except ValueError as error:
         raise BadInput(f"{scene.name}: {error}") from None
+
+
+def _preview_budget(coding: Coding, preview_bytes: int) -> int:
+    """A bound halves the file, so a small scene's whole preview would be 2 to 3% of it."""
+    limit = coding.raw_bytes // _RAW_BYTES_A_PREVIEW_BYTE
+    return min(preview_bytes, limit) if coding.max_error else preview_bytes
 
 
 def _in_coded_order(scene: Scene, bounds: tuple[int, ...]) -> tuple[int, ...]:

@@ -139,3 +139,9 @@ def test_the_engines_write_the_same_file(tmp_path, options):
     assert hardware.bit_exact and hardware.budget_runs == golden.budget_runs > 0
     files = [(tmp_path / each / "scene.rhb").read_bytes() for each in ("golden", "hardware")]
     assert files[0] == files[1]
+
+
+def test_a_bound_thins_the_preview():
+    whole, thinned = (opened(rhb_of(cloudy(), max_error=bound)).part(0) for bound in (0, 2))
+    assert 0 < thinned.bytes_of(Kind.PREVIEW) <= cloudy().pixels.nbytes / 512
+    assert whole.header.verdict.preview_step == 1
