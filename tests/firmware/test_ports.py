@@ -105,6 +105,6 @@ def test_an_export_never_overwrites_an_edit(tmp_path):
     export_firmware(tmp_path)
     port = tmp_path / "ports" / "versatile" / "port.c"
     port.write_text("mine")
-    with pytest.raises(BadInput, match=r"port\.c exists"):
+    with pytest.raises(BadInput, match=r"port\.c"):
         export_firmware(tmp_path)
     assert port.read_text() == "mine"

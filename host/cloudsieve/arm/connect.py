@@ -24,6 +24,13 @@ def check_ram(ram_kib: int) -> None:
         raise BadInput(f"The RAM is {ram_kib} KiB; it must be {MIN_RAM_KIB} to {MOST_RAM_KIB}.")
 
 
+def emulator_ram(url: str) -> int:
+    size = url.removeprefix(EMULATOR)
+    if size == url or not size.isdecimal():
+        raise BadInput(f"{url} must give the emulator's RAM in KiB, as {EMULATOR}350 does.")
+    return int(size)
+
+
 def firmware_image(
     ram_kib: int = DEFAULT_RAM_KIB, kernels: str = "armv5te", program: str = "service"
 ) -> Path:
@@ -50,10 +57,7 @@ def open_arm(
     The URL ``emulator:350`` also gives an emulator, with that many KiB of RAM.
     """
     if url is not None and url.startswith(EMULATOR):
-        size = url.removeprefix(EMULATOR)
-        if not size.isdecimal():
-            raise BadInput(f"{url} must give the RAM in KiB, as {EMULATOR}350 does.")
-        ram_kib = int(size)
+        ram_kib = emulator_ram(url)
     elif url is not None:
         with open_link(url, Device.ARM) as link:
             yield Arm(link)

@@ -144,11 +144,14 @@ def export_command(
     mission: "Mission",
     ram: Annotated[int, typer.Option(metavar="KIB", help="The RAM to link for.")] = 128,
     scene: Annotated[
-        Path | None, typer.Option(help="Also write this scene as the sequencer's inputs.")
+        Path | None, typer.Option(help="Also write this scene as an order for the sequencer.")
     ] = None,
+    force: Force = False,
 ) -> None:
     """Write C sources that build with make alone, with the FPGA's driver and sequencer."""
-    written = cloudsieve.export_firmware(out, mission=mission, ram_kib=ram, scene=scene)
+    written = cloudsieve.export_firmware(
+        out, mission=mission, ram_kib=ram, scene=scene, force=force
+    )
     say(f"Wrote {len(written)} files to {out}. Its Makefile lists what it builds.")
 
 

@@ -1,6 +1,7 @@
 #include "cut.h"
 
 #include "board.h"
+#include "budget_forecast.h"
 #include "capture.h"
 
 static struct region region_at(const struct order *order, unsigned index)
@@ -95,7 +96,7 @@ bool cut_begin(struct cut *cut, const struct order *order, const struct blob_hea
         .context_rows = ((model ? model->reach : 0) + max(CELLS_BEFORE, 1 + CELLS_AFTER)) << levels,
         .alignment = max(order->scene.has_fill * FILL_IN_ROWS, stride << levels),
     };
-    cut->parts = quotient(order->rows + cut->segment_rows - 1, cut->segment_rows);
+    cut->parts = cut->segments = quotient(order->rows + cut->segment_rows - 1, cut->segment_rows);
     struct region region;
     while (cut->parts <= MAX_PARTS && next_region(cut, &region))
         cut->parts++;
@@ -109,6 +110,12 @@ static void make_exact(struct scene_fields *scene)
     scene->max_cloud = MILLION;
     scene->may_blank = false;
     scene->max_bytes = 0;
+}
+
+static uint32_t share_of_budget(const struct order *order, uint32_t rows)
+{
+    uint32_t share = multiply_divide(order->scene.max_bytes, rows, order->rows);
+    return share ? share : 1;
 }
 
 void cut_next(struct cut *cut, struct begin *part)
@@ -138,4 +145,6 @@ void cut_next(struct cut *cut, struct begin *part)
     scene->right = order->scene.width - place.left - place.width;
     if (scene->part_kind != PART_SEGMENT)
         make_exact(scene);
+    else if (scene->max_bytes && !order->segment_rows) /* Then the budget is the whole scene's. */
+        scene->max_bytes = share_of_budget(order, place.height);
 }

@@ -5,7 +5,7 @@
 
 struct cut {
     const struct order *order;
-    uint32_t segment_rows, parts;
+    uint32_t segment_rows, segments, parts;
     uint32_t context_rows, alignment; /* Pass 1 reads these beyond a segment, from a multiple. */
     uint32_t number, top, region;     /* the next part, and where the search for it starts */
     bool regions_are_done;

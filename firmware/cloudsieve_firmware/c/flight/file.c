@@ -31,6 +31,7 @@ void file_list(struct file *file, struct area extent)
     file->is_full |= !follows_last && file->extents == file->order->extents.bytes / sizeof extent;
     if (file->is_full)
         return;
+    file->bytes += extent.bytes;
     if (follows_last)
         file->last.bytes += extent.bytes;
     else

@@ -7,8 +7,8 @@
 struct file {
     const struct order *order;
     uint32_t records_next, queue_next[PAYLOAD_QUEUES];
-    uint32_t extents; /* in the table */
-    struct area last; /* a copy of the table's last extent, which may still grow */
+    uint32_t extents, bytes; /* listed so far */
+    struct area last;        /* a copy of the table's last extent, which may still grow */
     bool is_full;
 };
 

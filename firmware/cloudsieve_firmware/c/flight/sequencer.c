@@ -15,11 +15,18 @@ static struct {
     struct driver driver;
     struct file file;
     struct slot slots[SLOTS];
+    struct area slot_work;  /* the first slot's share of the work area */
+    uint32_t *region_bytes; /* also in the work area: for each segment, its regions' size */
     uint32_t opened, surveyed, decided, coded, screened; /* `report` counts those in the file. */
 } flight;
 
 static unsigned slot_number(unsigned part) { return part - quotient(part, SLOTS) * SLOTS; }
 static struct slot *slot_of(unsigned part) { return &flight.slots[slot_number(part)]; }
+
+static uint32_t *region_bytes_around(const struct slot *slot)
+{
+    return flight.region_bytes + quotient(slot->part.scene.top, flight.cut.segment_rows);
+}
 
 static void fail(enum outcome outcome)
 {
@@ -51,8 +58,7 @@ static void open_part(void)
 {
     const struct slot *earlier = flight.opened ? slot_of(flight.opened - 1) : NULL;
     struct slot *slot = slot_of(flight.opened);
-    struct area work = flight.order->work;
-    work.bytes = quotient(work.bytes, SLOTS) & -sizeof(uint64_t);
+    struct area work = flight.slot_work;
     work.address += slot_number(flight.opened++) * work.bytes;
     cut_next(&flight.cut, &slot->part);
     if (!capture_is_valid(&slot->part))
@@ -77,7 +83,7 @@ static void code_part(const struct slot *slot)
 {
     if (!slot_is_sound(slot))
         fail(OUTCOME_UPSET);
-    else if (slot->keep)
+    else if (slot->has_packets)
         start_job(slot, false);
     else
         flight.coded++;
@@ -89,14 +95,17 @@ static void file_part(const struct slot *slot)
         fail(OUTCOME_UPSET);
         return;
     }
+    uint32_t bytes_before = flight.file.bytes;
     flight.file.last.bytes = 0; /* No extent spans two parts. */
     slot_list(slot, &flight.file);
-    if (slot->keep)
+    if (slot->has_packets)
         file_list_queues(&flight.file, &slot->part.scene, &flight.driver.marks);
     if (flight.file.is_full) {
         fail(OUTCOME_STORE_FULL);
         return;
     }
+    if (slot->part.scene.part_kind == PART_REGION)
+        *region_bytes_around(slot) += flight.file.bytes - bytes_before;
     flight.report->parts_done++;
     flight.report->extents = flight.file.extents;
 }
@@ -159,26 +168,65 @@ static struct cell_format payload_format(void)
 }
 
 /* Copies the verdict into the slot, where pass 2 finds it after the next part has begun. */
-static bool take_verdict(struct slot *slot, uint32_t *anomaly_run)
+static const struct verdict_fields *take_verdict(struct slot *slot)
 {
     const struct scene_fields *fields;
     const struct verdict_fields *verdict;
     if (scene_result(&fields, &verdict) || !slot_is_sound(slot))
-        return false;
-    slot->part.scene = *fields;
-    slot->keep = verdict->keep;
+        return NULL;
+    memcpy(&slot->part.scene, fields, sizeof *fields);
     slot->blank = verdict->blanking;
     slot->has_mask = verdict->reason == REASON_SCREENED;
+    slot->has_preview = verdict->preview_step != 0;
+    slot->has_packets = verdict->keep && fields->omitted_resolutions <= fields->levels;
     slot_seal(slot);
-    if (verdict->anomaly_state)
-        *anomaly_run = verdict->anomaly_state >> ANOMALY_BITS;
+    return verdict;
+}
+
+/* Runs pass 2 for a budget, over any earlier run of this part, and gives the size of each queue. */
+static bool measure_pass_2(struct slot *slot, uint32_t *sizes)
+{
+    const struct queue_marks *marks = &flight.driver.marks;
+    if (!take_verdict(slot))
+        return false;
+    flight.coded = min(flight.coded, flight.screened);
+    flight.decided = flight.screened + 1;
+    if (!await(&flight.coded, flight.decided))
+        return false;
+    for (unsigned queue = 0; queue < PAYLOAD_QUEUES; queue++)
+        sizes[queue] = marks->at[marks->runs][queue] - marks->at[0][queue];
     return true;
 }
 
-/* Meets scene_feed's demands until the part has its header. False if an upset spoiled the work. */
-static bool try_screening(struct slot *slot)
+/* Finds the bytes that scene_feed demanded, or gives NULL if the demand cannot be met. */
+static void *meet_demand(struct slot *slot, const struct demand *demand, size_t *size)
 {
-    static uint32_t given[MAX_RUN * sizeof(struct payload_cell) / sizeof(uint32_t)];
+    static union {
+        struct payload_cell cells[MAX_RUN];
+        struct sampled_cell sampled[MAX_SAMPLED_COLUMNS];
+        uint32_t sizes[PAYLOAD_QUEUES];
+    } given;
+    switch (demand->want) {
+    case WANT_CELLS:
+        *size = demand->count * sizeof *given.cells;
+        return slot_read_cells(slot, demand, given.cells) ? &given : NULL;
+    case WANT_SAMPLED_CELLS:
+        *size = demand->count * sizeof *given.sampled;
+        return slot_sample_cells(slot, demand, given.sampled) ? &given : NULL;
+    case WANT_SIZES:
+        *size = sizeof given.sizes;
+        return measure_pass_2(slot, given.sizes) ? &given : NULL;
+    case WANT_NOTES:
+        *size = demand->count;
+        return board_memory(flight.order->notes + demand->column);
+    }
+    *size = 0;
+    return &given;
+}
+
+/* Feeds the scene until the part has its header. NULL if an upset spoiled the work. */
+static const struct verdict_fields *try_screening(struct slot *slot)
+{
     static uint8_t produced[SCENE_OUTPUT_BYTES];
     struct cell_format format = payload_format();
     struct demand demand = {.want = WANT_NOTHING};
@@ -187,40 +235,54 @@ static bool try_screening(struct slot *slot)
         fail(OUTCOME_NO_MEMORY);
     slot->header.bytes = 0;
     while (!refusal && demand.want != WANT_DONE && !flight.report->outcome) {
-        uint8_t *bytes = (uint8_t *)given;
-        size_t size = 0;
-        if (demand.want == WANT_CELLS) {
-            if (!slot_read_cells(slot, &demand, given))
-                return false;
-            size = demand.count * format.cell_bytes;
-        } else if (demand.want == WANT_NOTES) {
-            bytes = board_memory(flight.order->notes + demand.column);
-            size = demand.count;
-        }
+        size_t size;
         struct output output = {.next = produced, .room = sizeof produced};
-        refusal = scene_feed(bytes, size, &demand, &output);
-        if (output.next != produced &&
-            !slot_store(slot, &flight.file, produced, output.next - produced))
-            return false;
+        void *bytes = meet_demand(slot, &demand, &size);
+        if (!bytes || scene_feed(bytes, size, &demand, &output))
+            return NULL;
+        size = output.next - produced;
+        if (size && !slot_store(slot, &flight.file, produced, size))
+            return NULL;
         keep_fpga_busy();
     }
-    return !refusal && take_verdict(slot, &flight.report->anomaly_run);
+    return refusal ? NULL : take_verdict(slot);
 }
 
-static void screen_part(unsigned part)
+static void screen_part(struct slot *slot)
 {
-    struct slot *slot = slot_of(part);
-    for (unsigned attempts = 1; slot_is_sound(slot); attempts++, flight.report->retries++) {
-        slot->part.anomaly_run = min(flight.report->anomaly_run, LONGEST_RUN);
+    struct report *report = flight.report;
+    struct scene_fields *scene = &slot->part.scene;
+    /* A budget counts the segment's regions, so they must be in the file first. */
+    if (scene->max_bytes && !await(&report->parts_done, flight.cut.parts - flight.cut.segments))
+        return;
+    for (unsigned attempts = 1; slot_is_sound(slot); attempts++, report->retries++) {
+        slot->part.anomaly_run = min(report->anomaly_run, LONGEST_RUN);
+        slot->part.region_bytes = *region_bytes_around(slot);
         slot_seal(slot);
-        if (try_screening(slot)) {
-            flight.decided = flight.screened = part + 1;
+        const struct verdict_fields *verdict = try_screening(slot);
+        if (verdict) {
+            if (verdict->anomaly_state)
+                report->anomaly_run = verdict->anomaly_state >> ANOMALY_BITS;
+            flight.decided = ++flight.screened;
             return;
         }
-        if (flight.report->outcome || attempts == MAX_ATTEMPTS)
+        /* Once a budget has run pass 2, the slot no longer holds the coding that was asked for. */
+        if (report->outcome || attempts == MAX_ATTEMPTS || flight.decided > flight.screened)
             break;
     }
     fail(OUTCOME_UPSET);
+}
+
+/* False if the work area does not even hold the table of regions' sizes. */
+static bool divide_work_area(struct area work)
+{
+    uint32_t table_bytes = ceil_shift(flight.cut.segments, 1) * 2 * sizeof *flight.region_bytes;
+    if (work.bytes < table_bytes)
+        return false;
+    flight.region_bytes = memset(board_memory(work.address), 0, table_bytes);
+    flight.slot_work.address = work.address + table_bytes;
+    flight.slot_work.bytes = quotient(work.bytes - table_bytes, SLOTS) & -sizeof(uint64_t);
+    return true;
 }
 
 void sequencer_run(const struct order *order, struct report *report)
@@ -230,15 +292,16 @@ void sequencer_run(const struct order *order, struct report *report)
     flight.order = order;
     flight.report = report;
     store_repair();
-    if (!cut_begin(&flight.cut, order, store_model())) {
+    if (!cut_begin(&flight.cut, order, store_model()))
         fail(OUTCOME_BAD_ORDER);
-        return;
-    }
+    else if (!divide_work_area(order->work))
+        fail(OUTCOME_NO_MEMORY);
+    else
+        driver_open(&flight.driver, order, report);
     report->parts = flight.cut.parts;
     file_open(&flight.file, order);
-    driver_open(&flight.driver, order, report);
-    for (unsigned part = 0; part < report->parts && await(&flight.surveyed, part + 1); part++)
-        screen_part(part);
+    while (flight.screened < report->parts && await(&flight.surveyed, flight.screened + 1))
+        screen_part(slot_of(flight.screened));
     await(&report->parts_done, report->parts);
     driver_close(&flight.driver);
 }

@@ -32,7 +32,7 @@ bool slot_open(struct slot *slot, struct area work, const struct slot *earlier)
 {
     const struct scene_fields *scene = &slot->part.scene;
     const struct grid *grid = &slot->grid;
-    memset(&slot->keep, 0, sizeof *slot - offsetof(struct slot, keep));
+    memset(&slot->blank, 0, sizeof *slot - offsetof(struct slot, blank));
     if (scene->part_kind == PART_REGION)
         return true;
     grid_init(&slot->grid, &slot->part);
@@ -65,15 +65,36 @@ static const struct payload_cell *cell_row(const struct slot *slot, unsigned row
     return board_memory(grid + row * cell_row_bytes(slot));
 }
 
-bool slot_read_cells(const struct slot *slot, const struct demand *demand, uint32_t *cells)
+bool slot_read_cells(const struct slot *slot, const struct demand *demand,
+                     struct payload_cell *cells)
 {
     int columns = slot->grid.across.cells;
     if (demand->row >= slot->grid.down.cells ||
         !within(demand->count, 1, min(MAX_RUN, columns - demand->column)))
         return false;
     const struct payload_cell *row = cell_row(slot, demand->row);
-    copy_words(cells, (const uint32_t *)(row + demand->column),
-               demand->count * (sizeof *row / sizeof *cells));
+    copy_words((uint32_t *)cells, (const uint32_t *)(row + demand->column),
+               demand->count * (sizeof *cells / sizeof(uint32_t)));
+    return true;
+}
+
+bool slot_sample_cells(const struct slot *slot, const struct demand *demand,
+                       struct sampled_cell *cells)
+{
+    const struct grid *grid = &slot->grid;
+    unsigned step = demand->column, column = step / 2;
+    if (!in_range(demand->row, grid->own_rows) || !within(demand->count, 1, MAX_SAMPLED_COLUMNS) ||
+        column + (demand->count - 1) * step >= (unsigned)grid->across.cells)
+        return false;
+    const struct payload_cell *row = cell_row(slot, demand->row);
+    const uint8_t *classes =
+        board_memory(slot->classes + (demand->row - grid->own_rows.first) * class_row_bytes(slot));
+    for (unsigned count = demand->count; count; count--, cells++, column += step) {
+        memcpy(cells->mll, row[column].mll, sizeof cells->mll);
+        memcpy(cells->texture, row[column].texture, sizeof cells->texture);
+        cells->valid = row[column].valid;
+        cells->cell_class = classes[column / 4] >> column % 4 * 2 & 3;
+    }
     return true;
 }
 
@@ -128,7 +149,8 @@ bool slot_store(struct slot *slot, struct file *file, const uint8_t *output, siz
 void slot_list(const struct slot *slot, struct file *file)
 {
     const struct area *places = board_memory(slot->places);
-    unsigned masks = count_of(slot->mask_blocks), end = masks + count_of(slot->preview_blocks);
+    unsigned masks = count_of(slot->mask_blocks),
+             end = masks + slot->has_preview * count_of(slot->preview_blocks);
     file_list(file, slot->header);
     for (unsigned index = slot->has_mask ? 0 : masks; index < end; index++)
         file_list(file, places[index]);

@@ -11,7 +11,7 @@ struct tiling {
 
 struct slot {
     struct begin part;
-    uint32_t keep, blank, has_mask; /* from the verdict */
+    uint32_t blank, has_mask, has_preview, has_packets; /* from the verdict */
     struct grid grid;
     struct tiling mask_blocks, preview_blocks;
     /* In the work area: pass 1's cells, the classes that pass 2 reads, and where each mask and
@@ -32,7 +32,11 @@ void slot_seal(struct slot *slot);
 bool slot_is_sound(const struct slot *slot);
 
 /* Copies cells of pass 1 out of the shared memory. False if they lie outside the grid. */
-bool slot_read_cells(const struct slot *slot, const struct demand *demand, uint32_t *cells);
+bool slot_read_cells(const struct slot *slot, const struct demand *demand,
+                     struct payload_cell *cells);
+/* The same for a budget's sampled cells, which come with their classes. */
+bool slot_sample_cells(const struct slot *slot, const struct demand *demand,
+                       struct sampled_cell *cells);
 /* Stores what screening gave. False if it has no place in this part. */
 bool slot_store(struct slot *slot, struct file *file, const uint8_t *output, size_t size);
 /* Lists the header, the mask and the preview in the file. */

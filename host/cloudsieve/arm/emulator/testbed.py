@@ -1,0 +1,151 @@
+"""An emulated processor and the simulated payload, joined over one memory and one clock."""
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import unicorn
+from unicorn.unicorn_py3.unicorn import Uc
+
+from cloudsieve.arm.connect import firmware_image
+from cloudsieve.arm.emulator import hooks
+from cloudsieve.arm.emulator.board import PAGE, Board
+from cloudsieve.arm.shared_memory import SharedMemory
+from cloudsieve.fpga.payload_simulator import MemoryTiming, SimulatedPayload
+from cloudsieve.mission import Payload
+from cloudsieve_firmware.orders import CONTROL_ADDRESS, MEMORY_ADDRESS, PAYLOAD_ADDRESS, Control
+from cloudsieve_golden import payload
+from cloudsieve_hdl.build import Build
+
+# Enough that a strip 4,096 pixels wide is screened in one walk, with no overlap to compute twice.
+FLIGHT_RAM_KIB = 350
+_WORD_BYTES = 4
+_PROGRESS = payload.REGISTERS["progress"].address
+
+
+class Busy(NamedTuple):
+    """Seconds from the order, and the share of them for which this work kept the memory busy."""
+
+    work: str  # "pass 1" and "pass 2" are the FPGA's, "screening" the ARM's.
+    start: float
+    end: float
+    memory_share: float = 0.0
+
+
+def memory_timing(speeds: Payload) -> MemoryTiming:
+    return MemoryTiming(
+        speeds.memory_latency_ns * speeds.fpga_mhz / 1000,
+        speeds.memory_megabytes_per_second / speeds.fpga_mhz,
+    )
+
+
+class Testbed:
+    """Maps the payload and the memory into ``engine``, whose cycle count is ``state["cycles"]``.
+
+    The two processors meet only at the payload's registers, so the FPGA is brought up to the
+    processor's time at each access, and the processor then waits for the access to end.
+    ``on_progress`` is told how many pixels the FPGA has taken in all.
+    """
+
+    __test__ = False  # For pytest, which would collect it by its name.
+
+    def __init__(
+        self, engine: Uc, state: Any, memory: SharedMemory, speeds: Payload, build: Build
+    ) -> None:
+        self.fpga = SimulatedPayload(
+            memory.bytes, base=MEMORY_ADDRESS, build=build, timing=memory_timing(speeds)
+        )
+        self.on_progress: Callable[[int], None] = lambda pixels: None
+        self._state, self._speeds = state, speeds
+        self._clocks_per_cycle = speeds.fpga_mhz / speeds.arm_mhz
+        self._wakes: list[int] = []  # The cycles at which it began to work, and to sleep, in turn.
+        self._pixels = self._pixels_in_pass = 0
+        engine.mem_map_ptr(
+            MEMORY_ADDRESS, memory.bytes.size, unicorn.UC_PROT_ALL, memory.bytes.ctypes.data
+        )
+        engine.mmio_map(PAYLOAD_ADDRESS, PAGE, self._read, None, self._write, None)
+        engine.mmio_map(CONTROL_ADDRESS, PAGE, None, None, self._control, None)
+
+    def close(self) -> None:
+        self.fpga.close()
+
+    @property
+    def working_cycles(self) -> int:
+        return sum(self._wakes[1::2]) - sum(self._wakes[::2])
+
+    @property
+    def spans(self) -> list[Busy]:
+        """When each processor was busy, in order of their starts."""
+        cycle, clock = 1e-6 / self._speeds.arm_mhz, 1e-6 / self._speeds.fpga_mhz
+        origin = self._wakes[0] * cycle
+        spans = [
+            Busy("screening", start * cycle - origin, end * cycle - origin)
+            for start, end in zip(self._wakes[::2], self._wakes[1::2], strict=True)
+        ]
+        spans += [
+            Busy(name, start * clock - origin, end * clock - origin, used / max(end - start, 1))
+            for name, start, end, used in self.fpga.spans
+        ]
+        return sorted(spans, key=lambda span: span.start)
+
+    def _catch_up(self) -> None:
+        now = int(self._state["cycles"] * self._clocks_per_cycle)
+        while self.fpga.clock < now:
+            self.fpga.run(now - self.fpga.clock)
+
+    def _wait_for_fpga(self) -> None:
+        ended = math.ceil(self.fpga.clock / self._clocks_per_cycle)
+        self._state["cycles"] = max(self._state["cycles"], ended)
+
+    def _read(self, engine: Uc, offset: int, size: int, data: None) -> int:
+        self._catch_up()
+        value = self.fpga.read(offset // _WORD_BYTES)
+        self._wait_for_fpga()
+        if offset // _WORD_BYTES == _PROGRESS:
+            self._pixels += value - (self._pixels_in_pass if value >= self._pixels_in_pass else 0)
+            self._pixels_in_pass = value
+            self.on_progress(self._pixels)
+        return value
+
+    def _write(self, engine: Uc, offset: int, size: int, value: int, data: None) -> None:
+        self._catch_up()
+        self.fpga.write(offset // _WORD_BYTES, value)
+        self._wait_for_fpga()
+
+    def _control(self, engine: Uc, offset: int, size: int, value: int, data: None) -> None:
+        control, now = offset // _WORD_BYTES, int(self._state["cycles"])
+        if control == Control.INVALIDATE:
+            self._state["cached_line"] = 0
+        elif control == Control.RUNNING and bool(value) != len(self._wakes) % 2:
+            self._wakes.append(now)  # A reset starts the order again with no pause.
+        elif control == Control.SLEEP:
+            self._sleep(now, value)
+
+    def _sleep(self, now: int, cycles: int) -> None:
+        self._catch_up()
+        if self.fpga.interrupt:
+            return
+        self.fpga.run(math.ceil(cycles * self._clocks_per_cycle))
+        self._wait_for_fpga()
+        self._wakes += [now, int(self._state["cycles"])]
+
+
+class Spacecraft(Testbed):
+    """The testbed around the ARM926 and its flight image."""
+
+    def __init__(
+        self, memory: SharedMemory, speeds: Payload, build: Build, ram_kib: int = FLIGHT_RAM_KIB
+    ) -> None:
+        self.arm = arm = Board(firmware_image(ram_kib, program="flight"), boot=False)
+        super().__init__(arm.engine, arm.state, memory, speeds, build)
+        cycles_per_byte = speeds.arm_mhz / speeds.memory_megabytes_per_second
+        latency = speeds.memory_latency_ns * speeds.arm_mhz / 1000
+        arm.state["store_cycles"] = math.ceil(hooks.LINE_BYTES * cycles_per_byte)
+        arm.state["line_fill_cycles"] = math.ceil(latency + hooks.LINE_BYTES * cycles_per_byte)
+        shared = range(MEMORY_ADDRESS, MEMORY_ADDRESS + memory.bytes.size)
+        accesses = unicorn.UC_HOOK_MEM_READ | unicorn.UC_HOOK_MEM_WRITE
+        arm.add_hook(accesses, hooks.on_shared_memory, shared)
+
+    def fly(self) -> None:
+        """Boot, and run until the order in the memory has its report."""
+        self.arm.exchange(b"")

@@ -1,0 +1,279 @@
+"""The sequencer on the emulated ARM, with the payload's RTL mapped into it."""
+
+import csv
+import io
+from contextlib import closing
+from dataclasses import replace
+from functools import cache, reduce
+
+import numpy as np
+import pytest
+from unicorn import UC_HOOK_CODE
+
+import cloudsieve
+from cloudsieve.arm.emulator.testbed import Spacecraft
+from cloudsieve.mission import Mission, Payload
+from cloudsieve.pipeline import golden
+from cloudsieve.pipeline.flight import memory_for
+from cloudsieve.pipeline.job import Job
+from cloudsieve.progress import silent
+from cloudsieve.scenes import generate_scene
+from cloudsieve_firmware.orders import MAX_ATTEMPTS, Outcome
+from cloudsieve_golden import header, parts, payload, records
+from cloudsieve_golden.capture import Band, PartKind
+from cloudsieve_golden.parts import Context, Region
+from cloudsieve_golden.registers import REGISTERS
+from cloudsieve_hdl.build import Build
+
+SPEEDS = Payload(fpga_mhz=100)
+
+
+def job_of(height, width, *, bands=None, regions=(), hole=False, **options):
+    scene = generate_scene(height, width, seed=1)[0]
+    if hole:
+        pixels = scene.pixels.copy()
+        pixels[:, height // 5 : height // 2, width // 2 :] = 0
+        scene = replace(scene, pixels=pixels, fill=0)
+    job = Job.of(scene, Mission().override(**{"max_cloud": 1} | options))
+    capture, pixels = job.capture, job.pixels
+    if bands:
+        pixels = np.concatenate([np.roll(pixels, turn, 2) for turn in range(4)])[:bands]
+        named = (*capture.bands, *(Band(f"extra {at}") for at in range(16)))[:bands]
+        capture = replace(capture, coding=replace(capture.coding, bands=bands), bands=named)
+    cut = parts.cut(capture, Context.of(job.model), job.segment_rows, regions)
+    return replace(job, capture=capture, pixels=pixels, regions=regions, parts=cut)
+
+
+def golden_file(job):
+    golden.fly(job, file := io.BytesIO(), silent)
+    return file.getvalue()
+
+
+def flown(job, sabotage=lambda craft, memory: None, build=Build()):  # noqa: B008
+    """The file, the report and the spacecraft. The frame must be left as it was."""
+    memory = memory_for(job, SPEEDS)
+    frame = memory[memory.frame].copy()
+    with closing(Spacecraft(memory, SPEEDS, build)) as craft:
+        sabotage(craft, memory)
+        craft.fly()
+    np.testing.assert_array_equal(memory[memory.frame], frame)
+    return b"".join(memory.file()), memory.mailbox.report, craft
+
+
+def headers(file):
+    found = (each for each in records.scan(file) if each.kind == records.Kind.HEADER)
+    return [header.parse_header(each.payload) for each in found]
+
+
+@pytest.mark.parametrize(
+    ("size", "options"),
+    [((150, 300), {}), ((130, 70), {"levels": 2, "step": 8}), ((90, 90), {"max_cloud": 0})],
+)
+def test_three_engines_write_one_file(tmp_path, size, options):
+    scene, mission = generate_scene(*size, seed=1)[0], Mission().override(**options)
+    files = []
+    for engine in ("golden", "hardware", "flight"):
+        summary = cloudsieve.run(scene, tmp_path / engine, mission=mission, engine=engine)
+        files.append((tmp_path / engine / "scene.rhb").read_bytes())
+    assert files[0] == files[1] == files[2]
+    assert summary.bit_exact
+
+
+REGIONS = (Region(3, 20, 30, 60), Region(0, 128, 40, 32), Region(39, 199, 1, 1))
+SCENES = {
+    "one pixel": lambda: job_of(1, 1),
+    "segments that share their context": lambda: job_of(2600, 40, segment_rows=640),
+    "the same with a fill": lambda: job_of(2600, 40, segment_rows=544, hole=True),
+    "segments shorter than their context": lambda: job_of(400, 24, segment_rows=32, levels=2),
+    "kept and dropped segments": lambda: job_of(
+        600, 100, segment_rows=96, max_cloud=0.3, blank_threshold=0.5
+    ),
+    "regions": lambda: job_of(200, 40, segment_rows=64, regions=REGIONS, max_error=(4,)),
+    "seven bands with a fill": lambda: job_of(70, 270, bands=7, hole=True),
+    "a budget with regions": lambda: job_of(
+        200, 40, segment_rows=96, regions=REGIONS, max_bytes=12_000
+    ),
+    "a budget with no room for packets": lambda: job_of(100, 100, max_bytes=700),
+    "a run of anomalies": lambda: job_of(200, 40, segment_rows=32, anomaly=True, levels=2),
+}
+
+
+@pytest.mark.parametrize("name", SCENES)
+def test_the_file_is_the_golden_one(name):
+    job = SCENES[name]()
+    file, report, craft = flown(job)
+    assert (report.outcome, report.parts_done, report.retries) == (Outcome.DONE, len(job.parts), 0)
+    assert file == golden_file(job)
+    if name == "kept and dropped segments":
+        assert {each.verdict.keep for each in headers(file)} == {True, False}
+    if name == "regions":
+        assert {each.capture.extent.kind for each in headers(file)} == set(PartKind)
+    stack = craft.arm.engine.mem_read(craft.arm.symbols["ram_start"], 64)
+    assert stack == bytes.fromhex("dec0adde") * 16, "the stack came near its end"
+
+
+@pytest.mark.campaign
+def test_a_forced_cut_shares_the_budget():
+    job = job_of(16_500, 3, max_bytes=60_000)
+    assert flown(job)[0] == golden_file(job)
+
+
+@pytest.mark.campaign
+@pytest.mark.parametrize("lanes", [1, 2])
+def test_a_core_with_fewer_lanes_writes_the_same_file(lanes):
+    job = job_of(140, 270, bands=7, hole=True, segment_rows=96)
+    assert flown(job, build=Build(lanes=lanes))[0] == golden_file(job)
+
+
+def test_the_arm_screens_while_the_fpga_works():
+    craft = flown(job_of(1600, 64, segment_rows=544))[2]
+    screening = [span for span in craft.spans if span.work == "screening"]
+    shared = {
+        span.work
+        for span in craft.spans
+        for arm in screening
+        if min(span.end, arm.end) - max(span.start, arm.start) > (span.end - span.start) / 2
+    }
+    assert shared == {"screening", "pass 1", "pass 2"}
+
+
+@cache
+def two_segments():
+    job = job_of(64, 40, segment_rows=32)
+    return job, golden_file(job)
+
+
+def span_of(area):
+    return range(area.address, area.address + area.bytes)
+
+
+def failing_frame(times):
+    return lambda craft, memory: craft.fpga.fail(span_of(memory.frame), times=times)
+
+
+def failing_queue(times):
+    return lambda craft, memory: craft.fpga.fail(
+        span_of(memory.mailbox.order.queues[5]), times=times
+    )
+
+
+def impatient(craft, memory):
+    """Shorten both timeouts, which take seconds to simulate. The FPGA's still ends first."""
+    craft.fpga.write(payload.REGISTERS["timeout"].address, 5000)
+    memory.mailbox.order.patience_ticks = 50_000
+
+
+def frozen(times):
+    def sabotage(craft, memory):
+        impatient(craft, memory)
+        craft.fpga.freeze_core(500, times=times)
+
+    return sabotage
+
+
+def silent_memory(craft, memory):
+    impatient(craft, memory)
+    craft.fpga.silence_memory()
+
+
+def frozen_with_no_timeout(craft, memory):
+    craft.fpga.freeze_core(500, times=1)
+    memory.mailbox.order.patience_ticks = 50_000
+
+
+def in_mid_screening(action):
+    def sabotage(craft, memory):
+        def once(engine, address, size, data):
+            engine.hook_del(hook)
+            craft.arm.after(1, lambda: action(craft.arm))
+
+        at = craft.arm.symbols["mask_classify"]
+        hook = craft.arm.engine.hook_add(UC_HOOK_CODE, once, begin=at, end=at)
+
+    return sabotage
+
+
+@pytest.mark.parametrize(
+    "sabotage",
+    [
+        failing_frame(1),
+        failing_queue(1),
+        frozen(MAX_ATTEMPTS - 1),
+        frozen_with_no_timeout,
+        in_mid_screening(lambda arm: arm.flip(arm.symbols["setup"] + 4, 0)),
+    ],
+    ids=["read error", "write error", "stuck core", "stuck with no timeout", "upset"],
+)
+def test_a_passing_fault_is_retried(sabotage):
+    job, expected = two_segments()
+    file, report, _ = flown(job, sabotage)
+    assert (report.outcome, file) == (Outcome.DONE, expected)
+    assert report.retries
+
+
+def test_after_a_reset_the_scene_is_flown_again():
+    job, expected = two_segments()
+    file, _, craft = flown(job, in_mid_screening(lambda arm: arm.reset()))
+    assert (file, craft.arm.resets) == (expected, 1)
+
+
+def ordering(field, value):
+    """Overwrite a field of the order, named as "work.bytes" is."""
+    *path, name = field.split(".")
+    return lambda craft, memory: setattr(reduce(getattr, path, memory.mailbox.order), name, value)
+
+
+def small_queue(craft, memory):
+    memory.mailbox.order.queues[5].bytes = 99
+
+
+def command_ignored(craft, memory):
+    """The core ignores a command unless its wavelet register is right."""
+    write = craft.fpga.write
+    craft.fpga.write = lambda at, value: write(
+        at, 2 if at == REGISTERS["wavelet"].address else value
+    )
+
+
+def flip_a_waiting_part(arm):
+    """The second slot's copy of the part, found by its own bytes."""
+    start = arm.symbols["flight"]
+    fields = bytes(header.scene_fields(two_segments()[0].parts[1]))
+    arm.flip(start + arm.engine.mem_read(start, 4096).rindex(fields) + 20, 0)
+
+
+FAILURES = {
+    "no rows": (ordering("rows", 0), Outcome.BAD_ORDER),
+    "bad depth": (ordering("scene.depth", 3), Outcome.BAD_ORDER),
+    "small work area": (ordering("work.bytes", 900), Outcome.NO_MEMORY),
+    "small queue": (small_queue, Outcome.STORE_FULL),
+    "few records": (ordering("records.bytes", 99), Outcome.STORE_FULL),
+    "few extents": (ordering("extents.bytes", 16), Outcome.STORE_FULL),
+    "other wavelet": (ordering("scene.wavelet", 1), Outcome.WRONG_FPGA),
+    "read errors": (failing_frame(None), Outcome.BUS_ERROR),
+    "write errors": (failing_queue(None), Outcome.BUS_ERROR),
+    "command ignored": (command_ignored, Outcome.CORE_ERROR),
+    "stuck core": (frozen(None), Outcome.FPGA_STUCK),
+    "silent memory": (silent_memory, Outcome.BUS_STUCK),
+    "upset part": (in_mid_screening(flip_a_waiting_part), Outcome.UPSET),
+}
+
+
+@pytest.mark.parametrize("name", FAILURES)
+def test_a_lasting_fault_ends_in_its_outcome(name):
+    (job, expected), (sabotage, outcome) = two_segments(), FAILURES[name]
+    file, report, craft = flown(job, sabotage)
+    assert (report.outcome, craft.arm.resets) == (outcome, 0)
+    assert expected.startswith(file) and len(headers(file)) == report.parts_done < 2
+
+
+@pytest.mark.campaign
+def test_every_scene_of_the_manifest_gives_the_golden_file(shared_data, tmp_path):
+    """`test_every_scene.py` holds the hardware engine to the same files."""
+    with (shared_data / "manifest.csv").open() as manifest:
+        images = [shared_data / row["image"] for row in csv.DictReader(manifest)]
+    for image in images:
+        for engine in ("flight", "golden"):
+            cloudsieve.run(image, tmp_path / engine, engine=engine)
+        flight, judge = (tmp_path / engine / "scene.rhb" for engine in ("flight", "golden"))
+        assert flight.read_bytes() == judge.read_bytes(), image
