@@ -88,7 +88,7 @@ def _print_summary(summary: "Summary", out: Path, as_json: bool) -> None:
         say(f"Anomaly score {score:.1f}; above {threshold:.1f} is strange.")
     if summary.health_warning:
         say(summary.health_warning)
-    if summary.decision == "keep":
+    if summary.decision == "keep" and summary.max_error is not None:
         rest = "is exact"
         if summary.max_error:
             rest = f"errs by at most {summary.max_error}, and by {summary.rms_error:.3g} RMS"
@@ -99,8 +99,11 @@ def _print_summary(summary: "Summary", out: Path, as_json: bool) -> None:
     if summary.bit_exact:
         where = f"FPGA {summary.fpga}, ARM {summary.arm}"
         say(f"Bit exact: all {len(summary.checks)} checks held ({where}).")
-    if spent := summary.timeline:
-        say(f"Modelled from capture to file: {spent.seconds:.3g} s and {spent.joules:.3g} J.")
+    spent = summary.timeline
+    say(
+        f"From frame store to file, {spent.source}: {spent.seconds:.3g} s, "
+        f"{spent.lines_per_second:,.0f} lines a second, {spent.joules:.3g} J."
+    )
     say(f"Report: {out / 'report.html'}")
 
 

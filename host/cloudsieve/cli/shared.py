@@ -19,6 +19,7 @@ from cloudsieve.progress import Progress
 class EngineName(StrEnum):
     hardware = "hardware"
     golden = "golden"
+    flight = "flight"
 
 
 class CameraName(StrEnum):
@@ -41,7 +42,9 @@ MissionFile = Annotated[
 ]
 Engine = Annotated[
     EngineName,
-    typer.Option(help="hardware simulates and checks the FPGA and the ARM; golden is their model."),
+    typer.Option(
+        help="hardware checks each stage; golden is the numpy model; flight uses no host."
+    ),
 ]
 Camera = Annotated[
     CameraName | None, typer.Option(help="For raw frames of this kind.", case_sensitive=False)

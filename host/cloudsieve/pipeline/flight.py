@@ -18,6 +18,7 @@ from cloudsieve.harness.checks import Check, compare_records
 from cloudsieve.mission import Payload
 from cloudsieve.pipeline import golden
 from cloudsieve.pipeline.job import Flight, Job
+from cloudsieve.pipeline.timeline import Span
 from cloudsieve.progress import Progress
 from cloudsieve_firmware.messages import Refusal
 from cloudsieve_firmware.orders import Outcome
@@ -55,13 +56,14 @@ def fly(
             "fpga": "simulated",
             "arm": "emulated",
         }
+        spans = [Span(*busy) for busy in craft.spans]
     rhb.writelines(memory.file())
     progress(FLYING, 1)
     with TemporaryFile(dir=cache_dir()) as expected:
         judged = golden.fly(job, expected, lambda stage, done: progress(JUDGING, 0))
         check = _compare_files(expected, rhb)
     progress(JUDGING, 1)
-    return Flight(judged.parts, [check], measured)
+    return Flight(judged.parts, [check], measured, spans=spans)
 
 
 def memory_for(

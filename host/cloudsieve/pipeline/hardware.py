@@ -10,13 +10,12 @@ from cloudsieve.fpga import Fpga, open_fpga
 from cloudsieve.harness.checks import merged
 from cloudsieve.harness.evidence import Case
 from cloudsieve.harness.judge import Judge
+from cloudsieve.link.client import BITS_PER_BYTE
 from cloudsieve.mission import Payload
 from cloudsieve.pipeline.job import Flight, Job
-from cloudsieve.pipeline.timeline import timeline
 from cloudsieve.progress import PASS_1, PASS_2, SCREENING, Progress
 from cloudsieve_golden import budget
 from cloudsieve_golden.capture import Capture
-from cloudsieve_golden.registers import REGISTERS
 from cloudsieve_golden.screening import Screening
 from cloudsieve_golden.survey import Survey
 
@@ -32,7 +31,6 @@ class _Relay:
     judge: Judge
     arm: Arm
     fpga: Fpga
-    pass_1_cycles: int = 0
     on_arm: list[tuple[int | None, int]] = field(default_factory=list)  # cycles, bytes of RAM
 
     def fly(self, part: Capture, progress: Progress) -> tuple[Survey | None, Screening]:
@@ -42,8 +40,6 @@ class _Relay:
         if not judge.case.is_region:
             progress(PASS_1, 0)
             surveyed = judge.survey(self.fpga, settings)
-            port = self.fpga.port_for(part.coding.wavelet)
-            self.pass_1_cycles += port.read(REGISTERS["cycles"].address)
 
         progress(SCREENING, 0)
         run = judge.screen(self.arm, surveyed, self.fpga)
@@ -94,16 +90,8 @@ def fly(
             "arm_link": {**vars(arm.counters), "restarts": arm.restarts},
             "fpga_link": {**vars(judge.links["fpga"].counters)} if fpga_url else None,
         }
-        # A board's cycles include its waits for this computer, and tracing a fault adds traffic.
-        if counted and not fpga_url and not judge.fault:
-            measured["timeline"] = timeline(
-                payload,
-                pass_1_cycles=relay.pass_1_cycles,
-                link_bytes=_link_bytes(arm) - before_the_scene,
-                arm_cycles=sum(counted),
-                pass_2_cycles=sum(judge.pass_2_cycles),
-            )
-    return Flight(flown, merged(judge.checks), measured, judge.advice)
+        link_seconds = (_link_bytes(arm) - before_the_scene) * BITS_PER_BYTE / payload.baud
+    return Flight(flown, merged(judge.checks), measured, judge.advice, link_seconds=link_seconds)
 
 
 def _link_bytes(arm: Arm) -> int:

@@ -12,6 +12,7 @@ from cloudsieve.errors import BadInput
 from cloudsieve.harness.checks import Check
 from cloudsieve.mission import Mission
 from cloudsieve.models import mission_model
+from cloudsieve.pipeline.timeline import Span
 from cloudsieve.progress import PASS_1, PASS_2, SCREENING, Progress
 from cloudsieve.scenes import Scene, capture_of, regions_of
 from cloudsieve_golden import cells, parts
@@ -38,17 +39,23 @@ class FlownPart:
     classes: NDArray[np.uint8]
     verdict: Verdict
     low_pass: NDArray[np.int32]
+    size: int  # in the file
     budget_runs: int = 0
 
 
 @dataclass(frozen=True)
 class Flight:
-    """``measured`` joins the summary. ``advice`` says where a mismatch's evidence is."""
+    """``measured`` joins the summary. ``advice`` says where a mismatch's evidence is.
+
+    Only the flight engine has ``spans``, and only the hardware engine spends ``link_seconds``.
+    """
 
     parts: list[FlownPart]
     checks: list[Check] = field(default_factory=list)
     measured: dict[str, Any] = field(default_factory=dict)
     advice: str = ""
+    spans: list[Span] = field(default_factory=list)
+    link_seconds: float = 0.0
 
 
 # Flies one part. The survey is None for a region.
@@ -100,14 +107,17 @@ class Job:
             segment, start = self.segment_number(planned), rhb.tell()
             part = replace(planned, anomaly_run=run, region_bytes=region_bytes[segment])
             surveyed, screened = fly(part, advance)
+            size = rhb.tell() - start
             if part.extent.kind is PartKind.REGION:
-                region_bytes[segment] += rhb.tell() - start
+                region_bytes[segment] += size
             elif part.max_bytes:
                 part = replace(part, coding=screened.header.coding)
             verdict = screened.verdict
             run = verdict.anomaly_run if verdict.anomaly else run
             low_pass = self._thinned(part, surveyed)
-            flown.append(FlownPart(part, screened.classes, verdict, low_pass, screened.budget_runs))
+            flown.append(
+                FlownPart(part, screened.classes, verdict, low_pass, size, screened.budget_runs)
+            )
         for stage in (PASS_1, SCREENING, PASS_2):
             progress(stage, 1)
         return flown

@@ -23,7 +23,7 @@ from cloudsieve.progress import Progress, silent
 from cloudsieve.reports.page import is_page
 from cloudsieve.scenes import Scene, read_scene
 
-Engine = Literal["hardware", "golden"]
+Engine = Literal["hardware", "golden", "flight"]
 RHB, MASK, SUMMARY, REPORT = "scene.rhb", "mask.tif", "summary.json", "report.html"
 # The summary appears last, so it never describes older files.
 OUTPUTS = {RHB: is_rhb, MASK: is_mask, REPORT: is_page, SUMMARY: json_with("rhb_bytes", "decision")}
@@ -55,8 +55,10 @@ def run(
     out, mission = Path(out), mission or Mission()
     if engine not in get_args(Engine):
         raise BadInput(f"--engine is one of {', '.join(get_args(Engine))}, not {engine}")
-    if engine != "hardware" and (arm or fpga):
-        raise BadInput(f"--arm and --fpga need --engine hardware; the {engine} engine uses neither")
+    if engine == "golden" and (arm or fpga):
+        raise BadInput("--arm and --fpga need --engine hardware; the golden engine uses neither")
+    if engine == "flight" and (fpga or (arm and not arm.startswith("emulator:"))):
+        raise BadInput("boards need --engine hardware; the flight engine simulates both processors")
     if not isinstance(scene, Scene):
         check_outputs(out, OUTPUTS, inputs=[scene], force=force)
         progress("Reading", 0)
@@ -75,6 +77,10 @@ def run(
             payload=mission.payload,
             fault_folder=out / FAULT,
         )
+    elif engine == "flight":
+        from cloudsieve.pipeline.flight import fly as fly_alone
+
+        fly = partial(fly_alone, payload=mission.payload, stored=scene.stored, arm_url=arm)
     else:
         fly = partial(golden.fly)
     with (

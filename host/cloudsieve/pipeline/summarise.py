@@ -5,9 +5,11 @@ from pathlib import Path
 from cloudsieve.ground.findings import Finding, finding_of, health_warning, real_score
 from cloudsieve.ground.masks import Mask
 from cloudsieve.mission import Mission
+from cloudsieve.pipeline.estimate import estimated_spans
 from cloudsieve.pipeline.job import Flight, FlownPart, Job
 from cloudsieve.pipeline.round_trip import RoundTrip
 from cloudsieve.pipeline.summary import Region, Segment, Summary
+from cloudsieve.pipeline.timeline import timeline
 from cloudsieve.scenes import Scene
 from cloudsieve.scenes.calibration import HOW_TO_CALIBRATE
 from cloudsieve_golden.capture import PartKind
@@ -45,7 +47,9 @@ def summarise(
     if any(part.verdict.keep and not part.capture.coding.kept_resolutions for part in flown):
         advice.append("The budget leaves no room for pixels; raise --max-bytes to get a picture.")
     no_data, order = int(trip.counts[Mask.NO_DATA]), scene.file_order
-    detector = job.model.detector
+    detector, payload = job.model.detector, mission.payload
+    spans = flight.spans or estimated_spans(job, flight.parts, payload, scene.stored)
+    source = "simulated" if flight.spans else "estimated"
     return Summary(
         scene=scene.name,
         engine=engine,
@@ -85,6 +89,7 @@ def summarise(
         notes=[*scene.notes, *advice],
         checks=checks,
         bit_exact=None if exact and engine == "golden" else exact,
+        timeline=timeline(source, spans, coding, payload, flight.link_seconds),
         # The last one, since the next scene's run of strange ones goes on from it.
         **(findings[-1] if findings else {}),
         **flight.measured,

@@ -80,6 +80,7 @@ class Summary(Finding):
     health_warning: str | None
     notes: list[str]
     checks: list[Check]
+    timeline: Timeline
     bit_exact: bool | None = None
     fpga_cycles: int | None = None
     arm_cycles: int | None = None
@@ -88,7 +89,6 @@ class Summary(Finding):
     arm: str | None = None
     arm_link: dict[str, int] | None = None
     fpga_link: dict[str, int] | None = None
-    timeline: Timeline | None = None
 
     @property
     def reason(self) -> str:

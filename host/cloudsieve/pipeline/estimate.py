@@ -1,0 +1,183 @@
+"""When each processor would be busy in flight, worked out without simulating either.
+
+The constants are fitted to the flight engine's runs; `tests/host/pipeline/test_timeline.py` holds
+the two within 10% of each other.
+"""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from cloudsieve.mission import Payload
+from cloudsieve.pipeline.job import FlownPart, Job
+from cloudsieve.pipeline.timeline import PASS_1, PASS_2, SCREENING, Span
+from cloudsieve_golden import cells, survey
+from cloudsieve_golden.capture import PartKind
+from cloudsieve_golden.coding import FILL_IN_ROWS, Coding
+from cloudsieve_golden.header import Reason
+from cloudsieve_golden.layers import Op
+from cloudsieve_golden.model import Model
+from cloudsieve_golden.network import Network
+from cloudsieve_golden.payload import FrameLayout
+
+_SLOTS = 3  # Parts that the sequencer holds at once.
+
+# The FPGA, in its clocks.
+_CLOCKS_A_PIXEL = {"53": 1.0, "haar": 1.0, "sym2": 1.11}
+_CELL_STALLS = {2: 27, 3: 18.5, 4: 0}  # by levels; small cells come faster than they are stored
+_SURVEY_FLUSH_ROWS, _SURVEY_CLOCKS = 7, 230
+_CLOCKS_A_STRIP, _CODER_FLUSH_ROWS = 1500, 42  # The last blocks are coded after the last pixel.
+_BUS_BYTES, _FETCH_BUFFER_BYTES = 8, 512
+_REFILL_SHARE = 0.73  # of a fetch buffer's pixels that pass before it asks for more
+_TRAFFIC_A_CELL = 340  # bytes; each of its fields is a write of its own
+
+# The ARM, in its cycles.
+_CYCLES_A_PART = 230_000
+_CYCLES_A_MULTIPLY_ADD, _CYCLES_A_DEPTHWISE_ONE, _CYCLES_AN_OUTPUT = 1.8, 3.4, 12.4
+_CYCLES_A_PLANE, _CYCLES_A_PREVIEWED_CELL, _CYCLES_A_SCORED_CELL = 21, 350, 400
+_CYCLES_A_LAYERS_ROW = 500
+_CONTEXT_SHARE = 0.55  # The later layers skip most rows of context.
+_LINE_FILLS_A_CELL, _FITTED_LATENCY_NS = 1.4, 200
+_NEVER_RUN = (Reason.MISSING_BAND, Reason.LOW_SUN, Reason.NO_CALIBRATION)
+
+
+class _Fetch(NamedTuple):
+    streams: int
+    pixel_bytes: float  # in each stream
+
+
+class _Work(NamedTuple):
+    seconds: float
+    memory_seconds: float = 0.0
+
+
+def estimated_spans(
+    job: Job, parts: Sequence[FlownPart], speeds: Payload, stored: tuple[Path, FrameLayout] | None
+) -> list[Span]:
+    """``stored`` is a raw frame's own layout; other scenes lie band after band."""
+    fetches = _fetches(job.capture.coding, stored and stored[1])
+    cell_cycles = sum(_network_cycles(x.network) for x in (job.model, job.model.detector) if x)
+    surveys = zip(parts, _surveyed_rows(parts), strict=True)
+    return _schedule(
+        [_pass_1(part.capture.coding, rows, fetches[0], speeds) for part, rows in surveys],
+        [_screening(part, job.model, cell_cycles, speeds) for part in parts],
+        [_pass_2(part, fetches, speeds) for part in parts],
+    )
+
+
+def _fetches(coding: Coding, layout: FrameLayout | None) -> list[_Fetch]:
+    """For each group. Bands that share their bytes are fetched once."""
+    if layout is None:
+        return [_Fetch(group.stop - group.start, -(-coding.depth // 8)) for group in coding.groups]
+    apart = ({band._replace(first_bit=0) for band in layout.bands[g]} for g in coding.groups)
+    return [_Fetch(len(each), layout.step_bits / 8) for each in apart]
+
+
+def _streamed(clocks: float, pixels: int, fetch: _Fetch, written: float, speeds: Payload) -> _Work:
+    """A pass that the core alone would finish in ``clocks``. The memory may slow it."""
+    clock, read = 1e-6 / speeds.fpga_mhz, pixels * fetch.streams * fetch.pixel_bytes
+    memory = (read + written) / speeds.memory_megabytes_per_second / 1e6
+    refills = pixels * fetch.pixel_bytes / _FETCH_BUFFER_BYTES
+    waiting = refills * speeds.memory_latency_ns / 1e9 + _REFILL_SHARE * pixels * clock
+    return _Work(max(clocks * clock, read / _BUS_BYTES * clock, memory, waiting), memory)
+
+
+def _surveyed_rows(parts: Sequence[FlownPart]) -> Iterator[int]:
+    """A segment reuses the cells of the one before, if that one's own pass 1 gave them all."""
+    fresh_from = good_until = 0  # The scene's rows for which the last pass 1 gave cells.
+    for capture in (part.capture for part in parts):
+        if capture.extent.kind is PartKind.REGION:
+            yield 0
+            continue
+        coding, top = capture.survey_coding, capture.extent.top - capture.above
+        before, after = survey.CELLS_BEFORE << coding.levels, survey.CELLS_AFTER << coding.levels
+        step = 1 << coding.levels if coding.fill is None else FILL_IN_ROWS
+        skipped = max(good_until - before - top, 0) // step * step if top >= fresh_from else 0
+        yield coding.height - skipped
+        fresh_from, good_until = top + (skipped and skipped + before), top + coding.height - after
+
+
+def _pass_1(coding: Coding, rows: int, fetch: _Fetch, speeds: Payload) -> _Work:
+    if not rows:
+        return _Work(0)
+    across = sum(window.columns.stop - window.columns.start for window in survey.windows(coding))
+    grid = cells.count(coding, rows) * cells.shape(coding)[1]
+    clocks = across * (rows + _SURVEY_FLUSH_ROWS) * _CLOCKS_A_PIXEL[coding.wavelet]
+    clocks += grid * _CELL_STALLS[coding.levels] + _SURVEY_CLOCKS
+    return _streamed(clocks, across * rows, fetch, grid * _TRAFFIC_A_CELL, speeds)
+
+
+def _pass_2(part: FlownPart, fetches: Sequence[_Fetch], speeds: Payload) -> _Work:
+    coding = part.capture.coding
+    runs = part.budget_runs if part.capture.max_bytes else part.verdict.keep
+    pixels, last = coding.width * coding.height, coding.strips[-1]
+    clocks = pixels * _CLOCKS_A_PIXEL[coding.wavelet] + len(coding.strips) * _CLOCKS_A_STRIP
+    clocks += _CODER_FLUSH_ROWS * (last.stop - last.start)
+    groups = [_streamed(clocks, pixels, each, part.size / len(fetches), speeds) for each in fetches]
+    return _Work(*(runs * sum(figures) for figures in zip(*groups, strict=True)))
+
+
+def _network_cycles(network: Network) -> float:
+    """For one cell."""
+    layers = zip(network.layers, network.multiply_adds(), network.halvings[1:], strict=True)
+    return sum(
+        count * (_CYCLES_A_DEPTHWISE_ONE if layer.op is Op.DEPTHWISE else _CYCLES_A_MULTIPLY_ADD)
+        + _CYCLES_AN_OUTPUT * layer.channels / 4**halved
+        for layer, count, halved in layers
+        if layer.op is not Op.CONCAT
+    )
+
+
+def _screening(part: FlownPart, model: Model, cell_cycles: float, speeds: Payload) -> _Work:
+    capture, verdict, network = part.capture, part.verdict, model.network
+    if capture.extent.kind is PartKind.REGION:
+        return _Work(_CYCLES_A_PART / 4 / speeds.arm_mhz / 1e6)  # Only its header is written.
+    rows, columns = cells.shape(capture.coding)
+    context = sum(
+        min(side >> capture.coding.levels, network.reach) for side in (capture.above, capture.below)
+    )
+    read = (rows + context) * columns
+    cycles: float = _CYCLES_A_PART
+    if verdict.preview_step:
+        cycles += rows * columns / verdict.preview_step**2 * _CYCLES_A_PREVIEWED_CELL
+    if verdict.reason not in _NEVER_RUN:
+        down, across = (-(-side // network.stride) * network.stride for side in (rows, columns))
+        cycles += (down + _CONTEXT_SHARE * context) * across * cell_cycles
+        cycles += (down + context) * len(network.layers) * _CYCLES_A_LAYERS_ROW
+        cycles += read * (network.planes * _CYCLES_A_PLANE)
+        cycles += rows * columns * _CYCLES_A_SCORED_CELL * bool(model.detector)
+    stalls = read * _LINE_FILLS_A_CELL * (speeds.memory_latency_ns - _FITTED_LATENCY_NS) / 1e9
+    return _Work(cycles / speeds.arm_mhz / 1e6 + stalls)
+
+
+def _schedule(
+    surveys: Sequence[_Work], screenings: Sequence[_Work], codings: Sequence[_Work]
+) -> list[Span]:
+    """As the sequencer orders them: the FPGA takes a pass 1 whenever a slot is free."""
+    spans: list[Span] = []
+    decided: list[float] = []
+    fpga_free = arm_free = 0.0
+    coded = 0
+
+    def run(name: str, work: _Work, start: float) -> float:
+        if work.seconds:
+            share = min(work.memory_seconds / work.seconds, 1)
+            spans.append(Span(name, start, start + work.seconds, share))
+        return start + work.seconds
+
+    while coded < len(codings):
+        part = len(decided)
+        may_survey = may_code = float("inf")
+        if part < min(len(surveys), coded + _SLOTS):
+            # A slot's cells are read until the next part is screened.
+            may_survey = max(fpga_free, decided[part - _SLOTS + 1] if part >= _SLOTS else 0)
+        if coded < part:
+            may_code = max(fpga_free, decided[coded])
+        if may_survey <= may_code:
+            fpga_free = run(PASS_1, surveys[part], may_survey)
+            arm_free = run(SCREENING, screenings[part], max(arm_free, fpga_free))
+            decided.append(arm_free)
+        else:
+            fpga_free = run(PASS_2, codings[coded], may_code)
+            coded += 1
+    return sorted(spans, key=lambda span: span.start)

@@ -1,0 +1,57 @@
+"""The estimate beside the flight engine, and the sweep of bands on all three engines."""
+
+import numpy as np
+import pytest
+
+from cloudsieve import Mission, decode, generate_scene, run
+from tests.host.making import COLOURS, cloudy, read, write
+
+SLOW = pytest.mark.campaign
+
+
+@pytest.mark.parametrize(
+    ("size", "options", "payload"),
+    [
+        ((130, 300), {}, {}),
+        ((600, 100), {"segment_rows": 128}, {"fpga_mhz": 40}),
+        ((128, 256), {"levels": 3}, {"memory_megabytes_per_second": 300}),
+        pytest.param((700, 500), {}, {"memory_latency_ns": 2000}, marks=SLOW),
+        pytest.param((200, 200), {"levels": 2}, {"arm_mhz": 2000}, marks=SLOW),
+        pytest.param((320, 320), {"model": "mobunet"}, {}, marks=SLOW),
+        pytest.param((320, 320), {"anomaly": True}, {}, marks=SLOW),
+        pytest.param((320, 320), {"max_bytes": 40_000}, {}, marks=SLOW),
+        pytest.param((2600, 300), {"segment_rows": 1024}, {}, marks=SLOW),
+    ],
+)
+def test_the_estimate_is_within_a_tenth_of_the_simulation(tmp_path, size, options, payload):
+    scene = generate_scene(*size, seed=7)[0]
+    mission = Mission(payload=payload).override(max_cloud=1, **options)
+    estimated, simulated = (
+        run(scene, tmp_path, mission=mission, engine=engine).timeline
+        for engine in ("golden", "flight")
+    )
+    assert (estimated.source, simulated.source) == ("estimated", "simulated")
+    print(f"{estimated.seconds / simulated.seconds:.3f} of the simulated time")
+    assert estimated.seconds == pytest.approx(simulated.seconds, rel=0.1)
+    assert estimated.joules == pytest.approx(simulated.joules, rel=0.1)
+    assert (tmp_path / "report.html").read_text().count("<rect ") >= len(simulated.spans)
+
+
+@pytest.mark.parametrize(
+    "bands", [n if n in (5, 16) else pytest.param(n, marks=SLOW) for n in range(1, 17)]
+)
+def test_any_number_of_bands_comes_back_from_every_engine(tmp_path, rng, bands):
+    ground = cloudy(int(rng.integers(33, 70)), int(rng.integers(40, 90))).pixels
+    pixels = ground[np.arange(bands) % 4] + rng.integers(1, 50, (bands, *ground.shape[1:]), "u2")
+    pixels[rng.random(pixels.shape) < 0.01] = 0
+    order = rng.permutation(bands)
+    names = np.array([*COLOURS, *(f"extra {n}" for n in range(12))])[order]
+    path = write(tmp_path / "in.tif", pixels[order], list(names), 1e-4, nodata=0)
+    files = set()
+    for engine in ("golden", "hardware", "flight"):
+        run(path, tmp_path, mission=Mission().override(max_cloud=1), engine=engine)
+        files.add((tmp_path / "scene.rhb").read_bytes())
+    assert len(files) == 1
+    decoded = read(decode(tmp_path / "scene.rhb", tmp_path / "out.tif").image)
+    kept = np.isin(read(tmp_path / "mask.tif")[0], (0, 1))
+    np.testing.assert_array_equal(decoded[:, kept], pixels[order][:, kept])
