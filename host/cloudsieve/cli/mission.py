@@ -209,6 +209,8 @@ def plan(
         )
         say(f"{STRATEGY_TITLES[name]:<20}{pixels:>14,} clear pixels{gain}")
     say(made.link)
+    if made.advice:
+        say(made.advice)
     if given_up := sum(scene.given_up for scene in made.scenes):
         say(f"Mass memory was full, and {given_up} scenes were given up.")
     if made.health_warning:

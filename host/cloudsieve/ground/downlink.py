@@ -22,10 +22,12 @@ from cloudsieve_golden.downlink.index import file_id
 from cloudsieve_golden.downlink.layout import (
     CRC_BYTES,
     DATA_HEAD_BYTES,
+    ID_BYTES,
     MAX_FILE_BYTES,
     MAX_GROUP_PACKETS,
     MAX_PARITY_PACKETS,
     PARITY_HEAD_BYTES,
+    PIECE_HEAD_BYTES,
     PRIMARY_BYTES,
     PassSettings,
 )
@@ -34,7 +36,9 @@ from cloudsieve_golden.records import Kind
 
 UNLIMITED = 1 << 62
 _PARITY_RAM_BYTES = 1 << 16
-_PACKETS_A_ROW = 12  # About how many space packets an exact row of pixels depends on.
+_MAX_FRAMING = PARITY_HEAD_BYTES + PIECE_HEAD_BYTES + ID_BYTES + CRC_BYTES
+# An exact row of pixels needs about four runs of three space packets, spread over about sixty.
+_RUNS_A_ROW, _RUN_PACKETS, _ROW_SPAN = 4, 3, 60
 
 
 @dataclass(frozen=True)
@@ -84,13 +88,14 @@ def _group(link: Link, packets: int) -> tuple[int, int]:
         parity = min(max(round(link.parity * size), 1), size - 1)
         return size - parity, parity
     starts, stays = fade_odds(link)
-    unaided = (1 - link.loss) * (1 - starts) ** (_PACKETS_A_ROW - 1)
+    unaided = ((1 - link.loss) * (1 - starts) ** (_RUN_PACKETS - 1)) ** _RUNS_A_ROW
     mended = _at_most_lost(link.loss, starts, stays)
-    choices = [(unaided, 0, 0)] + [
-        ((1 - parity / size) * (chance + (1 - chance) * unaided), size - parity, parity)
-        for size in sizes
-        for parity, chance in enumerate(mended[size, 1 : min(max_parity + 1, size)], 1)
-    ]
+    choices = [(unaided, 0, 0)]
+    for size in sizes:
+        groups = min(_RUNS_A_ROW, 1 + min(_ROW_SPAN, packets - size) / size)
+        for parity in range(1, min(max_parity + 1, size)):
+            ground = (1 - parity / size) * mended[size, parity] ** groups
+            choices.append((ground, size - parity, parity))
     return max(choices)[1:]
 
 
@@ -193,7 +198,10 @@ def downlink(
             again = [(a, b) for a, b in spans if any(a < d and c < b for c, d in ranges)]
             copies.append((identity, (path, again)))
     total = sum(stop - start for _, ranges in owed.values() for start, stop in ranges)
-    settings = pass_settings(link, int(total / (1 - link.loss)) + 2 * link.packet_bytes)
+    # The groups are sized for a pass with room to spare, since a short last group costs little.
+    data_packets = total // (link.packet_bytes - _MAX_FRAMING) + len(owed) + 1
+    parity_share = link.parity or min(2 * link.loss, 0.75)
+    settings = pass_settings(link, int(data_packets * link.packet_bytes / (1 - parity_share)))
     settings.bytes = UNLIMITED
     inputs = [*files, *([requests] if requests else [])]
     with (

@@ -76,6 +76,18 @@ class Plan:
         return f"{which} no labels, so their clear ground is the on-board mask's own estimate."
 
     @property
+    def advice(self) -> str | None:
+        """What to change if the link had room for ground that screening destroyed."""
+        gain = self.gain["compress_everything"]
+        sent_all = all(scene.held_bytes == scene.rhb_bytes for scene in self.scenes)
+        if not sent_all or gain is None or gain >= 1 or self.loss:
+            return None
+        return (
+            "These passes have room to spare, so dropping and blanking only lose clear ground. "
+            "With `batch --max-cloud 1 --no-blank`, the queue would send cloud last instead."
+        )
+
+    @property
     def link(self) -> str:
         """What the link's losses cost."""
         if not self.loss:

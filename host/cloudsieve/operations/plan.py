@@ -53,8 +53,9 @@ def plan(
     link, inputs = mission.link, [*commands, *([requests] if requests else [])]
     check_outputs(out, _OUTPUTS, inputs=inputs, force=force)
     holdings = read_holdings(Path(requests)) if requests else {}
-    orders = [packet for path in commands for packet in read_commands(Path(path), link.apid)]
     queue = load_queue(Path(screened), progress)
+    on_board = {scene.file_id for scene in queue}
+    orders = [each for path in commands for each in read_commands(Path(path), link.apid, on_board)]
     before = {bytes.fromhex(key): gaps(each.missing, each.size) for key, each in holdings.items()}
     ours, baselines = _Score(queue, before), {name: Baseline(by) for name, by in BASELINES.items()}
     passes, contacts = [], []

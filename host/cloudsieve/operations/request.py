@@ -1,6 +1,6 @@
 """`request`: an operator's telecommand that puts a scene, or an area of it, first."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -57,24 +57,27 @@ def request(
         parts = [each.capture for each in rhb.headers.values() if has_pass_2(each)]
         if not any(top - each.coding.height < each.extent.top < bottom for each in parts):
             raise BadInput(f"those rows of {path} were dropped on board; only a preview was kept")
-    named = id_in_name(path)
-    if not (named and len(named) == 2 * ID_BYTES) and rhb.record_bytes != rhb.size:
-        raise BadInput(f"{path} is not whole, so it needs the name that `receive` gave it")
-    file_id = bytes.fromhex(named) if named and len(named) == 2 * ID_BYTES else id_of(path)
+    file_id = bytes.fromhex(id_in_name(path) or "")
+    if len(file_id) != ID_BYTES:
+        if rhb.record_bytes != rhb.size:
+            raise BadInput(f"{path} is not whole, so it needs the name that `receive` gave it")
+        file_id = id_of(path)
     wanted = commands.Request(file_id, priority, left, top, right - left, bottom - top)
     with writing_file(out, _is_telecommands, inputs=[path], force=force) as draft:
         draft.write_bytes(commands.request(wanted, (mission or Mission()).link.apid))
     return Requested(out, capture.scene_id, (x, y, across, down), priority)
 
 
-def read_commands(path: Path, apid: int) -> list[bytes]:
+def read_commands(path: Path, apid: int, on_board: Container[bytes]) -> list[bytes]:
     """The telecommands in a file from `request` or `receive`."""
     data, packets, start = path.read_bytes(), list[bytes](), 0
     while start < len(data) or not packets:
         packets.append(packet_at(data, start) or b"")
         start += len(packets[-1])
         try:
-            commands.parse(packets[-1], apid)
+            content = commands.parse(packets[-1], apid)
+            if isinstance(content, commands.Request) and content.file_id not in on_board:
+                raise ValueError("it asks for a file that is not in the queue; was it run again?")
         except ValueError as error:
             raise BadInput(f"{path}, packet {len(packets)}: {error}") from None
     return packets

@@ -1,3 +1,4 @@
+import json
 import struct
 from dataclasses import replace
 
@@ -7,28 +8,34 @@ from hypothesis import strategies as st
 
 from cloudsieve import Mission, decode, downlink, receive
 from cloudsieve.errors import BadInput
-from cloudsieve.ground.downlink import link_bytes, most_that_fits
+from cloudsieve.ground.downlink import fade_odds, pass_settings
 from cloudsieve.ground.requests import gaps
 from tests.host.making import cloudy, read, rhb_of
 
 
+@pytest.fixture(scope="module")
+def files():
+    return {f"generated-{seed}": rhb_of(cloudy(seed=seed), max_cloud=1) for seed in (3, 4)}
+
+
 @pytest.fixture
-def sent(tmp_path):
-    """Two files on board, and their packets."""
-    files = {f"generated-{seed}": rhb_of(cloudy(seed=seed), max_cloud=1) for seed in (3, 4)}
+def packets(files, tmp_path):
+    """Puts two files on board, and gives their packets."""
     for name, data in files.items():
         (tmp_path / "board" / name).mkdir(parents=True)
         (tmp_path / "board" / name / "scene.rhb").write_bytes(data)
-    downlink([tmp_path / "board"], tmp_path / "all.bin")
-    return files, split((tmp_path / "all.bin").read_bytes())
+    return send(tmp_path)
 
 
-def split(stream):
-    packets = []
+def send(tmp_path, requests=None, **link):
+    mission = Mission().override(**link)
+    sent = downlink([tmp_path / "board"], tmp_path / "all.bin", mission=mission, requests=requests)
+    stream, packets = sent.out.read_bytes(), []
     while stream:
         length = struct.unpack_from(">H", stream, 4)[0] + 7
         packets.append(stream[:length])
         stream = stream[length:]
+    assert len(packets) == sent.packets
     return packets
 
 
@@ -41,15 +48,14 @@ def on_ground(tmp_path):
     return {p.stem.rsplit("-", 1)[0]: p.read_bytes() for p in (tmp_path / "ground").glob("*.rhb")}
 
 
-def test_primary_headers_are_ccsds_telemetry(sent):
-    for count, packet in enumerate(sent[1]):
+def test_primary_headers_are_ccsds_telemetry(packets):
+    for count, packet in enumerate(packets):
         # Version 0, telemetry, a secondary header, APID 0x100; unsegmented, counting up.
         assert struct.unpack_from(">HH", packet) == (0x0900, 0xC000 | count)
         assert len(packet) <= 1024
 
 
-def test_order_repeats_noise_and_other_applications_do_no_harm(tmp_path, sent, rng):
-    files, packets = sent
+def test_order_repeats_noise_and_other_applications_do_no_harm(tmp_path, files, packets, rng):
     idle = bytes.fromhex("07ffc0000003") + bytes(4)
     mixed = [*packets, *packets[::3], packets[0][:500], b"\x09\x00" * 9, idle, rng.bytes(999)]
     received = heard(tmp_path, [mixed[i] for i in rng.permutation(len(mixed))])
@@ -58,41 +64,91 @@ def test_order_repeats_noise_and_other_applications_do_no_harm(tmp_path, sent, r
     assert not any(file.missing for file in received.files)
 
 
-def test_asking_again_over_a_lossy_link_completes_every_file(tmp_path, sent, rng):
-    files, packets = sent
+def test_asking_again_over_a_lossy_link_completes_every_file(tmp_path, files, packets, rng):
     for _ in range(20):
         damaged = [bytearray(packet) for packet in packets]
         for packet in damaged[1::3]:
             packet[rng.integers(len(packet))] ^= 1 << rng.integers(8)
-        received = heard(tmp_path, damaged)
-        again = downlink([tmp_path / "board"], tmp_path / "again.bin", requests=received.requests)
-        assert again.packets == len(packets[1::3])
-        if not (packets := split(again.out.read_bytes())):
+        lost = len(packets[1::3])
+        if not (packets := send(tmp_path, heard(tmp_path, damaged).requests)):
             break
+        assert len(packets) <= lost + 2
     assert on_ground(tmp_path) == files
 
 
-def test_a_file_is_named_and_decodes_once_its_header_arrives(tmp_path, sent):
-    packets = sent[1][:30]
-    (nameless,) = heard(tmp_path, packets[1:]).files
-    assert not nameless.decodable and nameless.missing[0] == (0, 1000)
+def test_a_scene_that_the_ground_never_heard_of_is_still_owed(tmp_path, files, packets):
+    received = heard(tmp_path, packets[:10])
+    assert len(received.files) == 1
+    heard(tmp_path, send(tmp_path, received.requests))
+    assert on_ground(tmp_path) == files and not send(tmp_path, received.requests)
+
+    again = rhb_of(cloudy(seed=3), max_cloud=1, step=4)
+    (tmp_path / "board" / "generated-3" / "scene.rhb").write_bytes(again)
+    whole = heard(tmp_path, send(tmp_path, received.requests)).files
+    assert {file.path.read_bytes() for file in whole} == {again, *files.values()}
+
+
+def test_parity_rebuilds_as_many_packets_as_it_has(tmp_path, files, packets, rng):
+    sent = send(tmp_path, parity=0.2)
+    parity = sum(packet[7] for packet in sent)
+    assert len({packet[9:13] for packet in sent}) == 1 and parity >= 0.19 * len(packets)
+    order = rng.permutation(len(sent))
+    received = heard(tmp_path, [sent[at] for at in order[parity + 1 :]])
+    assert not received.recovered_packets and on_ground(tmp_path) != files
+    received = heard(tmp_path, [sent[at] for at in order[parity:]])
+    assert received.recovered_packets == sum(not sent[at][7] for at in order[:parity])
+    assert on_ground(tmp_path) == files
+
+
+def test_the_loss_of_one_packet_never_takes_a_header(tmp_path, packets):
+    assert all(file.decodable for file in heard(tmp_path, packets[1:]).files)
+
+
+def test_a_file_is_named_and_decodes_once_its_header_arrives(tmp_path, packets):
+    (nameless,) = heard(tmp_path, packets[1:30]).files
+    assert not nameless.decodable and nameless.missing[0] == (0, 993)
     (named,) = heard(tmp_path, packets[:1]).files
-    assert named.decodable and named.missing == [(30_000, named.size)]
+    assert named.decodable and named.missing == [(30 * 993, named.size)]
     assert list((tmp_path / "ground").glob("*.rhb")) == [named.path]
     assert read(decode(named.path, tmp_path / "out.tif").mask)[1].max() == 1
 
 
-def test_losing_the_list_loses_no_data(tmp_path, sent):
-    files, packets = sent
+def test_losing_the_list_loses_no_data(tmp_path, files, packets):
     heard(tmp_path, packets).requests.unlink()
     assert heard(tmp_path, packets[2:4]).files[0].missing == []
     assert on_ground(tmp_path) == files
 
 
-def test_a_deleted_file_is_asked_for_again(tmp_path, sent):
-    first = heard(tmp_path, sent[1]).files[0]
-    first.path.unlink()
-    assert heard(tmp_path, sent[1][:1]).files[0].missing == [(1000, first.size)]
+def test_a_deleted_file_is_owed_again_unless_it_was_whole(tmp_path, files, packets):
+    whole, begun = heard(tmp_path, packets[:-5]).files
+    begun.path.unlink()
+    received = heard(tmp_path, packets[:1])
+    whole.path.unlink()
+    heard(tmp_path, send(tmp_path, received.requests))
+    assert on_ground(tmp_path) == {"generated-4": files["generated-4"]}
+
+
+def test_drafts_and_scenes_that_left_the_batch_are_not_sent(tmp_path, files, packets):
+    board = tmp_path / "board"
+    for name in (".partial-abcdefgh/new", "generated-3/.partial-12345678"):
+        (board / name).mkdir(parents=True)
+        (board / name / "scene.rhb").write_bytes(files["generated-4"][:5000])
+    assert send(tmp_path) == packets
+    (board / "batch.json").write_text(
+        json.dumps({"scenes": [{"name": "generated-3", "error": None}]})
+    )
+    sent = downlink([board], tmp_path / "one.bin")
+    assert (sent.files, sent.left_out) == (1, [board / "generated-4" / "scene.rhb"])
+
+
+def test_neither_an_input_nor_a_foreign_file_is_replaced(tmp_path, packets):
+    requests = heard(tmp_path, packets[:5]).requests
+    before = requests.read_bytes()
+    with pytest.raises(BadInput, match="an input"):
+        downlink([tmp_path / "board"], requests, requests=requests, force=True)
+    with pytest.raises(BadInput, match="--force"):
+        downlink([tmp_path / "board"], requests)
+    assert requests.read_bytes() == before
 
 
 def test_a_scenes_name_cannot_choose_the_folder(tmp_path):
@@ -101,7 +157,7 @@ def test_a_scenes_name_cannot_choose_the_folder(tmp_path):
     assert receive([stream], tmp_path / "ground").files[0].path.parent == tmp_path / "ground"
 
 
-def test_the_wrong_apid_or_file_is_explained(tmp_path, sent):
+def test_the_wrong_apid_or_file_is_explained(tmp_path, packets):
     with pytest.raises(BadInput, match="APID 7"):
         receive([tmp_path / "all.bin"], tmp_path / "ground", mission=Mission().override(apid=7))
     (tmp_path / "notes.txt").write_text("not a scene")
@@ -111,11 +167,21 @@ def test_the_wrong_apid_or_file_is_explained(tmp_path, sent):
         downlink([tmp_path / "board"], tmp_path / "out.bin", requests=tmp_path / "notes.txt")
 
 
-@given(room=st.integers(0, 5000), packet_bytes=st.integers(64, 1500))
-def test_the_most_that_fits_is_the_most(room, packet_bytes):
-    link = Mission().override(packet_bytes=packet_bytes).link
-    most = most_that_fits(link, room)
-    assert link_bytes(link, most) <= room < link_bytes(link, most + 1)
+@given(
+    loss=st.sampled_from([0, 0.02, 0.3, 0.5]),
+    burst=st.sampled_from([1, 8]),
+    parity=st.sampled_from([None, None, 0, 0.001, 0.75]),
+    packet_bytes=st.sampled_from([64, 1024, 65_536]),
+    capacity=st.integers(0, 1 << 40),
+)
+def test_every_group_is_one_that_the_firmware_can_code(capacity, **options):
+    link = Mission().override(**options).link
+    settings = pass_settings(link, capacity)
+    data, parity = settings.data_packets, settings.parity_packets
+    assert bool(data) == bool(parity) and data + parity <= 255
+    assert parity <= 64 and parity * link.packet_bytes <= 1 << 16
+    starts, stays = fade_odds(link)
+    assert starts / (starts + 1 - stays) == pytest.approx(link.loss)
 
 
 @given(st.lists(st.tuples(st.integers(0, 50), st.integers(1, 9))))

@@ -1,12 +1,15 @@
 import json
 import os
+import re
 import signal
 import subprocess
 import time
 
 import pytest
+from typer.testing import CliRunner
 
-from cloudsieve import Mission, batch
+from cloudsieve import Mission, batch, downlink
+from cloudsieve.cli import app
 from cloudsieve.errors import BadInput
 from cloudsieve.scenes import write_scene
 from cloudsieve.scenes.datasets.finding import find_scenes
@@ -40,6 +43,31 @@ def test_a_bad_scene_stops_no_other_and_only_what_changed_runs_again(folder):
     (folder / "out" / "bands" / "scene.rhb").write_bytes(b"cut")
     assert [name for name, scene in screened(folder).items() if scene.reused] == ["overcast"]
     assert screened(folder, max_cloud=1)["overcast"].decision == "keep"
+
+
+def test_a_changed_sidecar_or_region_runs_a_scene_again_and_a_removed_one_is_not_sent(tmp_path):
+    pixels, folder = cloudy().pixels, tmp_path / "in"
+    write(folder / "a.img", pixels, COLOURS, scale=1e-4, driver="ENVI")
+    write(folder / "b.tif", pixels, COLOURS, scale=1e-4)
+    assert [scene.decision for scene in screened(folder).values()] == ["keep"] * 2
+    for name, sidecar, text in (("a", "a.hdr", "\n"), ("b", "b.tif.aux.xml", "<PAMDataset/>")):
+        with (folder / sidecar).open("a") as file:
+            file.write(text)
+        assert [name for name, scene in screened(folder).items() if not scene.reused] == [name]
+    (folder / "b.tif").unlink()
+    mission = Mission().override(model=model_file(tmp_path)).with_regions("0,0,9,9")
+    assert not batch(folder, folder / "out", mission=mission, workers=1).reused
+    sent = downlink([folder / "out"], tmp_path / "pass.bin")
+    assert (sent.files, sent.left_out) == (1, [folder / "out" / "b" / "scene.rhb"])
+
+
+def test_a_batch_says_what_each_scene_left_out(tmp_path):
+    names = (*COLOURS, "swir")
+    write(tmp_path / "in" / "a.tif", cloudy().pixels[[0, 1, 2, 3, 3]], names, scale=1e-4)
+    options = ["--bands", "blue,green,red,nir,-", "--model", model_file(tmp_path), "--workers", "1"]
+    line = ["batch", str(tmp_path / "in"), "--out", str(tmp_path / "out"), *options]
+    for _ in ("screened", "reused"):
+        assert re.search("Left out: .*swir", CliRunner().invoke(app, line).stdout)
 
 
 def test_a_killed_batch_resumes(tmp_path):

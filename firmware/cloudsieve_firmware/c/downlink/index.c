@@ -25,8 +25,10 @@ static void grow_tree(struct index_part *part, unsigned resolution, unsigned top
     part->nodes[number] = (struct tree_node){top, resolution, parent, part->node_count};
 }
 
-/* Reads the header record at `start`, for a part whose blocks begin at `first`. */
-static bool read_part(uint32_t slot, uint32_t start, uint32_t first, struct index_part *part)
+/* Reads the header record at `start`, for a part whose blocks begin at `first`. Functions with
+ * large frames stay out of line, so that their stack does not add up. */
+static OUT_OF_LINE bool read_part(uint32_t slot, uint32_t start, uint32_t first,
+                                  struct index_part *part)
 {
     struct scene_fields scene;
     uint32_t payload = start + RECORD_HEAD_BYTES, fixed = offsetof(struct scene_fields, band);
@@ -121,8 +123,9 @@ static void add_unscreened_values(struct table *table, uint32_t slot, const stru
             add_values(table, slot, part, row, column, NULL, 0);
 }
 
-static void add_mask_values(struct table *table, uint32_t slot, const struct index_part *part,
-                            uint32_t address, uint32_t start, uint32_t stop)
+static OUT_OF_LINE void add_mask_values(struct table *table, uint32_t slot,
+                                        const struct index_part *part, uint32_t address,
+                                        uint32_t start, uint32_t stop)
 {
     uint16_t mask[MASK_BLOCK_ROWS];
     uint32_t size = stop - start - FRAMING;

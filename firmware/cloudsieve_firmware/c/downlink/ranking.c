@@ -49,8 +49,8 @@ static void set_key(struct ranking *ranking, uint32_t number, unsigned key, bool
 
 /* A node takes in its best descendants for as long as they do not lower its worth. This is Horn's
  * rule for jobs under tree precedence. Returns the root's key. */
-static unsigned rank_tree(struct ranking *ranking, const struct index_part *part, unsigned tree,
-                          uint32_t lead_cost)
+static OUT_OF_LINE unsigned rank_tree(struct ranking *ranking, const struct index_part *part,
+                                      unsigned tree, uint32_t lead_cost)
 {
     uint32_t values[MAX_TREE_NODES], costs[MAX_TREE_NODES], merged = 0;
     uint16_t keys[MAX_TREE_NODES];
@@ -188,7 +188,8 @@ static void request_part(struct table *table, uint32_t slot, const struct index_
     }
 }
 
-void rank_request(struct table *table, uint32_t slot, const struct wanted_area *area, unsigned priority)
+void rank_request(struct table *table, uint32_t slot, const struct wanted_area *area,
+                  unsigned priority)
 {
     uint32_t blocks = entry_at(table, slot)->blocks;
     struct index_part part;

@@ -13,6 +13,7 @@ void rank_slot(struct table *table, uint32_t slot, bool uplink);
 /* Ranks every stale slot. */
 void rank_stale(struct table *table, bool uplink);
 /* Gives `priority` to every block that a pixel of the area depends on; 0 clears every block's. */
-void rank_request(struct table *table, uint32_t slot, const struct wanted_area *area, unsigned priority);
+void rank_request(struct table *table, uint32_t slot, const struct wanted_area *area,
+                  unsigned priority);
 
 #endif

@@ -86,7 +86,7 @@ static bool take_request(struct table *table, const uint8_t *id)
     const uint8_t *words = id + QUEUE_ID_BYTES + 1;
     unsigned priority = id[QUEUE_ID_BYTES];
     struct wanted_area area = {read_big(words, 4), read_big(words + 4, 4), read_big(words + 8, 4),
-                        read_big(words + 12, 4)};
+                               read_big(words + 12, 4)};
     if (priority > QUEUE_MAX_PRIORITY)
         return false;
     for (uint32_t slot = 0; (slot = find_slot(table, id, slot)) < table->slots; slot++)
