@@ -11,6 +11,8 @@ import pytest
 from unicorn import UC_HOOK_CODE
 
 import cloudsieve
+from cloudsieve.arm.connect import built_image
+from cloudsieve.arm.emulator import testbed
 from cloudsieve.arm.emulator.testbed import Spacecraft
 from cloudsieve.mission import Mission, Payload
 from cloudsieve.pipeline import golden
@@ -18,6 +20,7 @@ from cloudsieve.pipeline.flight import memory_for
 from cloudsieve.pipeline.job import Job
 from cloudsieve.progress import silent
 from cloudsieve.scenes import generate_scene
+from cloudsieve_firmware.build import image_commands, source_files
 from cloudsieve_firmware.orders import MAX_ATTEMPTS, Outcome
 from cloudsieve_golden import header, parts, payload, records
 from cloudsieve_golden.capture import Band, PartKind
@@ -119,10 +122,16 @@ def test_a_forced_cut_shares_the_budget():
 
 
 @pytest.mark.campaign
-@pytest.mark.parametrize("lanes", [1, 2])
-def test_a_core_with_fewer_lanes_writes_the_same_file(lanes):
-    job = job_of(140, 270, bands=7, hole=True, segment_rows=96)
-    assert flown(job, build=Build(lanes=lanes))[0] == golden_file(job)
+@pytest.mark.parametrize("build", [Build(lanes=1, depth=12), Build(lanes=2)], ids=["1", "2"])
+def test_a_core_with_fewer_lanes_writes_the_same_file(build):
+    job = job_of(70, 270, bands=7, hole=True, segment_rows=64)
+    if build.depth < 16:
+        assert flown(job, build=build)[1].outcome == Outcome.WRONG_FPGA
+    bands = tuple(replace(band, scale=band.scale and 16 * band.scale) for band in job.capture.bands)
+    capture = replace(job.capture, coding=replace(job.capture.coding, depth=12), bands=bands)
+    cut = parts.cut(capture, Context.of(job.model), job.segment_rows)
+    job = replace(job, capture=capture, pixels=job.pixels >> 4, parts=cut)
+    assert flown(job, build=build)[0] == golden_file(job)
 
 
 def test_the_arm_screens_while_the_fpga_works():
@@ -244,6 +253,7 @@ def flip_a_waiting_part(arm):
 
 FAILURES = {
     "no rows": (ordering("rows", 0), Outcome.BAD_ORDER),
+    "pixels too far apart": (ordering("frame.step_bits", 272), Outcome.BAD_ORDER),
     "bad depth": (ordering("scene.depth", 3), Outcome.BAD_ORDER),
     "small work area": (ordering("work.bytes", 900), Outcome.NO_MEMORY),
     "small queue": (small_queue, Outcome.STORE_FULL),
@@ -277,3 +287,28 @@ def test_every_scene_of_the_manifest_gives_the_golden_file(shared_data, tmp_path
             cloudsieve.run(image, tmp_path / engine, engine=engine)
         flight, judge = (tmp_path / engine / "scene.rhb" for engine in ("flight", "golden"))
         assert flight.read_bytes() == judge.read_bytes(), image
+
+
+# A file of flight/, some right text, its wrong form, and the scene that shows it.
+MUTATIONS = [
+    ("cut.c", "covered > half", "covered > 2 * half", "regions"),
+    ("cut.c", "memset(scene->band, 0, sizeof scene->band);", "", "regions"),
+    ("driver.c", "wrapped(left + band->dx", "wrapped(band->dx", "regions"),
+    ("driver.c", "band[group * LANES + lane]", "band[lane]", "seven bands with a fill"),
+    ("file.c", "&& run < marks->runs", "&& run < 1", "seven bands with a fill"),
+    ("slot.c", "word < last ?", "word <= last ?", "kept and dropped segments"),
+    ("slot.c", "= skipped + CELLS_BEFORE", "= skipped", "segments that share their context"),
+    ("sequencer.c", "+= flight.file.bytes - bytes_before", "+= 0", "a budget with regions"),
+]  # fmt: skip
+
+
+@pytest.mark.campaign
+@pytest.mark.parametrize(("name", "right", "wrong", "scene"), MUTATIONS)
+def test_a_mutation_changes_the_file(monkeypatch, name, right, wrong, scene):
+    files, path = source_files(testbed.FLIGHT_RAM_KIB), f"flight/{name}"
+    assert files[path].count(right.encode()) == 1
+    files[path] = files[path].replace(right.encode(), wrong.encode())
+    image = built_image(files, image_commands(files, program="flight"))
+    monkeypatch.setattr(testbed, "firmware_image", lambda *_, **__: image)
+    job = SCENES[scene]()
+    assert flown(job)[0] != golden_file(job)

@@ -24,11 +24,10 @@ TARGETS = {
     "rv32imc": ["-target", "riscv32-freestanding-none", "-mcpu=generic_rv32+m+c"],
 }
 RAM_BYTES, POOL, POOL_BYTES, RETURN = 4 << 20, 3 << 20, 200_000, 0x100
-SCRIPT = b"ENTRY(testbed_run) SECTIONS { . = 0x1000; .text : { *(.text .text.*) } }"
 
 
 def image_for(cpu):
-    files = source_files() | {"plain.ld": SCRIPT}
+    files = source_files()
     compiler = [*ZIG, "cc", *TARGETS[cpu], "-fno-sanitize=all"]
 
     def make(folder):
@@ -36,7 +35,7 @@ def image_for(cpu):
         tools = [f"CROSS_CC={' '.join(compiler)}", f"CROSS_AR={' '.join(ZIG)} ar"]
         subprocess.run(["make", "-s", f"CPU={cpu}", *tools], cwd=folder, check=True)
         port = ["ports/testbed/board.c", "ports/testbed/plain_port.c", "build/libflight.a"]
-        link = [*compiler, *FLAGS, "-O2", *port, "-T", "plain.ld", "-o", "image.elf"]
+        link = [*compiler, *FLAGS, "-O2", *port, "-Wl,--entry=testbed_run", "-o", "image.elf"]
         subprocess.run(link, cwd=folder, check=True)
 
     return cached("test-libflight", (files, TARGETS[cpu]), make) / "image.elf"
@@ -55,7 +54,7 @@ def processor(cpu):
 
 @pytest.mark.parametrize("cpu", TARGETS)
 def test_the_library_writes_the_golden_file(cpu):
-    job = job_of(200, 150, segment_rows=96, hole=True, anomaly=True)
+    job = job_of(200, 70, segment_rows=96, hole=True, anomaly=True)
     memory, (engine, registers) = memory_for(job, SPEEDS), processor(cpu)
     engine.mem_map(0, RAM_BYTES)
     with image_for(cpu).open("rb") as stream:

@@ -166,6 +166,11 @@ def _patience_ticks(speeds: Payload) -> int:
 
 
 def _stored_frame(layout: FrameLayout, address: int) -> StoredFrame:
+    try:
+        for group in range(-(-len(layout.bands) // LANES)):
+            payload.frame_settings(layout, address, group=group)
+    except ValueError as error:
+        raise BadInput(f"The FPGA cannot fetch this frame as it is stored: {error}.") from None
     bands = tuple(
         StoredBand(address + start, first_bit, dx % layout.width, dy % layout.height)
         for start, first_bit, dx, dy in layout.bands

@@ -3,6 +3,7 @@
 #include "board.h"
 #include "budget_forecast.h"
 #include "capture.h"
+#include "cloudsieve_payload.h"
 
 static struct region region_at(const struct order *order, unsigned index)
 {
@@ -65,6 +66,21 @@ static bool fits(uint32_t start, uint32_t size, uint32_t limit)
     return size && start < limit && size <= limit - start;
 }
 
+/* The payload would cut a wider value down to its register without a word. */
+static bool frame_is_valid(const struct order *order)
+{
+    const struct stored_frame *frame = &order->frame;
+    for (unsigned index = 0; index < order->scene.bands; index++) {
+        const struct stored_band *band = &frame->band[index];
+        if (band->dx >= order->scene.width || band->dy >= order->rows ||
+            band->first_bit >= MAX_STEP_BITS)
+            return false;
+    }
+    return within(frame->step_bits, MIN_DEPTH, MAX_STEP_BITS) &&
+           within(frame->sample_bits, MIN_DEPTH, MAX_DEPTH) && frame->low_bits < MAX_DEPTH &&
+           frame->packing <= PAYLOAD_PACKING_MIPI && frame->row_bytes < ROW_BYTES_LIMIT;
+}
+
 static bool order_is_valid(const struct order *order)
 {
     const struct scene_fields *scene = &order->scene;
@@ -72,16 +88,13 @@ static bool order_is_valid(const struct order *order)
         scene->width > MAX_SIDE || scene->bands > MAX_BANDS || order->region_count > MAX_PARTS ||
         (order->regions | order->work.address | order->extents.address) % sizeof(uint32_t))
         return false;
-    for (unsigned band = 0; band < scene->bands; band++)
-        if (order->frame.band[band].dx >= scene->width || order->frame.band[band].dy >= order->rows)
-            return false;
     for (unsigned index = 0; index < order->region_count; index++) {
         struct region region = region_at(order, index);
         if (!fits(region.left, region.width, scene->width) ||
             !fits(region.top, region.height, order->rows))
             return false;
     }
-    return true;
+    return frame_is_valid(order);
 }
 
 bool cut_begin(struct cut *cut, const struct order *order, const struct blob_header *model)
