@@ -37,7 +37,7 @@ T = TypeVar("T")
 RunPass2 = Callable[[int, Settings, NDArray[np.uint8]], Sequence[int]]
 
 
-class _Nonsense(LinkError):
+class _ImpossibleReply(LinkError):
     """A reply passed its CRC, but cannot be right."""
 
 
@@ -95,7 +95,7 @@ class Arm:
         before = self._model, self._blob
         try:
             self._model, self._blob = model, build_blob(model)
-            self._persist(self._ensure_model)
+            self._with_retries(self._ensure_model)
         except ModelError as error:
             raise BadInput(f"The model cannot run on the ARM: {error}.") from error
         except (BadInput, LinkError):
@@ -105,7 +105,7 @@ class Arm:
     def begin(self, capture: Capture, *, widest_strip: int = MAX_STRIP) -> Settings:
         """Start a scene, or one segment. The result is the FPGA's settings for pass 1."""
         self._scene = capture, widest_strip
-        return self._persist(lambda: self._begin(capture, widest_strip))
+        return self._with_retries(lambda: self._begin(capture, widest_strip))
 
     def screen(
         self, survey: Survey | None, progress: Progress = silent, run_pass_2: RunPass2 | None = None
@@ -128,7 +128,7 @@ class Arm:
             assert cell_format is not None
             return self._screen(capture, surveyed, cell_format, progress, run_pass_2)
 
-        return self._persist(attempt)
+        return self._with_retries(attempt)
 
     def probe(
         self, planes: NDArray[np.int8], *, widest_strip: int = MAX_STRIP
@@ -160,16 +160,16 @@ class Arm:
                     reply = reply[values.size :]
 
         self._format = None
-        self._persist(attempt)
+        self._with_retries(attempt)
         return output[: network.channels[-1]] - zero_of(network.formats[-1])
 
-    def _persist(self, work: Callable[[], T]) -> T:
-        """A reset or an upset can cause any refusal or nonsense, and the ARM then heals itself."""
+    def _with_retries(self, work: Callable[[], T]) -> T:
+        """A reset or an upset can cause any refusal or impossible reply, and then passes."""
         attempts = 0
         while True:
             try:
                 return work()
-            except (Refused, _Nonsense) as error:
+            except (Refused, _ImpossibleReply) as error:
                 attempts += 1
                 if isinstance(error, Refused) and error.code == Refusal.NO_MEMORY and attempts > 1:
                     raise NoRoom(
@@ -227,7 +227,7 @@ class Arm:
             payload = notes[demand.column :][: demand.count] if demand.want == Want.NOTES else b""
             if demand.want == Want.CELLS:
                 if demand.row >= grid[0] or not 0 < demand.count <= grid[1] - demand.column:
-                    raise _Nonsense("a demand for cells outside the grid")
+                    raise _ImpossibleReply("a demand for cells outside the grid")
                 payload = cells(demand)
             if for_budget and demand.want in (Want.SAMPLED_CELLS, Want.SIZES):
                 payload = for_budget(demand)
@@ -236,7 +236,7 @@ class Arm:
                 returns_left, last = returns_left - (place <= last), place
             waits_left -= not payload
             if len(payload) > protocol.MAX_PAYLOAD or min(returns_left, waits_left) < 0:
-                raise _Nonsense("a demand that cannot be met")
+                raise _ImpossibleReply("a demand that cannot be met")
 
     def _screen(
         self,
@@ -294,7 +294,7 @@ class _BudgetRelay:
         if demand.want == Want.SAMPLED_CELLS:
             return self._sampled_cells(demand)
         if self.run_pass_2 is None or self.runs == budget.MAX_BUDGET_RUNS:
-            raise _Nonsense("a demand for one run of pass 2 too many")
+            raise _ImpossibleReply("a demand for one run of pass 2 too many")
         sizes = self.run_pass_2(self.runs, self.ask_settings(), self.classes)
         self.runs += 1
         return np.array(sizes, "<u4").tobytes()
@@ -303,7 +303,7 @@ class _BudgetRelay:
         first_row, (rows, columns) = self.capture.first_cell_row, self.classes.shape
         row, across = demand.row - first_row, range(demand.column // 2, columns, demand.column or 1)
         if not self.last_row < row < rows or len(across) != demand.count:
-            raise _Nonsense("a demand for cells outside the grid")
+            raise _ImpossibleReply("a demand for cells outside the grid")
         self.last_row, down = row, range(row, row + 1)
         return budget_forecast.cells_at(
             self.survey, self.classes, first_row, down, across
@@ -320,7 +320,7 @@ def _complaint(error: LinkError) -> str:
 def _parse(structure: Any, reply: bytes) -> tuple[Any, bytes]:
     size = ctypes.sizeof(structure)
     if len(reply) < size:
-        raise _Nonsense(f"a {structure.__name__} that is too short")
+        raise _ImpossibleReply(f"a {structure.__name__} that is too short")
     return structure.from_buffer_copy(reply), reply[size:]
 
 
@@ -330,7 +330,7 @@ def _run(place: Any) -> tuple[int, slice]:
 
 def _settings(reply: bytes) -> Settings:
     if len(reply) % ctypes.sizeof(messages.Setting):
-        raise _Nonsense("part of a setting")
+        raise _ImpossibleReply("part of a setting")
     return [(address, value) for address, value in np.frombuffer(reply, "<u4,<u4").tolist()]
 
 
@@ -354,11 +354,11 @@ def _screening(stream: bytes, settings: Settings) -> Screening:
     """Put the ARM's records in file order, and read its verdict and mask back from them."""
     found = sorted(records.scan(stream))
     if sum(each.size for each in found) != len(stream) or not found:
-        raise _Nonsense("a record that fails its own CRC")
+        raise _ImpossibleReply("a record that fails its own CRC")
     try:
         parsed = header.parse_header(found[0].payload)
     except ValueError as error:
-        raise _Nonsense(f"a header that cannot be read: {error}") from error
+        raise _ImpossibleReply(f"a header that cannot be read: {error}") from error
     if not parsed.verdict.screened:
         found = [each for each in found if each.kind != records.Kind.MASK]
     if not parsed.verdict.preview_step:

@@ -69,7 +69,8 @@ def test_every_firmware_source_has_a_fault_that_still_fits_it():
     for edit in planted.FIRMWARE_EDITS:
         assert files[edit.file].count(edit.right.encode()) == 1, edit.name
     sources = {name for name in files if name.startswith(("core/", "kernels/")) and name[-1] != "h"}
-    assert sources - {edit.file for edit in planted.FIRMWARE_EDITS} <= {"core/tables.c"}
+    generated = {"core/tables.c", "core/budget_tables.c"}
+    assert sources - {edit.file for edit in planted.FIRMWARE_EDITS} == generated
     with pytest.raises(ToolError, match="cannot be planted"):
         planted.planted_image(edit_named("mask")._replace(right="gone"))
 

@@ -3,7 +3,7 @@
 # ruff: noqa: E501  (a table, one fault to a line)
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial
 from pathlib import Path
 from typing import NamedTuple, NoReturn
@@ -24,6 +24,8 @@ from cloudsieve.progress import Progress, silent
 from cloudsieve_firmware.build import KERNELS, image_commands, source_files
 
 _UPSETS = 12
+_BUDGET_BYTES = 40_000  # About half of what the first case needs without loss.
+_SMALL_POOL = 5000  # It holds a run of cells and the model's tables, but no strip.
 
 
 class Edit(NamedTuple):
@@ -67,6 +69,12 @@ FIRMWARE_EDITS = (
     Edit("mask: a threshold is exclusive", "core/mask.c", "logit >= cloud", "logit > cloud"),
     Edit("preview: the budget omits the CRCs", "core/preview.c", "records * (RECORD_HEAD_BYTES + RECORD_CRC_BYTES)", "records * RECORD_HEAD_BYTES"),
     Edit("grid: the first cell is too wide", "core/grid.c", "max((cell << axis->levels) - axis->lead, 0)", "(cell << axis->levels) - axis->lead"),
+    Edit("capture: the sun's elevation is cut to a degree", "core/capture.c", "part = scene->sun_elevation &", "part = 0 &"),
+    Edit("settings: a reciprocal rounds down", "core/settings.c", "RECIPROCAL_BITS) + width - 1", "RECIPROCAL_BITS)"),
+    Edit("scene: context counts as the segment's", "core/scene.c", "in_range(run->row, setup.grid.own_rows)", "run->row >= 0"),
+    Edit("footprint: the strips are forgotten", "core/footprint.c", "walk_always_fits(model, block_bytes, arena)", "block_bytes"),
+    Edit("budget: a restored plane is free", "core/budget.c", "spare -= cost;", ""),
+    Edit("forecast: one band stands for all", "core/budget_forecast.c", "return min(band, LANES - 1);", "return min(band, 0);"),
     Edit("verdict: a dropped scene is blanked", "core/verdict.c", "= verdict->keep && begin", "= begin"),
     Edit("verdict: an anomaly is blanked", "core/verdict.c", "ANOMALY_ANOMALOUS)\n        return;", "ANOMALY_ANOMALOUS)\n        verdict->keep = true;"),
     Edit("anomaly: no-data cells are scored", "core/anomaly.c", "!valid || valid[cell]", "!valid || valid"),
@@ -136,12 +144,19 @@ def _complaint(image: Path) -> str | None:
         for make in CASES.values():
             board.limit_work()
             flatsat.check_arm(make("53"))
+        case = CASES["every_layer"]("53")
+        flatsat.check_arm(replace(case, capture=replace(case.capture, max_bytes=_BUDGET_BYTES)))
         check_spoiled_uploads(board.arm)
         upsets = arm_upsets(_UPSETS, target="thresholds", board=board)
         if any(upset.outcome is Outcome.SILENTLY_WRONG or not upset.recovered for upset in upsets):
             return "an upset of the thresholds went unnoticed"
     except (LinkError, Mismatch) as error:
         return str(error)
+    model = board.symbols["pool_start"]
+    if board.result_of(
+        "model_always_fits", model, board.symbols["pool_end"] - _SMALL_POOL, _SMALL_POOL
+    ):
+        return "a model was accepted with no room for its strips"
     return _complaint_of_sums(board)
 
 
