@@ -10,7 +10,7 @@ from cloudsieve_firmware.generated import generated_files
 
 SOURCES = Path(__file__).with_name("c")
 LINKER_SCRIPT, IMAGE = "ports/versatile/link.ld", "image.elf"
-MIN_RAM_KIB, DEFAULT_RAM_KIB, MOST_RAM_KIB = 48, 128, 2048
+MIN_RAM_KIB, DEFAULT_RAM_KIB, MAX_RAM_KIB = 48, 128, 2048
 KERNELS = {"armv5te": "kernels/armv5te.S", "portable": "kernels/portable.c"}
 
 FLAGS = ["-std=c11", "-Wall", "-Wextra", "-fno-strict-aliasing", "-Icore", "-Iservice", "-Iflight"]

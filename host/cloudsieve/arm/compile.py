@@ -19,7 +19,7 @@ from cloudsieve.errors import BadInput, Mismatch
 from cloudsieve.files import check_outputs, marked, writing
 from cloudsieve.progress import Progress, silent
 from cloudsieve.scenes.datasets.entries import Reading
-from cloudsieve_firmware.build import DEFAULT_RAM_KIB, MOST_RAM_KIB
+from cloudsieve_firmware.build import DEFAULT_RAM_KIB, MAX_RAM_KIB
 from cloudsieve_firmware.compiler import quantiser
 from cloudsieve_firmware.compiler.blob import build_blob
 from cloudsieve_firmware.compiler.reading_check import check_reading
@@ -27,7 +27,7 @@ from cloudsieve_firmware.compiler.runtime import run_quantised
 from cloudsieve_golden.features import Inputs, Plane
 from cloudsieve_golden.model import METADATA_KEY, Declaration, Model, ModelError, load_model
 
-RAM_CHOICES_KIB = (DEFAULT_RAM_KIB, 350, MOST_RAM_KIB)
+RAM_CHOICES_KIB = (DEFAULT_RAM_KIB, 350, MAX_RAM_KIB)
 CHECKED_SIDE = 32
 CHECKING = "Running it on the emulated ARM"
 

@@ -11,7 +11,7 @@ from cloudsieve.errors import BadInput, ToolError
 from cloudsieve.files import cached
 from cloudsieve.link import open_link, serve
 from cloudsieve_firmware import build
-from cloudsieve_firmware.build import DEFAULT_RAM_KIB, MIN_RAM_KIB, MOST_RAM_KIB
+from cloudsieve_firmware.build import DEFAULT_RAM_KIB, MIN_RAM_KIB, MAX_RAM_KIB
 from cloudsieve_golden.protocol import Device
 
 # The emulator's line is perfect, and one row of a large model can take it many seconds.
@@ -20,8 +20,8 @@ EMULATOR = "emulator:"
 
 
 def check_ram(ram_kib: int) -> None:
-    if not MIN_RAM_KIB <= ram_kib <= MOST_RAM_KIB:
-        raise BadInput(f"The RAM is {ram_kib} KiB; it must be {MIN_RAM_KIB} to {MOST_RAM_KIB}.")
+    if not MIN_RAM_KIB <= ram_kib <= MAX_RAM_KIB:
+        raise BadInput(f"The RAM is {ram_kib} KiB; it must be {MIN_RAM_KIB} to {MAX_RAM_KIB}.")
 
 
 def emulator_ram(url: str) -> int:
