@@ -52,7 +52,7 @@ async def corrector(rig: Rig) -> None:
         found = await rig.exchange({"i": 2 * raster(MARKED_PIXEL, rows, missing=missing)}, ["o"])
         if corrected:
             correction.correct_columns(coding, pixels, tables, slice(None), stand_in)
-        any_missing = missing[:, -coding.height :].any(axis=0)
+        any_missing = np.logical_or.reduce(missing[:, -coding.height :])
         assert found["o"] == 2 * raster(CORRECTED, pixels, missing=any_missing)
 
 
