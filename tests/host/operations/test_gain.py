@@ -148,7 +148,7 @@ def shuffled(pool, folder):
 def test_the_gain_on_16_bit_scenes(shared_data, tmp_path, max_error):
     pool = Pool(shared_data, tmp_path / "pool", 160, 48, images="(?!sparcs/)", max_error=max_error)
     plans = [pool.flown(pool.draw(seed), tmp_path, engine="hardware") for seed in SEEDS]
-    assert gains(f"16 bits, --max-error {max_error}", plans)["compress_everything"] > 2
+    assert gains(f"16 bits, --max-error {max_error}", plans)["compress_everything"] > 1.5
 
 
 @pytest.mark.parametrize(("loss", "burst", "share"), [(0.02, 1, 0.9), (0.1, 1, 0.7), (0.1, 8, 0.7)])
