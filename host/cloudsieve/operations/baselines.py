@@ -64,6 +64,9 @@ def compress_everything(scene: Queued, room: int) -> tuple[int, int]:
     with open_rhb(scene.path) as rhb:
         for part in map(rhb.part, rhb.segments):
             _, kinds, addresses, sizes = ledger.plain[ledger.plain[:, 0] == part.coding.part].T
+            # The steps for a byte budget depend on the mask, so its records are scaled to fit.
+            if 0 < (budget := part.header.capture.max_bytes) < sizes.sum():
+                sizes = sizes * budget // sizes.sum()
             used += part.bytes_of(Kind.HEADER)
             arrived = (used + sizes.cumsum() <= room) & (kinds == Kind.PACKET)
             rows = complete_rows(unscreened(part.coding), set(addresses[arrived].tolist()))

@@ -63,6 +63,7 @@ def files(small):
         *(strange(small[0], run) for run in (1, 2, 3)),
         strange(small[1], 4, Anomaly.SENSOR_FAULT),
         strange(small[1], 1),
+        *(rhb_of(cloudy(), max_bytes=budget) for budget in (900, 1500, 6000)),
         small[0][:-700] + bytes(701),
         rng.bytes(300),
     ]

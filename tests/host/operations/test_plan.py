@@ -80,6 +80,14 @@ def test_segments_and_regions_are_counted_as_they_decode_and_regions_go_first(qu
     assert made.clear_pixels["cloudsieve"] == decoded_clear(ground, partial(truth, queue), 2)
 
 
+def test_scenes_under_a_byte_budget_are_counted_as_they_decode(queue, tmp_path):
+    mission = passes(1, 20, model=model_file(tmp_path), max_bytes=9000)
+    batch(queue / "in", tmp_path / "screened", mission=mission, workers=1)
+    made = plan(tmp_path / "screened", tmp_path, mission=mission)
+    decodes = decoded_clear(landed(made, tmp_path), partial(truth, queue), max_error=1 << 16)
+    assert made.clear_pixels["cloudsieve"] == decodes > made.clear_pixels["compress_everything"] > 0
+
+
 def test_previews_keep_to_their_share_and_go_to_scenes_that_get_no_ground(queue, tmp_path):
     made = plan(queue / "screened", tmp_path, mission=passes(1, 100, preview_share=0.03))
     assert 2500 < made.passes[0].spent_bytes["previews"] <= 3600
