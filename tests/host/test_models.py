@@ -7,7 +7,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import cloudsieve
 from cloudsieve.errors import BadInput
+from cloudsieve.learning.cameras import CAMERAS, SimulatedCamera, ground_of
 from cloudsieve.learning.cloud.evaluate import evaluate
 from cloudsieve.learning.cloud.scoring import is_cloud
 from cloudsieve.mission import Mission
@@ -43,12 +45,76 @@ def test_a_shipped_model_finds_cloud_without_nir(without_nir, shipped):
     model, (scene, truth) = mission_model(mission), without_nir
     kinds = {plane.kind for plane in model.declaration.inputs.planes}
     assert ("texture" in kinds) == (name != "mobunet")
-    whole = sample_of(scene, truth, mission)
+    whole = sample_of(scene, truth, mission, despeckle=True)
     cloud = is_cloud(screen(whole.capture, whole.survey, model).classes)
     assert np.mean(cloud == (whole.cloud > whole.clear)) > 0.8
-    pixel = sample_of(scene.crop(0, 0, 1, 1), truth[:1, :1], mission)
+    assert (
+        whole.clear[model.classify(whole.features(model.declaration.inputs)) == 2].sum()
+        <= 0.01 * whole.clear.sum()
+    )
+    pixel = sample_of(scene.crop(0, 0, 1, 1), truth[:1, :1], mission, despeckle=True)
     screening = screen(pixel.capture, pixel.survey, model)
     assert screening.classes.shape == (1, 1) and not screening.reason
+
+
+def verdict(scene, mission=None):
+    mission = mission or Mission()
+    sample = sample_of(scene, np.zeros((scene.height, scene.width), np.uint8), mission, True)
+    return screen(sample.capture, sample.survey, mission_model(mission)).verdict
+
+
+def recorded(scene, camera):
+    labels, whole = np.zeros((scene.height, scene.width), np.uint8), slice(None)
+    ground = ground_of(scene, labels, ("blue", "green", "red"), whole, whole)
+    return camera.record(ground, np.random.default_rng(0))[0]
+
+
+@pytest.fixture(scope="module")
+def clear_and_overcast():
+    return [generate_scene(256, 256, seed=7, cloud=cloud)[0] for cloud in (0, 0.95)]
+
+
+@pytest.mark.parametrize("camera", CAMERAS)
+def test_every_camera_finds_overcast_and_spares_clear_ground(clear_and_overcast, camera):
+    clear, overcast = (verdict(recorded(each, CAMERAS[camera])) for each in clear_and_overcast)
+    assert clear.keep and clear.sure_pixels == 0 and clear.cloud_fraction < 0.05
+    assert overcast.cloud_fraction > 0.85
+
+
+@pytest.mark.parametrize("shipped", SHIPPED)
+@pytest.mark.parametrize("camera", ["clean", "saturating"])
+def test_no_model_destroys_an_ice_sheet(rng, shipped, camera):
+    name, wavelet, levels = shipped.rsplit("-", 2)
+    mission = Mission().override(model=name, wavelet=wavelet, levels=int(levels))
+    white = np.array([9500, 8700, 8900, 8000])[:, None, None] + rng.normal(0, 30, (96, 96))
+    ice = replace(generate_scene(8, 8)[0], pixels=white.astype(np.uint16))
+    found = verdict(recorded(ice, CAMERAS[camera]), mission)
+    assert found.keep and found.sure_pixels == 0
+
+
+def moves_by_no_data(scene):
+    """How far each edge or corner of no data moves the cloud fraction."""
+    whole, *cut = (
+        verdict(recorded(scene, SimulatedCamera(cuts=cuts))).cloud_fraction
+        for cuts in [(), *(((degrees, 0.35),) for degrees in range(0, 360, 45))]
+    )
+    return np.abs(np.subtract(cut, whole))
+
+
+def test_no_data_at_any_edge_or_corner_hardly_moves_an_overcast_scene(clear_and_overcast):
+    assert moves_by_no_data(clear_and_overcast[1]).max() <= 0.05
+
+
+def test_a_no_data_border_hardly_moves_the_fraction():
+    scene = generate_scene(400, 400, seed=3)[0]
+    framed = replace(scene, fill=0, pixels=np.pad(scene.pixels, ((0, 0), (75, 40), (101, 60))))
+    assert verdict(framed).cloud_fraction == pytest.approx(verdict(scene).cloud_fraction, abs=0.03)
+
+
+def test_a_scene_with_no_data_at_all_has_no_fraction(tmp_path):
+    scene = replace(generate_scene(8, 8)[0], pixels=np.zeros((4, 40, 40), np.uint16), fill=0)
+    summary = cloudsieve.run(scene, tmp_path, engine="golden")
+    assert (summary.cloud_fraction, summary.decision) == (None, "keep")
 
 
 def test_an_unknown_model_is_refused():

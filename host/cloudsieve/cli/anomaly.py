@@ -8,7 +8,7 @@ import typer
 
 import cloudsieve
 from cloudsieve.cli import groups, shared
-from cloudsieve.cli.app import AsJson, anomaly, autoencoder
+from cloudsieve.cli.app import AsJson, Force, anomaly, autoencoder
 from cloudsieve.cli.groups import Keywords, taking
 from cloudsieve.cli.learn import Data, Dust, Groups, OutModel, Seed, Split, UseBands, band_names
 from cloudsieve.cli.shared import print_figures, say, shown_progress
@@ -33,6 +33,7 @@ def train(
     steps: Annotated[int, typer.Option(help="For each fold, and for the final detector.")] = 2000,
     seed: Seed = 0,
     group: Groups = None,
+    force: Force = False,
     as_json: AsJson = False,
 ) -> None:
     """Train an int8 detector on ordinary scenes, which need no labels."""
@@ -41,7 +42,13 @@ def train(
     options: Keywords = {"use_bands": band_names(use_bands), "steps": steps, "seed": seed}
     with shown_progress() as progress:
         result = cloudsieve.train_detector(
-            data, out, reading=reading, groups=group or (), progress=progress, **options
+            data,
+            out,
+            reading=reading,
+            groups=group or (),
+            force=force,
+            progress=progress,
+            **options,
         )
     if as_json:
         return print_figures(result)
@@ -84,11 +91,14 @@ def encode(
     model: Trained,
     out: Annotated[Path, typer.Option(help="The file to write.", metavar="FILE.cae")],
     reading: "Reading",
+    force: Force = False,
     as_json: AsJson = False,
 ) -> None:
     """Code a scene, with loss."""
     with shown_progress() as progress:
-        coded = cloudsieve.autoencode(scene, out, model=model, reading=reading, progress=progress)
+        coded = cloudsieve.autoencode(
+            scene, out, model=model, reading=reading, force=force, progress=progress
+        )
     _print_sizes(coded, as_json)
 
 
@@ -97,11 +107,12 @@ def decode(
     file: Annotated[Path, typer.Argument(metavar="FILE.cae")],
     model: Trained,
     out: Annotated[Path, typer.Option(help="The picture to write.", metavar="IMAGE.tif")],
+    force: Force = False,
     as_json: AsJson = False,
 ) -> None:
     """Give the picture back."""
     with shown_progress() as progress:
-        decoded = cloudsieve.autodecode(file, out, model=model, progress=progress)
+        decoded = cloudsieve.autodecode(file, out, model=model, force=force, progress=progress)
     _print_sizes(decoded, as_json)
 
 

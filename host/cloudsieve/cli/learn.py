@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from cloudsieve.cli import groups, shared
-from cloudsieve.cli.app import AsJson, app
+from cloudsieve.cli.app import AsJson, Force, app
 from cloudsieve.cli.groups import taking
+from cloudsieve.errors import BadInput
 
 if TYPE_CHECKING:
     from cloudsieve.scenes.datasets.entries import Reading
@@ -24,6 +25,9 @@ UseBands = Annotated[str, typer.Option(help="The bands that the model reads, blu
 Split = Annotated[str, typer.Option(help="train, validation, test or all.")]
 OutModel = Annotated[Path, typer.Option("--out", help="The file to write.", metavar="FILE.onnx")]
 Dust = Annotated[Path | None, typer.Option(help="A folder of real dust storms.", metavar="DIR")]
+Cameras = Annotated[
+    bool, typer.Option("--cameras", help="Also score through each of the simulated cameras.")
+]
 
 
 def band_names(text: str) -> tuple[str, ...]:
@@ -36,48 +40,74 @@ def train(
     data: Data,
     out: OutModel,
     reading: "Reading",
+    start: Annotated[
+        str | None,
+        typer.Option(
+            "--from", help="Fine-tune this model: a shipped one, or a file.", metavar="MODEL"
+        ),
+    ] = None,
     network: Annotated[
-        str, typer.Option(help="mobunet-slim, mobunet, unet, deconvnet or mobdeconvnet.")
-    ] = "mobunet-slim",
-    use_bands: UseBands = "blue,green,red",
-    steps: Annotated[int, typer.Option(help="For each fold, and for the final model.")] = 2400,
+        str | None,
+        typer.Option(help="mobunet-slim (the default), mobunet, unet, deconvnet or mobdeconvnet."),
+    ] = None,
+    use_bands: Annotated[
+        str | None,
+        typer.Option(help="Up to four bands for the model, bluest first; else blue,green,red."),
+    ] = None,
+    steps: Annotated[
+        int | None,
+        typer.Option(help="For each fold and for the final model: 6000, or 600 with --from."),
+    ] = None,
     batch: Annotated[int, typer.Option(help="Crops of 32x32 cells in a step.")] = 16,
     folds: Annotated[int, typer.Option(help="Of the cross-validation that sets thresholds.")] = 4,
     seed: Seed = 0,
-    stuck_pixels: Annotated[
-        bool, typer.Option("--stuck-pixels", help="Train a fallback, on simulated sensor faults.")
-    ] = False,
+    cameras: Cameras = False,
     group: Groups = None,
     work: Annotated[
         Path | None, typer.Option(help="Keep checkpoints here, not in the cache.", metavar="DIR")
     ] = None,
+    force: Force = False,
     as_json: AsJson = False,
 ) -> None:
-    """Train an int8 model on labelled scenes. Run it again to resume."""
-    from cloudsieve.learning.cloud.recipe import Recipe
-    from cloudsieve.learning.cloud.thresholds import WRONG_DROPS
+    """Train an int8 model on labelled scenes, or fine-tune one. Run it again to resume."""
+    from cloudsieve.learning.cameras import CAMERAS
+    from cloudsieve.learning.cloud.recipe import FINE_TUNING_STEPS, Recipe
     from cloudsieve.learning.cloud.train import train
-    from cloudsieve.learning.tables import report_text
+    from cloudsieve.learning.tables import cameras_text, report_text
 
-    recipe = Recipe(
-        network, band_names(use_bands), steps, folds, seed, batch, stuck_pixels=stuck_pixels
-    )
+    if start and (network or use_bands):
+        raise BadInput("--from keeps its model's network and bands; drop --network and --use-bands")
+    if steps is None:
+        steps = FINE_TUNING_STEPS if start else Recipe.steps
+    bands = Recipe.bands if use_bands is None else band_names(use_bands)
     with shared.shown_progress() as progress:
         result = train(
-            data, out, recipe, reading=reading, groups=group or (), work=work, progress=progress
+            data,
+            out,
+            Recipe(network or Recipe.network, bands, steps, folds, seed, batch),
+            start=start,
+            reading=reading,
+            groups=group or (),
+            cameras=CAMERAS if cameras else (),
+            work=work,
+            force=force,
+            progress=progress,
         )
     if as_json:
         return shared.print_figures(result)
     typer.echo("Each scene scored in int8 by the fold that left it out.\n")
     typer.echo(report_text(result.out_of_fold) + "\n")
+    if result.cameras:
+        typer.echo(cameras_text(result.cameras) + "\n")
     shared.say(
         f"Wrote {out} for --wavelet {result.wavelet} --levels {result.levels}: cloud above a "
-        f"probability of {result.cloud_threshold:.3f}, blanked above {result.blank_threshold:.3f}."
+        f"probability of {result.cloud_threshold:.3f}, blanked above {result.blank_threshold:.3f}. "
+        f"A drop needs {result.sure_share:.0%} of the cloud to be sure."
     )
-    if (result.out_of_fold.overall.dropped["mostly_clear"].fraction or 0) > WRONG_DROPS:
+    if result.blank_threshold == 1:
         typer.echo(
-            f"No threshold kept wrong drops to {WRONG_DROPS:.0%}: fly this model with "
-            "--max-cloud 1, or train it on more scenes."
+            "No threshold was shown to spare clear ground, so this model never blanks or drops. "
+            "Train it on more scenes, with clear ones among them."
         )
 
 
@@ -98,11 +128,14 @@ def evaluate(
     ] = None,
     model: shared.ModelName = None,
     max_cloud: shared.MaxCloud = None,
+    cameras: Cameras = False,
+    force: Force = False,
     as_json: AsJson = False,
 ) -> None:
     """Score the integer model on labelled scenes."""
+    from cloudsieve.learning.cameras import CAMERAS
     from cloudsieve.learning.cloud.evaluate import evaluate
-    from cloudsieve.learning.tables import percent, report_text
+    from cloudsieve.learning.tables import cameras_text, percent, report_text
 
     reading = replace(reading, mission=reading.mission.override(model=model, max_cloud=max_cloud))
     with shared.shown_progress() as progress:
@@ -113,6 +146,8 @@ def evaluate(
             groups=group or (),
             out=out,
             float_model=float_model,
+            cameras=CAMERAS if cameras else (),
+            force=force,
             progress=progress,
         )
     if as_json:
@@ -122,6 +157,8 @@ def evaluate(
         f"--split {result.split}"
     )
     typer.echo("\n" + report_text(result, per_scene=per_scene))
+    if result.cameras:
+        typer.echo("\n" + cameras_text(result.cameras))
     if result.float_cells:
         floats, integers = (x["accuracy"].value for x in (result.float_cells, result.overall.cells))
         typer.echo(f"\nCell accuracy: {percent(floats, 2)}% float, {percent(integers, 2)}% int8.")

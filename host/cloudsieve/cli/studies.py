@@ -7,7 +7,7 @@ import typer
 
 import cloudsieve
 from cloudsieve.cli import groups, shared
-from cloudsieve.cli.app import AsJson, study
+from cloudsieve.cli.app import AsJson, Force, study
 from cloudsieve.cli.groups import Keywords, taking
 from cloudsieve.cli.learn import Data, Dust, Groups, Seed, UseBands, band_names
 
@@ -30,10 +30,11 @@ def _runner(
     ] = False,
     steps: Annotated[int | None, typer.Option(help="For each network.")] = None,
     seed: Seed = 0,
+    force: Force = False,
     as_json: AsJson = False,
 ) -> Runner:
     def run(function: Callable[..., Any], **own: Any) -> None:
-        sizes = {"quick": quick, "steps": steps, "seed": seed}
+        sizes = {"quick": quick, "steps": steps, "seed": seed, "force": force}
         with shared.shown_progress() as progress:
             options = {"reading": reading, "groups": group or (), "progress": progress}
             result = function(data, out, **options, **sizes, **cluster, **own)

@@ -79,7 +79,11 @@ def _strange(anomaly_run: int, wavelet: Wavelet) -> Case:
     """Patches are like nothing on Earth, so this is anomalous until the run is too long."""
     case = _patches(_coding(wavelet, 90, 50, fill=0), anomaly_run=anomaly_run)
     shipped = mission_model(Mission().override(wavelet=wavelet, levels=MIN_LEVELS, anomaly=True))
-    model = replace(case.model, detector=shipped.detector)
+    # A detector shares the median and the bias of the cloud model that it flies with.
+    own, theirs = case.model.declaration, shipped.declaration
+    inputs = replace(own.inputs, mll_bias=theirs.inputs.mll_bias)
+    declared = replace(own, inputs=inputs, despeckle=theirs.despeckle)
+    model = replace(case.model, declaration=declared, detector=shipped.detector)
     return replace(case, model=model)
 
 

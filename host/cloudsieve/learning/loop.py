@@ -44,6 +44,7 @@ def fit(
     schedule: Callable[[float], float] = cosine,
     weight_decay: float = 0.05,
     pretrained: Iterable[nn.Parameter] = (),
+    fixed_norms: bool = False,
     checkpoint: Path | None = None,
     progress: Callable[[float], None] | None = None,
 ) -> list[float]:
@@ -52,7 +53,7 @@ def fit(
     ``batches(rng, count)`` yields that many batches, and ``loss`` takes the network's output and
     the rest of a batch. Each round has a generator of its own, so a run that resumes from
     ``checkpoint`` ends with the very weights of one that was never stopped. The ``pretrained``
-    parameters learn more slowly than the rest.
+    parameters learn more slowly than the rest. ``fixed_norms`` keeps the batch norms' statistics.
     """
     slow, device = dict.fromkeys(pretrained), next(network.parameters()).device
     groups = [each for each in network.parameters() if each not in slow], list(slow)
@@ -65,11 +66,11 @@ def fit(
     losses = _resume(checkpoint, network, optimiser) if checkpoint and checkpoint.exists() else []
     # A network learns to lean on each batch's own statistics, which it will not have in flight.
     # So its last steps are taken with the batch norms fixed.
-    fixed_from = int(steps * _FREE_NORMS)
+    fixed_from = 0 if fixed_norms else int(steps * _FREE_NORMS)
     for start, stop in pairwise(sorted({*range(0, steps, ROUND), fixed_from, steps})):
         if start < len(losses):
             continue
-        if start == fixed_from:
+        if start == fixed_from and not fixed_norms:
             sample = batches(np.random.default_rng([seed, steps]), min(ROUND, steps))
             torch.optim.swa_utils.update_bn(islice(sample, _NORM_BATCHES), network, device)
         network.train(start < fixed_from)

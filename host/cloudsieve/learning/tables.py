@@ -6,6 +6,7 @@ from cloudsieve.learning.cloud.scoring import Report, Share, Summary
 from cloudsieve.learning.metrics import CONFIDENCE, Score
 
 _MEASURES = ("accuracy", "precision", "recall", "specificity", "f1", "jaccard", "kappa")
+_DROPS = "under 50% cloud", "over 90% cloud", "bright, under 50%"
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
@@ -29,7 +30,7 @@ def report_text(report: Report, *, per_scene: bool = False) -> str:
     rows = [*report.groups.items(), *([("all", report.overall)] if len(report.groups) > 1 else [])]
     rows = [*(report.scenes.items() if per_scene else ()), *rows]
     header = "", "scenes", *_MEASURES
-    safety = "", "clear", "cloud", "snow", "bright ground", "under 50% cloud", "over 90% cloud"
+    safety = "", "clear", "cloud", "snow", "bright ground", *_DROPS
     sections = [
         f"On the mLL grid, in % with {CONFIDENCE:.0%} intervals from resampling scenes:",
         table(header, (_scores(name, each, each.cells) for name, each in rows)),
@@ -43,6 +44,22 @@ def report_text(report: Report, *, per_scene: bool = False) -> str:
         for name, why in report.overall.not_screened.items()
     ]
     return "\n\n".join(sections)
+
+
+def cameras_text(cameras: Mapping[str, Summary]) -> str:
+    header = "camera", "accuracy", "recall", "clear lost", "cloud blanked", *_DROPS
+    rows = (
+        [
+            name,
+            *(percent(each.pixels[measure].value) for measure in ("accuracy", "recall")),
+            percent(each.lost.fraction, 2),
+            percent(each.blanked["cloud"].fraction),
+            *map(_counted, each.dropped.values()),
+        ]
+        for name, each in cameras.items()
+    )
+    title = "Through simulated cameras, at full resolution and in %; then sub-scenes dropped:"
+    return f"{title}\n\n{table(header, rows)}"
 
 
 def _scores(name: str, summary: Summary, scores: Mapping[str, Score]) -> list[str]:

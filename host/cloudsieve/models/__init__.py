@@ -19,6 +19,7 @@ from cloudsieve_golden.model import (
 )
 
 NAMES, DETECTOR = ("mobunet-slim", "mobunet"), "autoencoder"
+UNFILTERED_DETECTOR = "autoencoder-unfiltered"
 
 
 def find_model(
@@ -33,12 +34,16 @@ def find_model(
     return path
 
 
+def read_model(path: Path) -> Model:
+    with _blaming(path, "a model"):
+        return load_model(path)
+
+
 def mission_model(mission: Mission) -> Model:
     """The mission's cloud model, with its detector if anomalies are on."""
     options = mission.screening
     path = find_model(options.model, mission.coding.wavelet, mission.coding.levels)
-    with _blaming(path, "a model"):
-        model = load_model(path)
+    model = read_model(path)
     _require_made_for(mission, path, model.declaration)
     if not options.anomaly:
         return model
@@ -47,8 +52,8 @@ def mission_model(mission: Mission) -> Model:
 
 
 def mission_detector(mission: Mission) -> Detector:
-    options, coding = mission.screening, mission.coding
-    path = find_model(options.detector, coding.wavelet, coding.levels, (DETECTOR,))
+    options = mission.screening
+    path = _detector_path(mission)
     with _blaming(path, "a detector"):
         detector = load_detector(path, options.anomalies_in_a_row)
     if options.anomaly_threshold is not None:
@@ -60,12 +65,19 @@ def mission_detector(mission: Mission) -> Detector:
 
 def models_digest(mission: Mission) -> bytes:
     """Changes with the file of any network that flies."""
-    model, coding = mission_model(mission), mission.coding
-    digest = model.digest
-    if model.detector:
-        path = find_model(mission.screening.detector, coding.wavelet, coding.levels, (DETECTOR,))
-        digest += hashlib.sha256(path.read_bytes()).digest()
-    return digest
+    model = mission_model(mission)
+    detector = _detector_path(mission).read_bytes() if model.detector else None
+    return model.digest + (hashlib.sha256(detector).digest() if detector else b"")
+
+
+def _detector_path(mission: Mission) -> Path:
+    """Pass 1 serves both networks, so a cloud model without the median has its own detector."""
+    options, wavelet, levels = mission.screening, mission.coding.wavelet, mission.coding.levels
+    if options.detector.strip().lower() != DETECTOR:
+        return find_model(options.detector, wavelet, levels, (DETECTOR,))
+    despeckles = read_model(find_model(options.model, wavelet, levels)).declaration.despeckle
+    name = DETECTOR if despeckles else UNFILTERED_DETECTOR
+    return find_model(name, wavelet, levels, (name,))
 
 
 @contextmanager

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any, Self, TypedDict
 
 from cloudsieve.errors import BadInput
 from cloudsieve.extras import require
-from cloudsieve.jobs import Job, Result, run_jobs, write
+from cloudsieve.files import check_outputs, json_with, marked, writing
+from cloudsieve.jobs import Job, Result, run_jobs
 from cloudsieve.progress import Progress, silent
 from cloudsieve.scenes.datasets.catalogue import fingerprint, open_dataset
 from cloudsieve.scenes.datasets.entries import Entry, Reading
@@ -18,7 +19,8 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 QUICK_STEPS, QUICK_IMAGES = 2, 2
-ARM_HERTZ = 400e6
+_TEXTS = {"tables.md": marked(b"| ---"), "results.json": json_with("train_scenes")}
+_FILES = {".png": marked(start=b"\x89PNG"), ".onnx": marked(b"pytorch")}
 
 
 @dataclass(frozen=True)
@@ -52,14 +54,15 @@ class Options:
     seed: int = 0
     scheduler: str | None = None
     workers: int | None = None
+    force: bool = False
     progress: Progress = silent
 
     def check(self, module: str, extra: str, *, full: bool = False) -> Self:
         if self.quick and full:
             raise BadInput("choose --quick or --full, not both")
-        for option, value, least in (("steps", self.steps, 1), ("seed", self.seed, 0)):
-            if value is not None and value < least:
-                raise BadInput(f"--{option} must be at least {least}, not {value}")
+        for option, value, minimum in (("steps", self.steps, 1), ("seed", self.seed, 0)):
+            if value is not None and value < minimum:
+                raise BadInput(f"--{option} must be at least {minimum}, not {value}")
         if not self.scheduler:
             require(module, extra=extra)
         return self
@@ -74,9 +77,18 @@ class Options:
         return Data.of(train[kept], test[kept])
 
     def run(self, jobs: Sequence[Job], out: Path | str) -> list[Result]:
+        check_outputs(Path(out), _TEXTS, force=self.force)
         return run_jobs(
             jobs, Path(out), scheduler=self.scheduler, workers=self.workers, progress=self.progress
         )
+
+    def publish(self, out: Path | str, study: Any, tables: str, files: Mapping[str, bytes]) -> None:
+        members = {name: _FILES[Path(name).suffix] for name in files} | _TEXTS
+        with writing(Path(out), members, force=self.force) as drafts:
+            (drafts / "tables.md").write_text(tables, encoding="utf-8")
+            (drafts / "results.json").write_text(json.dumps(asdict(study), indent=1))
+            for name, content in files.items():
+                (drafts / name).write_bytes(content)
 
 
 class Keywords(TypedDict, total=False):
@@ -89,16 +101,8 @@ class Keywords(TypedDict, total=False):
     seed: int
     scheduler: str | None
     workers: int | None
+    force: bool
     progress: Progress
-
-
-def publish(out: Path | str, study: Any, tables: str, files: Mapping[str, bytes]) -> None:
-    texts: dict[str, str | bytes] = {
-        "tables.md": tables,
-        "results.json": json.dumps(asdict(study), indent=1),
-    }
-    for name, content in {**texts, **files}.items():
-        write(Path(out) / name, content)
 
 
 def png(figure: "Figure") -> bytes:

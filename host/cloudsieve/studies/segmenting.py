@@ -13,9 +13,9 @@ from torch.nn.functional import binary_cross_entropy_with_logits
 from cloudsieve.jobs import Workplace
 from cloudsieve.learning.loop import Batch, best_device, fit
 from cloudsieve.learning.metrics import Confusion, confusion
-from cloudsieve.learning.patches import Patch, random_view
 from cloudsieve.scenes import Scene
 from cloudsieve.scenes.datasets.entries import Label
+from cloudsieve.studies.patches import Patch, random_view
 from cloudsieve.studies.segmenters import STRIDE
 
 Floats = NDArray[np.float32]

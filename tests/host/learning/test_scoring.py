@@ -13,16 +13,19 @@ from hypothesis import strategies as st
 
 import cloudsieve
 from cloudsieve.errors import BadInput
+from cloudsieve.learning.cameras import CAMERAS
 from cloudsieve.learning.cloud import maps, thresholds
 from cloudsieve.learning.cloud.evaluate import evaluate
+from cloudsieve.learning.cloud.recipe import Recipe
 from cloudsieve.learning.metrics import Score, measures, scores
-from cloudsieve.learning.tables import table
+from cloudsieve.learning.tables import cameras_text, table
 from cloudsieve.mission import Mission
 from cloudsieve.scenes import generate_scene, write_scene
 from cloudsieve.scenes.datasets.catalogue import open_dataset
 from cloudsieve.scenes.datasets.entries import Label, Reading, opened
 from cloudsieve.scenes.datasets.samples import sample_of
 from cloudsieve_golden import cells
+from cloudsieve_golden.model import Declaration
 from tests.host.learning.making import write_image
 
 
@@ -89,11 +92,23 @@ def test_the_blanking_threshold_spares_clear_ground():
     assert thresholds.blank_threshold([predicted((9, True, 0.9))]) == 1
 
 
-def test_the_cloud_threshold_gives_up_accuracy_rather_than_drop_clear_frames():
+def test_the_cloud_threshold_is_the_lowest_of_the_most_accurate():
     scene = predicted((500, False, 0.3), (300, True, 0.5), (200, True, 0.9))
-    assert 0.3 < thresholds.cloud_threshold([scene], [scene]) < 0.32
-    snow = predicted((10, False, 0.6))
-    assert 0.6 < thresholds.cloud_threshold([scene], [snow]) < 0.62
+    assert 0.3 < thresholds.cloud_threshold([scene]) < 0.32
+
+
+def test_no_threshold_lets_a_clear_frame_be_dropped():
+    declared = Declaration(Recipe().inputs(2), "haar", 2)
+    ordinary = predicted((3000, False, 0.1), (1000, True, 0.6))
+    # Four in ten of its cells are sure, but that is too few pixels to raise the blank threshold.
+    snow = predicted((6, False, 0.6), (4, False, 0.9))
+    chosen = thresholds.with_thresholds(declared, [ordinary, snow])
+    assert chosen.blank_threshold < 0.9 and chosen.sure_share == 7 / 16
+    ice = predicted((10, False, 0.9))
+    assert 0.9 < thresholds.with_thresholds(declared, [ordinary, ice]).blank_threshold < 0.93
+    parent = replace(declared, blank_threshold=0.97, sure_share=0.6)
+    tuned = thresholds.with_thresholds(declared, [ordinary], parent)
+    assert (tuned.blank_threshold, tuned.sure_share) == (0.97, 0.6)
 
 
 def test_eval_scores_the_mask_that_run_writes(dataset, tmp_path):
@@ -126,9 +141,25 @@ def test_sub_scenes_are_counted_by_their_true_cloud(tmp_path):
     write_image(tmp_path / "a.label.tif", labels)
     (tmp_path / "manifest.csv").write_text("image,label\na.tif,a.label.tif\n")
     for limit, drops in ((0, (2, 1)), (1, (0, 0))):
-        result = evaluate(tmp_path, reading=Reading(Mission().override(max_cloud=limit)))
-        clear, overcast = result.overall.dropped.values()
+        result = evaluate(
+            tmp_path, reading=Reading(Mission().override(max_cloud=limit, blank_threshold=0.5))
+        )
+        clear, overcast, _ = result.overall.dropped.values()
+        assert (result.overall.lost.fraction == 1) == (limit == 0)
         assert ((clear.count, overcast.count), (clear.of, overcast.of)) == (drops, (2, 1))
+
+
+def test_every_camera_gets_a_row(dataset):
+    result = evaluate(dataset, groups=["odd"], cameras=CAMERAS)
+    rows = cameras_text(result.cameras).splitlines()[4:]
+    assert [row.split("|")[1].strip() for row in rows] == list(CAMERAS)
+    stored, clean = result.overall, result.cameras["clean"]
+    assert clean.pixels["accuracy"].value == pytest.approx(
+        stored.pixels["accuracy"].value, abs=0.02
+    )
+    assert result.cameras["binned 2x2"].lost.of == pytest.approx(stored.lost.of / 4, rel=0.02)
+    with pytest.raises(BadInput, match="no camera 'pinhole'"):
+        evaluate(dataset, cameras=["pinhole"])
 
 
 def test_scenes_that_cannot_be_screened_are_not_scored_in_silence(dataset, tmp_path):

@@ -9,23 +9,34 @@ import pytest
 
 import cloudsieve
 from cloudsieve.errors import BadInput
+from cloudsieve.learning.cameras import SimulatedCamera, ground_of
 from cloudsieve.learning.cloud import augment
 from cloudsieve.learning.cloud.evaluate import evaluate
 from cloudsieve.learning.cloud.recipe import NETWORKS, Recipe
 from cloudsieve.learning.cloud.train import split_into_folds, train
-from cloudsieve.learning.cloud.views import prepare
+from cloudsieve.learning.cloud.views import CLOUD, LABELLED, prepare
 from cloudsieve.mission import Mission
+from cloudsieve.models import NAMES, find_model
+from cloudsieve.scenes import generate_scene, write_scene
 from cloudsieve.scenes.datasets.catalogue import open_dataset
 from cloudsieve.scenes.datasets.entries import Reading
+from cloudsieve.scenes.datasets.samples import sample_of
 from cloudsieve_firmware.compiler.quantiser import cloud_layers, run_float
+from cloudsieve_golden.features import Plane
 from cloudsieve_golden.model import Declaration, load_model
+from tests.host.learning.making import write_image
+from tests.host.making import write
 
 HAAR_2 = Reading(Mission().override(wavelet="haar", levels=2))
 
 
+def declared_for(levels, wavelet="53"):
+    return Declaration(Recipe().inputs(levels, wavelet), wavelet, levels, despeckle=True)
+
+
 @pytest.fixture(scope="module")
 def scenes(dataset):
-    return prepare(open_dataset(dataset), HAAR_2, Recipe().inputs(2))
+    return prepare(open_dataset(dataset), HAAR_2, declared_for(2, "haar"), views=60)
 
 
 def test_mobunet_is_table_1(torch):
@@ -53,25 +64,107 @@ def test_the_compiler_reads_the_network_that_was_trained(torch, rng, name):
 
 
 def test_unaugmented_crops_hold_the_inputs_that_fly(dataset, monkeypatch, rng):
-    for change in ("_change_ground", "_add_thin_cloud", "_change_camera"):
+    for change in ("_change_ground", "_add_thin_cloud", "_change_light"):
         monkeypatch.setattr(augment, change, lambda crops: None)
-    inputs = Recipe().inputs(4)
-    (scene,) = prepare(open_dataset(dataset)[:1], Reading(), inputs, turns=1)
-    planes, cloud, _ = augment.draw_crops([scene], inputs, 1, rng)
-    flown = scene.whole.features(inputs).astype(int)
-    difference = planes[0, :10, :10].transpose(2, 0, 1) - flown
-    # Half a texture code, and rounding, come to two steps of the input.
-    assert np.abs(difference).max() <= 2 and np.abs(difference.mean(axis=(1, 2))).max() < 1
-    assert cloud[0, :10, :10] == pytest.approx(scene.whole.cloud / scene.whole.labelled, abs=1e-3)
+    camera = SimulatedCamera(depth=8, cuts=((300, 0.3),))
+    monkeypatch.setattr("cloudsieve.learning.cloud.views.random_camera", lambda rng: camera)
+    declared = declared_for(4)
+    (scene,) = prepare(open_dataset(dataset)[:1], Reading(), declared, views=1)
+    planes, cloud, _ = augment.draw_crops([scene], declared.inputs, 1, rng)
+    (trial,) = scene.trials
+    difference = planes[0, :10, :10].transpose(2, 0, 1) - trial.features(declared.inputs).astype(
+        int
+    )
+    # Half a texture code, and rounding, come to two steps. Cells at the edges differ in area.
+    assert np.abs(difference[:, 1:-1, 1:-1]).max() <= 2
+    assert np.abs(difference[:, 1:-1, 1:-1].mean(axis=(1, 2))).max() < 1
+    shares = trial.cloud / np.maximum(trial.labelled, 1)
+    assert cloud[0, :10, :10] == pytest.approx(shares, abs=1e-3)
 
 
-def test_labels_turn_with_their_pixels(scenes):
-    views = scenes[0].views
-    assert len({view.tobytes() for view in views}) == 8
-    fits = np.array([np.corrcoef(view[[0, -2]][:, view[-1] == 1])[0, 1] for view in views])
-    bordered = np.array([not view[-1].all() for view in views])
-    assert bordered.sum() == 3
-    assert fits.min() > 0.7 and np.ptp(fits[~bordered]) < 0.02
+@pytest.mark.parametrize("wavelet", ["53", "haar", "sym2"])
+def test_the_bias_makes_8_bits_as_bright_as_16(rng, wavelet):
+    scene, truth = generate_scene(200, 200, cloud=0)
+    ground = ground_of(scene, truth.astype(np.uint8), ["red"], slice(None), slice(None))
+    mission, bias = Mission().override(wavelet=wavelet), Recipe().inputs(4, wavelet).mll_bias_steps
+    shallow, deep = (
+        sample_of(*SimulatedCamera(depth=depth).record(ground, rng), mission, despeckle=True)
+        for depth in (8, 16)
+    )
+    red, step = Plane("reflectance", "red"), 1.5 / 255
+    assert abs(np.mean(shallow.measure(red) - deep.measure(red))) > step
+    assert abs(np.mean(shallow.measure(red, bias) - deep.measure(red, bias))) < 0.4 * step
+
+
+def test_labels_follow_their_pixels_through_every_camera(scenes):
+    views = [view for scene in scenes for view in scene.views]
+    assert len({view.tobytes() for view in views}) == len(views) >= 60
+    whole_cells = (view[[0, CLOUD]][:, view[LABELLED] == 1] for view in views)
+    fits = [np.corrcoef(cells)[0, 1] for cells in whole_cells if cells.size and np.ptp(cells[1])]
+    assert np.median(fits) > 0.75 and np.quantile(fits, 0.1) > 0.5
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_fine_tuning_starts_from_the_integer_network(torch, name):
+    from cloudsieve.learning.cloud.networks import build, cloud_logit, load_integers, name_of
+
+    model = load_model(find_model(name, "53", 4))
+    assert name_of(model.network) == name
+    network = build(name, model.network.planes).eval()
+    load_integers(network, model.network)
+    scene, truth = generate_scene(256, 256)
+    sample = sample_of(scene, truth.astype(np.uint8), Mission(), despeckle=True)
+    planes = sample.features(model.declaration.inputs)
+    floats = cloud_logit(network(torch.from_numpy(planes[None] / np.float32(32)))).detach().numpy()
+    assert np.abs(floats[0].clip(-8, 8) - model.logits(planes)).mean() < 0.15
+
+
+def test_a_few_frames_adapt_a_shipped_model_to_a_strange_camera(torch, tmp_path, rng):
+    rows = ["image,label,split"]
+    for seed in range(4):
+        scene, truth = generate_scene(128, 128, seed=seed, cloud=0.4)
+        # Its calibration is so wrong that cloud looks like dark, red ground.
+        gains = np.array([0.25, 0.35, 0.5, 1])[:, None, None]
+        write_scene(
+            replace(scene, pixels=(scene.pixels * gains).astype("u2")), tmp_path / f"{seed}.tif"
+        )
+        write_image(tmp_path / f"{seed}.png", truth.astype(np.uint8), "PNG")
+        rows.append(f"{seed}.tif,{seed}.png,{'train' if seed < 2 else 'test'}")
+    (tmp_path / "manifest.csv").write_text("\n".join(rows))
+    out, recipe = tmp_path / "own.onnx", Recipe(steps=120, batch=2)
+    result = train(tmp_path, out, recipe, start="mobunet-slim", reading=HAAR_2, cameras=["clean"])
+    before, after = (
+        evaluate(tmp_path, reading=Reading(HAAR_2.mission.override(model=model))).overall
+        for model in ("mobunet-slim", str(out))
+    )
+    assert before.cells["accuracy"].value < 0.75 and after.cells["accuracy"].value > 0.85
+    parent = load_model(find_model("mobunet-slim", "haar", 2)).declaration
+    assert result.blank_threshold >= parent.blank_threshold and result.cameras["clean"].scenes == 2
+    with pytest.raises(BadInput, match="would overwrite"):
+        train(tmp_path, out, recipe, start=out, reading=HAAR_2)
+    with pytest.raises(BadInput, match="needs --levels 4"):
+        train(tmp_path, out, recipe, start=find_model("mobunet-slim", "53", 4), reading=HAAR_2)
+
+
+def test_a_model_may_read_a_band_beyond_the_first_four(torch, tmp_path):
+    names, rows = ["blue", "green", "red", "nir", "rededge", "swir"], ["image,label"]
+    for seed in range(2):
+        scene, truth = generate_scene(96, 96, seed=seed, cloud=0.4)
+        # Only the last band shows the cloud.
+        pixels = np.concatenate([np.full((5, 96, 96), 1000, np.uint16), scene.pixels[:1]])
+        write(tmp_path / f"{seed}.tif", pixels, names, 1e-4)
+        write_image(tmp_path / f"{seed}.png", truth.astype(np.uint8), "PNG")
+        rows.append(f"{seed}.tif,{seed}.png")
+    (tmp_path / "manifest.csv").write_text("\n".join(rows))
+    out, recipe = tmp_path / "swir.onnx", Recipe(bands=("swir",), steps=60, folds=2, batch=2)
+    train(tmp_path, out, recipe, reading=HAAR_2)
+    mission = HAAR_2.mission.override(model=str(out))
+    scored = evaluate(tmp_path, reading=Reading(mission), cameras=["clean"])
+    assert (
+        min(each.cells["kappa"].value for each in (scored.overall, scored.cameras["clean"])) > 0.6
+    )
+    summary = cloudsieve.run(tmp_path / "0.tif", tmp_path / "run", mission=mission, engine="golden")
+    assert summary.cloud_fraction == pytest.approx(0.4, abs=0.15)
 
 
 def test_patches_of_one_scene_share_a_fold(scenes):
@@ -126,7 +219,7 @@ def test_an_interrupted_run_resumes_to_the_same_bytes(torch, dataset, tmp_path, 
     assert not (tmp_path / "stopped" / "a.onnx").exists()
     resumed = model("stopped", progress=lambda *event: heard.append(event))
     # Its last checkpoint is of step 4, and the batch norms are fixed after step 5.
-    assert [event for event in heard if event[0] != "survey"] == [
+    assert [event for event in heard if event[0] not in ("survey", "simulate cameras")] == [
         ("all scenes", step / 8) for step in (5, 6, 7, 8)
     ]
     assert resumed == model("whole")
@@ -143,6 +236,7 @@ def test_an_interrupted_run_resumes_to_the_same_bytes(torch, dataset, tmp_path, 
         ({"network": "vgg"}, "a.onnx", "not one of"),
         ({"bands": ("red", "red")}, "a.onnx", "different names"),
         ({"bands": ("swir",)}, "a.onnx", "has no swir band"),
+        ({"bands": tuple("abcde")}, "a.onnx", "1 to 4 different names"),
         ({"steps": 0}, "a.onnx", "--steps must be"),
         ({"folds": 5}, "a.onnx", "at least 5 training scenes"),
         ({}, "manifest.csv", "ends in .onnx"),
@@ -151,13 +245,3 @@ def test_an_interrupted_run_resumes_to_the_same_bytes(torch, dataset, tmp_path, 
 def test_a_bad_request_is_explained(torch, dataset, tmp_path, options, out, message):
     with pytest.raises(BadInput, match=message):
         train(dataset, tmp_path / out, Recipe(**options))
-
-
-def test_a_fallback_is_trained_on_stuck_pixels_and_on_some_sound_scenes(dataset):
-    entries, inputs = open_dataset(dataset, "train")[:1], Recipe().inputs(4)
-    (sound,), (stuck,) = (
-        prepare(entries, Reading(), inputs, stuck_pixels=x) for x in (False, True)
-    )
-    same = [np.array_equal(*pair) for pair in zip(sound.views, stuck.views, strict=True)]
-    assert same == [False, True, False, False, False, True, False, False]
-    assert stuck.whole.survey.texture.mean() > sound.whole.survey.texture.mean()

@@ -16,7 +16,6 @@ import pytest
 from cloudsieve import Mission, decode, info, read_scene, run
 from cloudsieve.models import mission_model
 from cloudsieve.scenes import capture_of
-from cloudsieve.scenes.datasets.catalogue import open_dataset
 from cloudsieve_golden.coding import STRIP_WIDTHS
 from cloudsieve_golden.screening import screen, stand_in
 from cloudsieve_golden.survey import survey
@@ -93,23 +92,3 @@ def test_times_of_a_megapixel_scene(images, tmp_path):
         line = command("run", image, "--out", tmp_path, "--engine", engine, "--max-cloud", 1)
         assert b"Kept." in subprocess.run(line, check=True, capture_output=True).stdout
         print(f"{engine}: {time.perf_counter() - start:.1f} s")
-
-
-@pytest.mark.xfail(strict=True, reason="a known miss of the default model; see docs/scenes.md")
-@pytest.mark.parametrize("border", [((128, 128), (128, 128)), ((75, 40), (101, 60))])
-def test_a_no_data_border_moves_the_cloud_fraction_by_under_3_points(shared_data, border):
-    """The first border leaves the scene's own cells where they were; the second shifts them."""
-    model, moves = mission_model(Mission()), {}
-
-    def cloud_fraction(scene):
-        capture = capture_of(scene)
-        return screen(
-            capture, survey(capture.coding, scene.pixels, stand_in(capture)), model
-        ).cloud_fraction
-
-    for entry in open_dataset(shared_data, "test"):
-        scene = read_scene(entry.image)
-        framed = replace(scene, fill=0, pixels=np.pad(scene.pixels, ((0, 0), *border)))
-        moves[entry.name] = round(100 * (cloud_fraction(framed) - cloud_fraction(scene)), 1)
-    print(moves)
-    assert max(map(abs, moves.values())) < 3

@@ -111,11 +111,6 @@ def test_no_data_is_left_out_of_the_cloud_fraction(tmp_path, pixels, fill, decla
     assert moved_by_a_border(tmp_path, pixels, fill, declared, model=model_file(tmp_path)) < 0.03
 
 
-@pytest.mark.xfail(strict=True, reason="a known miss of the default model; see docs/scenes.md")
-def test_a_no_data_border_hardly_moves_the_default_models_fraction(tmp_path, pixels):
-    assert moved_by_a_border(tmp_path, pixels, 0, 0) < 0.03
-
-
 @pytest.mark.parametrize(
     ("scene", "why"),
     [

@@ -65,7 +65,7 @@ def test_a_study_refuses_to_score_its_training_scenes(torch, dataset, tmp_path):
 
 
 def test_the_quick_backbone_study_downloads_nothing(torch, dataset, tmp_path, monkeypatch):
-    monkeypatch.delattr("cloudsieve.studies.segmenters.hub_weights")
+    monkeypatch.delattr("cloudsieve.studies.backbones.network.hub_weights")
     study = study_backbones(dataset, tmp_path, quick=True, workers=1)
     work = {name: run["multiply_adds_per_pixel"] for name, run in study.runs.items()}
     assert sorted(work, key=work.get) == ["flight", "simple", "resnet18", "vgg16"]

@@ -2,20 +2,17 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from cloudsieve.learning.patches import gains_of
-from cloudsieve.scenes import Calibration, Scene
+from cloudsieve.learning.reflectance import gains_of
+from cloudsieve.scenes import Scene
 
 REAL_DUST = "real dust"
 PAPER_SHARE = 0.05
-_STUCK_SHARES, _IN_EVERY_BAND = (0.01, 0.1), 0.7
-_DEEP_STEP, _BRIGHTEST_FULL_SCALE = 1e-4, 3  # In reflectance.
 DUST_OPACITY = 0.3, 0.7
 # The veil's reflectance in the red, and each other band's as a share of that: tan to ochre.
 _DUST_RED = 0.25, 0.5
@@ -39,13 +36,11 @@ def with_dead_pixels(scene: Scene, rng: np.random.Generator, share: float = PAPE
     return _keeping_no_data(scene, stuck(scene.pixels[:, :, :], int(scene.fill == 0), rng, share))
 
 
-def with_hot_pixels(
-    scene: Scene, rng: np.random.Generator, share: float = PAPER_SHARE, reflectance: float = 1.0
-) -> Scene:
-    """Pixels at that reflectance, or the brightest of the scene if that is more."""
+def with_hot_pixels(scene: Scene, rng: np.random.Generator, share: float = PAPER_SHARE) -> Scene:
+    """Pixels at a reflectance of 1, or the brightest of the scene if that is more."""
     pixels, (scales, offsets) = scene.pixels[:, :, :], gains_of(scene)
     brightest = pixels.max((1, 2), keepdims=True)
-    white = _in_range(scene, np.maximum((reflectance - offsets) / scales, brightest))
+    white = _in_range(scene, np.maximum((1 - offsets) / scales, brightest))
     hot = stuck(np.zeros(pixels.shape[1:], np.bool_), True, rng, share)
     return _keeping_no_data(scene, np.where(hot, white, pixels))
 
@@ -78,31 +73,11 @@ def in_some_bands(
     return replace(scene, pixels=pixels)
 
 
-def with_any_stuck_pixels(scene: Scene, rng: np.random.Generator) -> Scene:
-    """Dead, hot or saturated, few or many, in every band or in some."""
-    saturated = partial(with_hot_pixels, reflectance=rng.uniform(1, _BRIGHTEST_FULL_SCALE))
-    spoil = (with_dead_pixels, with_hot_pixels, saturated)[rng.integers(3)]
-    scene = _deepened(scene) if spoil is saturated else scene
-    share = float(np.exp(rng.uniform(*np.log(_STUCK_SHARES))))
-    if rng.random() < _IN_EVERY_BAND:
-        return spoil(scene, rng, share)
-    return in_some_bands(spoil, (share, share), scene, rng)
-
-
 DEFECTS: dict[str, Spoiler] = {
     "dead pixels": with_dead_pixels,
     "hot pixels": with_hot_pixels,
     "simulated dust": with_dust,
 }
-
-
-def _deepened(scene: Scene) -> Scene:
-    """The scene as a 16-bit product holds it, whose top value is far brighter than any cloud."""
-    pixels, (scales, offsets), count = scene.pixels[:, :, :], gains_of(scene), len(scene.bands)
-    samples = np.rint((pixels * scales + offsets) / _DEEP_STEP).clip(1, 0xFFFF).astype(np.uint16)
-    samples[:, scene.missing(pixels)] = 0
-    calibration = Calibration((_DEEP_STEP,) * count, (0.0,) * count, "")
-    return replace(scene, pixels=samples, depth=16, calibration=calibration, fill=0)
 
 
 def _in_range(scene: Scene, samples: NDArray[Any]) -> NDArray[Any]:
@@ -116,5 +91,7 @@ def _in_range(scene: Scene, samples: NDArray[Any]) -> NDArray[Any]:
 
 
 def _keeping_no_data(scene: Scene, spoiled: NDArray[Any]) -> Scene:
+    if scene.fill is None:
+        return replace(scene, pixels=spoiled)
     pixels = scene.pixels[:, :, :]
     return replace(scene, pixels=np.where(scene.missing(pixels), pixels, spoiled))

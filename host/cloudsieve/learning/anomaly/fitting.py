@@ -2,9 +2,11 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import nn
 
 from cloudsieve.learning.anomaly.frames import ORDINARY, VEILS, Frame
@@ -18,12 +20,13 @@ from cloudsieve_golden.layers import Format
 from cloudsieve_golden.network import Network
 
 _WIDE, _NARROW = 20, 8
+_REBUILT_TEXTURES = 3
 _FRAMES, _CELLS, _RATE = 96, 48, 0.01
 # Other cameras: spreads of the planes' offsets, for each kind of plane.
-_SPREADS = {"log": 0.12, "ratio": 0.08, "texture": 0.15}
+_SPREADS = {"log": 0.12, "ratio": 0.08, "texture": 0.15, "speckle": 0.15}
 # Smooth desert looks like dust. So the network may undo only so many steps of a veil, which keeps
 # any desert's score below that of a sensor defect.
-_MOST_FOR_DUST = 12
+_MAX_FOR_DUST = 12
 _CALIBRATION_FRAMES = 64
 
 
@@ -36,7 +39,7 @@ def fit_detector(
 ) -> Network:
     planes = len(inputs.planes)
     network = seeded(partial(_autoencoder, inputs), seed)
-    batches = partial(_batches, frames, inputs)
+    batches = partial(_batches, _cells(frames), inputs)
     fit(network, batches, nn.L1Loss(), steps=steps, rate=_RATE, seed=seed, progress=progress)
     layers = rewrites.simplified(import_graph(to_onnx(network, planes)).layers)
     some = frames[:: -(-len(frames) // _CALIBRATION_FRAMES)]
@@ -45,8 +48,8 @@ def fit_detector(
 
 
 def _rebuilt(inputs: Inputs) -> int:
-    """The planes up to each band's finest texture; the coarse ones after that only add noise."""
-    return max(count for count, plane in enumerate(inputs.planes, 1) if plane.level <= 1)
+    """How many planes it gives back. The last ones are only context, and would add noise."""
+    return min(len(inputs.planes), 2 * len(inputs.bands) + _REBUILT_TEXTURES)
 
 
 def _autoencoder(inputs: Inputs) -> nn.Module:
@@ -54,26 +57,35 @@ def _autoencoder(inputs: Inputs) -> nn.Module:
     return nn.Sequential(*encoder, nn.Conv2d(_NARROW, _rebuilt(inputs), 1))
 
 
-def _batches(
-    frames: Sequence[Frame], inputs: Inputs, rng: np.random.Generator, count: int
-) -> Iterator[Batch]:
+class _Cells(NamedTuple):
+    values: NDArray[np.int8]  # (kinds, cells with data, planes): ordinary, then each defect.
+    counts: NDArray[np.intp]  # How many of the cells belong to each frame, in order.
+    defects: list[str]
+
+
+def _cells(frames: Sequence[Frame]) -> _Cells:
+    defects = [name for name in frames[0].planes if name != ORDINARY]
+    values = [
+        np.concatenate([frame.planes[name][:, frame.has_data].T for frame in frames])
+        for name in (ORDINARY, *defects)
+    ]
+    return _Cells(np.stack(values), np.array([frame.has_data.sum() for frame in frames]), defects)
+
+
+def _batches(pool: _Cells, inputs: Inputs, rng: np.random.Generator, count: int) -> Iterator[Batch]:
     """Some cells of each frame, as (2 * frames, planes, 1, cells): ordinary, then spoiled.
 
     The target of both is the ordinary cell, so whatever is strange ends up in the error.
     """
     spreads = np.array([_SPREADS.get(plane.kind, 0) for plane in inputs.planes], np.float32)
-    places = [np.flatnonzero(frame.has_data) for frame in frames]
-    defects = [name for name in frames[0].planes if name != ORDINARY]
-    limits = np.array([_MOST_FOR_DUST if name in VEILS else np.inf for name in defects], np.float32)
+    starts = pool.counts.cumsum() - pool.counts
+    limits = np.array([_MAX_FOR_DUST if x in VEILS else np.inf for x in pool.defects], np.float32)
     for _ in range(count):
-        cells = np.empty((2, _FRAMES, len(spreads), _CELLS), np.float32)
-        draws = rng.integers(len(frames), size=_FRAMES), rng.integers(len(defects), size=_FRAMES)
-        picks = rng.random((_FRAMES, _CELLS))
-        for at, (index, defect) in enumerate(zip(*draws, strict=True)):
-            chosen = places[index][(picks[at] * places[index].size).astype(int)]
-            for half, name in enumerate((ORDINARY, defects[defect])):
-                cells[half, at] = frames[index].planes[name].reshape(len(spreads), -1)[:, chosen]
-        limit = limits[draws[1], None, None]
+        frame, defect = (rng.integers(len(x), size=(_FRAMES, 1)) for x in (starts, limits))
+        chosen = starts[frame] + rng.integers(pool.counts[frame], size=(_FRAMES, _CELLS))
+        pair = pool.values[0, chosen], pool.values[1 + defect, chosen]
+        cells = np.stack(pair, dtype=np.float32).swapaxes(2, 3)
+        limit = limits[defect, None]
         targets = cells + (cells[0] - cells).clip(-limit, limit)
         offsets = (rng.standard_normal((_FRAMES, len(spreads)), np.float32) * spreads)[..., None]
         given, wanted = (

@@ -4,6 +4,7 @@ import zlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import islice
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,20 +12,22 @@ from numpy.typing import NDArray
 from cloudsieve.errors import BadInput
 from cloudsieve.learning.anomaly import defects
 from cloudsieve.learning.anomaly.defects import Spoiler
-from cloudsieve.learning.cloud.views import bordered
-from cloudsieve.learning.patches import gains_of
+from cloudsieve.learning.cameras import SimulatedCamera, ground_of, random_cuts
+from cloudsieve.learning.reflectance import band_keys, gains_of
 from cloudsieve.progress import Progress
 from cloudsieve.scenes import Calibration, Scene, capture_of
 from cloudsieve.scenes.datasets.entries import Entry, Reading
 from cloudsieve.scenes.datasets.samples import SUB_SCENE
 from cloudsieve.scenes.frame_store import thin
+from cloudsieve_golden.coding import LANES
 from cloudsieve_golden.features import features
 from cloudsieve_golden.model import Declaration
 from cloudsieve_golden.screening import doubt, stand_in
 from cloudsieve_golden.survey import survey
 
 ORDINARY = "ordinary"
-_MOST_FRAMES = 16  # Of one image, so that a large one does not swamp the rest.
+_MAX_FRAMES = 16  # Of one image, so that a large one does not swamp the rest.
+_TAUGHT_FRAMES = 3
 _HAZIEST = 0.12
 _SHARES, _OPACITIES = (0.02, 0.1), (0.25, 0.85)
 VEILS: dict[str, Spoiler] = {
@@ -70,17 +73,18 @@ def frames_of(
     frames, why = [], "no pixel has data"
     stage = f"Simulating defects in {cut.__name__.replace('_', ' ')}"
     for done, entry in enumerate(entries, 1):
-        scene = entry.read_scene(reading)
+        scene = entry.read_scene(replace(reading, model_bands=declared.inputs.bands))
         rng = np.random.default_rng([seed, zlib.crc32(entry.name.encode(errors="replace"))])
         for part in cut(scene, rng):
             capture = capture_of(part, reading.mission)
-            plain = survey(capture.coding, part.pixels, stand_in(capture))
+            fill, despeckle = stand_in(capture), declared.despeckle
+            plain = survey(capture.coding, part.pixels, fill, despeckle)
             if reason := doubt(capture, plain, declared):
                 why = f"{entry.name}: {reason.explanation}"
             elif plain.valid.any():
                 planes = {ORDINARY: features(capture, plain, declared.inputs)}
                 for name, spoil in spoilers.items():
-                    spoiled = survey(capture.coding, spoil(part, rng).pixels, stand_in(capture))
+                    spoiled = survey(capture.coding, spoil(part, rng).pixels, fill, despeckle)
                     planes[name] = features(capture, spoiled, declared.inputs)
                 frames.append(Frame(entry.scene_id, plain.valid > 0, planes))
         progress(stage, done / len(entries))
@@ -97,23 +101,34 @@ def sub_scenes(scene: Scene, rng: np.random.Generator) -> Iterator[Scene]:
     tops, lefts = (
         range(0, max(side - SUB_SCENE, 0) + 1, SUB_SCENE) for side in (scene.height, scene.width)
     )
-    for index in rng.permutation(len(tops) * len(lefts))[:_MOST_FRAMES]:
+    for index in rng.permutation(len(tops) * len(lefts))[:_MAX_FRAMES]:
         row, column = divmod(index, len(lefts))
         yield scene.crop(tops[row], lefts[column], SUB_SCENE, SUB_SCENE)
 
 
 def varied_views(scene: Scene, rng: np.random.Generator) -> Iterator[Scene]:
     """Sub-scenes, and what other cameras would make of them, which must not seem strange."""
-    parts = list(sub_scenes(scene, rng))
+    parts = list(islice(sub_scenes(scene, rng), _TAUGHT_FRAMES))
     yield from parts
     # Coarser pixels differ more from their neighbours, a little as dead ones do.
-    for stride in (2, 3):
-        coarse = replace(scene, pixels=thin(scene.pixels, stride))
-        parts.append(next(sub_scenes(coarse, rng)))
-        yield parts[-1]
+    parts.append(next(sub_scenes(replace(scene, pixels=thin(scene.pixels, 2)), rng)))
+    yield parts[-1]
     if scene.calibration:
-        yield from (_without_haze(parts[index], rng) for index in rng.integers(len(parts), size=3))
-    yield bordered(parts[0], np.zeros(parts[0].pixels.shape[1:], np.uint8), SUB_SCENE // 4, rng)[0]
+        yield _without_haze(parts[rng.integers(len(parts))], rng)
+        yield _through_a_sound_camera(parts[0], rng)
+
+
+def _through_a_sound_camera(scene: Scene, rng: np.random.Generator) -> Scene:
+    """Soft optics, some noise, 8 or 12 bits, and an area of no data."""
+    camera = SimulatedCamera(
+        blur=rng.uniform(0, 1.2),
+        snr=rng.uniform(30, 200),
+        depth=int(rng.choice((8, 12))),
+        cuts=random_cuts(rng)[:1],
+    )
+    labels = np.zeros((scene.height, scene.width), np.uint8)
+    ground = ground_of(scene, labels, band_keys(scene)[:LANES], slice(None), slice(None))
+    return camera.record(ground, rng)[0]
 
 
 def _without_haze(scene: Scene, rng: np.random.Generator) -> Scene:

@@ -9,16 +9,19 @@ import numpy as np
 
 from cloudsieve.errors import BadInput
 from cloudsieve.extras import require
-from cloudsieve.files import replacing
+from cloudsieve.files import check_outputs, writing_file
 from cloudsieve.ground.findings import real_score
 from cloudsieve.learning.anomaly import defects
 from cloudsieve.learning.anomaly.evaluate import Separation, scores_of, separation
 from cloudsieve.learning.anomaly.frames import ORDINARY, TAUGHT, Frame, frames_of, varied_views
-from cloudsieve.learning.cloud.recipe import Recipe
+from cloudsieve.learning.cloud.recipe import Recipe, colour_planes
+from cloudsieve.learning.cloud.train import is_model
+from cloudsieve.models import mission_model
 from cloudsieve.progress import Progress, silent
 from cloudsieve.scenes.datasets.catalogue import open_dataset
 from cloudsieve.scenes.datasets.entries import Reading
 from cloudsieve_firmware.compiler.writer import write_detector
+from cloudsieve_golden.features import Inputs, Plane
 from cloudsieve_golden.model import Declaration, Detector
 
 STEPS, FOLDS = 2000, 4
@@ -45,9 +48,10 @@ def train_detector(
     use_bands: tuple[str, ...] = Recipe.bands,
     steps: int = STEPS,
     seed: int = 0,
+    force: bool = False,
     progress: Progress = silent,
 ) -> DetectorTraining:
-    """Train on the ``train`` split, for the wavelet and level of ``reading.mission``."""
+    """Train on the ``train`` split, to fly beside the cloud model of ``reading.mission``."""
     require("torch", extra="train")
     from cloudsieve.learning.anomaly.fitting import fit_detector
 
@@ -55,9 +59,17 @@ def train_detector(
     if out.suffix.lower() != ".onnx" or out.is_dir():
         raise BadInput(f"--out {out} must name a file that ends in .onnx")
     coding = reading.mission.coding
-    inputs = Recipe(bands=use_bands, steps=steps, seed=seed).inputs(coding.levels)
-    declared = Declaration(inputs, coding.wavelet, coding.levels, name=out.stem)
+    Recipe(bands=use_bands, steps=steps, seed=seed)  # Checks the options.
+    # Pass 1 and calibration run once for both networks, so the cloud model decides how.
+    cloud = mission_model(reading.mission.override(anomaly=False)).declaration
+    inputs = Inputs(
+        _planes(use_bands, coding.levels, cloud.despeckle), mll_bias=cloud.inputs.mll_bias
+    )
+    declared = Declaration(
+        inputs, coding.wavelet, coding.levels, name=out.stem, despeckle=cloud.despeckle
+    )
     entries = open_dataset(data, "train", groups, labelled=False)
+    check_outputs(out.parent, {out.name: is_model}, force=force)
     frames = frames_of(
         entries, reading, declared, TAUGHT, varied_views, seed=seed, progress=progress
     )
@@ -79,12 +91,24 @@ def train_detector(
             highest[frame.scene_id] = max(highest[frame.scene_id], held_out[-1][ORDINARY])
     threshold = threshold_above(list(highest.values()))
     detector = replace(fitted("all scenes", frames), threshold=threshold)
-    with replacing(out) as draft:
+    with writing_file(out, is_model, force=force) as draft:
         draft.write_bytes(write_detector(detector).SerializeToString())
     figures = separation(
         [{x: each[x] for x in (ORDINARY, *defects.DEFECTS)} for each in held_out], threshold
     )
     return DetectorTraining(out.name, coding.wavelet, coding.levels, real_score(threshold), figures)
+
+
+def _planes(bands: Sequence[str], levels: int, despeckle: bool) -> tuple[Plane, ...]:
+    """Brightness and colour, each band's plane that shows stuck pixels, then textures."""
+    texture = partial(Plane, "texture", centre=-5.5, scale=0.7)
+    # The median takes stuck pixels out of the textures, and puts them in the speckle.
+    speckle = partial(Plane, "speckle", floor=2**-12, centre=-8, scale=0.7)
+    planes = colour_planes(bands)
+    planes += [speckle(band) if despeckle else texture(band, level=1) for band in bands]
+    planes += [texture(bands[0], level=level) for level in range(1, levels + 1)]
+    planes += [texture(bands[-1], level=level) for level in (1, levels)]
+    return tuple(dict.fromkeys(planes))
 
 
 def threshold_above(scores: Sequence[int]) -> int:

@@ -1,10 +1,9 @@
-"""Training crops with new ground, thin cloud, gains and noise, made from cell grids alone.
+"""Training crops: the views, with new ground, thin cloud and haze each time that one is drawn.
 
 The wavelet is linear, so a change that is smooth within a cell can be applied to its mLL and its
 texture without going back to the pixels.
 """
 
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -12,31 +11,32 @@ from functools import cache
 import numpy as np
 from numpy.typing import NDArray
 
-from cloudsieve.learning.cloud.views import Prepared, textures
+from cloudsieve.learning.cloud.views import CLOUD, CROP, LABELLED, NO_DATA, Prepared, View
 from cloudsieve_golden.capture import Band, Capture
 from cloudsieve_golden.coding import MAX_LEVELS, Coding
-from cloudsieve_golden.features import Inputs, features
+from cloudsieve_golden.features import Inputs, Plane, features
 from cloudsieve_golden.survey import TEXTURE_FRACTION_BITS, Survey
 
-CROP = 32  # cells a side
 _CROPS_AT_ONCE = 32  # Few enough to stay in the processor's cache.
 _SAMPLE_STEP = 2.0**-15
-_GROUND_SPREAD, _GAIN_SPREAD, _COLOUR_SPREAD, _HAZE_SPREAD = 0.35, 0.1, 0.015, 0.005
-_THIN_CLOUD_SHARE = 0.3
+_GROUND_SPREAD, _GAIN_SPREAD, _COLOUR_SPREAD, _HAZE_SPREAD = 0.25, 0.07, 0.012, 0.005
+_THIN_CLOUD_SHARE = 0.15
+_EXTRA_SHARES = {"ice": 0.07, "overcast": 0.09, "cumulus": 0.06}  # Of the crops.
+_EDGE_WEIGHT = 3  # Cells that partly lack data are few, and look unlike any others.
 _SNOW = 0.3  # Ground that is brighter than this in the first band.
-_NOISE_SHARE, _NOISIEST = 0.25, 0.006
 
 Floats = NDArray[np.float32]
 
 
 @dataclass
 class _Crops:
-    """Each array is (channels, crops, rows, columns); the two shares have one channel."""
+    """Each array is (channels, crops, rows, columns); the three shares have one channel."""
 
     reflectance: Floats
     texture: Floats
     cloud: Floats
     labelled: Floats
+    no_data: Floats
     texture_bands: list[int]
     texture_levels: NDArray[np.intp]
     rng: np.random.Generator
@@ -44,8 +44,9 @@ class _Crops:
     def some(self, share: float) -> "_Crops":
         """A view of about that share of the crops, which come in random order."""
         few = np.s_[:, : self.rng.binomial(self.cloud.shape[1], share)]
-        arrays = self.reflectance[few], self.texture[few], self.cloud[few], self.labelled[few]
-        return _Crops(*arrays, self.texture_bands, self.texture_levels, self.rng)
+        shares = self.cloud[few], self.labelled[few], self.no_data[few]
+        textures = self.texture_bands, self.texture_levels
+        return _Crops(self.reflectance[few], self.texture[few], *shares, *textures, self.rng)
 
     def normal(self, spread: float, channels: int = 1) -> Floats:
         shape = channels, self.cloud.shape[1], 1, 1
@@ -80,44 +81,53 @@ class _Crops:
 def draw_crops(
     scenes: Sequence[Prepared], inputs: Inputs, count: int, rng: np.random.Generator
 ) -> tuple[NDArray[np.int8], Floats, Floats]:
-    """Inputs (count, rows, columns, planes), then each cell's cloud share and labelled share."""
-    planes, bands = textures(inputs), len(inputs.bands)
-    texture_bands = [inputs.bands.index(plane.band) for plane in planes]
-    levels = np.array([plane.level for plane in planes], np.intp)
-    drawn, batches = rng.choice(len(scenes), count, p=_chances(scenes)), []
+    """Inputs (count, rows, columns, planes), then each cell's cloud share and its weight."""
+    textures, bands = _textures(inputs), len(inputs.bands)
+    texture_bands = [inputs.bands.index(plane.band) for plane in textures]
+    levels = np.array([plane.level for plane in textures], np.intp)
+    channels = [
+        *range(bands),
+        *(bands * levels + np.array(texture_bands, np.intp)),
+        CLOUD,
+        LABELLED,
+        NO_DATA,
+    ]
+    weights = np.array([scene.weight for scene in scenes])
+    drawn = [scenes[index] for index in rng.choice(len(scenes), count, p=weights / weights.sum())]
+    choices = [scene.views for scene in drawn]
+    kinds = rng.choice(
+        len(_EXTRA_SHARES) + 1, count, p=[*_EXTRA_SHARES.values(), 1 - sum(_EXTRA_SHARES.values())]
+    )
+    for kind, name in enumerate(_EXTRA_SHARES):
+        extras = [view for scene in scenes for view in scene.extras[name]]
+        for at in np.flatnonzero(kinds == kind) if extras else ():
+            choices[at] = extras
+    batches = []
     for start in range(0, count, _CROPS_AT_ONCE):
-        cuts = [_cut(scenes[index], rng) for index in drawn[start : start + _CROPS_AT_ONCE]]
-        stack = np.stack(cuts, axis=1, dtype=np.float32)
-        arrays = stack[:bands], stack[bands:-2], stack[-2:-1], stack[-1:]
-        crops = _Crops(*arrays, texture_bands, levels, rng)
+        views = (each[rng.integers(len(each))] for each in choices[start : start + _CROPS_AT_ONCE])
+        stack = np.stack([_mirrored(view[channels]) for view in views], axis=1, dtype=np.float32)
+        shares = stack[CLOUD, None], stack[LABELLED, None], stack[NO_DATA, None]
+        crops = _Crops(stack[:bands], stack[bands:CLOUD], *shares, texture_bands, levels, rng)
         _change_ground(crops)
         _add_thin_cloud(crops.some(_THIN_CLOUD_SHARE))
-        _change_camera(crops)
-        batches.append((_features(crops, inputs), crops.cloud[0], crops.labelled[0]))
-    planes_out, cloud, labelled = map(np.concatenate, zip(*batches, strict=True))
-    return planes_out, cloud, labelled
+        _change_light(crops)
+        weight = crops.labelled * np.where(crops.no_data > 0, np.float32(_EDGE_WEIGHT), 1)
+        batches.append((_features(crops, inputs), crops.cloud[0], weight[0]))
+    planes, cloud, loss_weights = map(np.concatenate, zip(*batches, strict=True))
+    return planes, cloud, loss_weights
 
 
-def _chances(scenes: Sequence[Prepared]) -> NDArray[np.float64]:
-    """By the side of a scene rather than its area, so that small scenes still bring variety."""
-    areas = Counter[str]()
-    for each in scenes:
-        areas[each.entry.scene_id] += int(each.whole.labelled.sum())
-    weights = np.array([x.whole.labelled.sum() / areas[x.entry.scene_id] ** 0.5 for x in scenes])
-    return weights / weights.sum()
+def _textures(inputs: Inputs) -> list[Plane]:
+    return [plane for plane in inputs.planes if plane.kind == "texture"]
 
 
-def _cut(scene: Prepared, rng: np.random.Generator) -> NDArray[np.float16]:
-    view = scene.views[rng.integers(len(scene.views))]
-    # Starting beyond the edge, then clipping, shows the border cells about as often as the rest.
-    top, left = (
-        min(max(rng.integers(max(side - CROP, 0) + CROP // 2) - CROP // 4, 0), max(side - CROP, 0))
-        for side in view.shape[1:]
-    )
-    cut = view[:, top : top + CROP, left : left + CROP]
-    if cut.shape[1:] == (CROP, CROP):
-        return cut
-    return np.pad(cut, ((0, 0), *((0, CROP - side) for side in cut.shape[1:])), "symmetric")
+def _mirrored(view: View) -> View:
+    """A view that is smaller than a crop is continued by its mirror images."""
+    for axis in (1, 2):
+        if (side := view.shape[axis]) != CROP:
+            places = np.arange(CROP) % (2 * side)
+            view = view.take(np.minimum(places, 2 * side - 1 - places), axis)
+    return view
 
 
 def _change_ground(crops: _Crops) -> None:
@@ -146,14 +156,12 @@ def _add_thin_cloud(crops: _Crops) -> None:
     crops.cloud[:] = np.maximum(crops.cloud, np.clip((opacity - 0.06) / 0.08, 0, 1))
 
 
-def _change_camera(crops: _Crops) -> None:
-    """Errors of gain and colour balance, more or less haze, and a noisier sensor."""
+def _change_light(crops: _Crops) -> None:
+    """A brighter or dimmer scene, of a slightly other colour, with more or less haze."""
     gain = np.exp(crops.normal(_GAIN_SPREAD) + crops.normal(_COLOUR_SPREAD, len(crops.reflectance)))
     haze = crops.normal(_HAZE_SPREAD) * crops.across_bands(1, 0.5)
     crops.reflectance = crops.reflectance * gain + haze
-    noise = crops.uniform(0, _NOISIEST) * (crops.uniform(0, 1) < _NOISE_SHARE)
-    noise = noise * crops.across_levels(1, 0.7)
-    crops.texture = np.sqrt((crops.texture * gain[crops.texture_bands]) ** 2 + noise**2)
+    crops.texture *= gain[crops.texture_bands]
 
 
 def _features(crops: _Crops, inputs: Inputs) -> NDArray[np.int8]:
@@ -167,9 +175,11 @@ def _features(crops: _Crops, inputs: Inputs) -> NDArray[np.int8]:
         tuple(Band(name, _SAMPLE_STEP) for name in inputs.bands),
     )
     survey = Survey.empty(capture.coding)
-    survey.valid[:] = np.ceil(crops.labelled * 4**MAX_LEVELS).reshape(grid)
+    survey.valid[:] = np.rint((1 - crops.no_data) * 4**MAX_LEVELS).reshape(grid)
     survey.mll[:] = np.rint(crops.reflectance / _SAMPLE_STEP).reshape(bands, *grid)
-    for plane, band, mean in zip(textures(inputs), crops.texture_bands, crops.texture, strict=True):
+    for plane, band, mean in zip(
+        _textures(inputs), crops.texture_bands, crops.texture, strict=True
+    ):
         total = mean.reshape(grid) * (4 ** (MAX_LEVELS - plane.level) / _SAMPLE_STEP)
         codes = np.log2(np.maximum(total, 1)) * (1 << TEXTURE_FRACTION_BITS)
         survey.texture[plane.level - 1, band] = np.rint(codes)

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Collection
+from contextlib import nullcontext
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
@@ -11,9 +12,18 @@ import onnx
 from google.protobuf.message import DecodeError
 
 from cloudsieve.errors import BadInput
-from cloudsieve.files import replacing
+from cloudsieve.files import check_outputs, json_with, marked, writing
 from cloudsieve.learning.cloud.maps import error_map
-from cloudsieve.learning.cloud.scoring import Report, Tally, cell_confusion, is_cloud, report, tally
+from cloudsieve.learning.cloud.recording import by_camera, require_cameras, through_cameras
+from cloudsieve.learning.cloud.scoring import (
+    Report,
+    Summary,
+    Tally,
+    cell_confusion,
+    is_cloud,
+    report,
+    tally,
+)
 from cloudsieve.learning.metrics import Confusion, Scores, scores
 from cloudsieve.models import mission_model
 from cloudsieve.progress import Progress, silent
@@ -25,10 +35,16 @@ from cloudsieve_golden import cells
 from cloudsieve_golden.layers import Layer
 from cloudsieve_golden.model import Declaration
 
+_SCORES = {"scores.json": json_with("digest", "overall")}
+_MAPS = {"maps/[0-9][0-9][0-9]*-*.png": marked(start=b"\x89PNG")}
+
 
 @dataclass(frozen=True)
 class Evaluation(Report):
-    """``float_cells`` scores the float network on the mLL grid, if one was given."""
+    """``float_cells`` scores the float network on the mLL grid, if one was given.
+
+    ``cameras`` scores all the scenes again through each simulated camera that was asked for.
+    """
 
     model: str
     digest: str
@@ -36,6 +52,7 @@ class Evaluation(Report):
     levels: int
     split: str
     float_cells: Scores | None
+    cameras: dict[str, Summary]
 
 
 def evaluate(
@@ -46,46 +63,65 @@ def evaluate(
     groups: Collection[str] = (),
     out: Path | None = None,
     float_model: Path | None = None,
+    cameras: Collection[str] = (),
+    force: bool = False,
     progress: Progress = silent,
 ) -> Evaluation:
-    """Score the model of ``reading.mission``. ``out`` gets ``scores.json`` and ``maps/*.png``."""
+    """Score the model of ``reading.mission``. ``out`` gets ``scores.json`` and ``maps/*.png``.
+
+    ``cameras`` are names from `cloudsieve.learning.cameras.CAMERAS`.
+    """
     reading = reading or Reading()
     mission, entries = reading.mission, open_dataset(data, split, groups)
+    require_cameras(cameras)
+    inputs = [path for entry in entries for path in (entry.image, entry.label) if path]
+    if out:
+        check_outputs(out, _SCORES, inputs=inputs, force=force)
     model = mission_model(mission)
     declared = model.declaration
     layers = _float_layers(float_model, declared) if float_model else None
     tallies: list[Tally] = []
+    recorded: list[tuple[str, Tally]] = []
     float_counts: dict[str, Confusion] = {}
-    for number, entry in enumerate(entries, 1):
-        progress("score", (number - 1) / len(entries))
-        scene, labels = entry.read(reading)
-        whole = sample_of(scene, labels, mission)
-        if not whole.labelled.any():
-            continue
-        tallies.append(tally(entry, whole, sub_samples(scene, labels, mission), model))
-        screening = tallies[-1].screening
-        if layers:
-            counts = tallies[-1].cells if screening.reason else _run(layers, declared, whole)
-            float_counts[entry.scene_id] = float_counts.get(entry.scene_id, 0) + counts
-        if out:
-            predicted = cells.expand(whole.capture.coding, is_cloud(screening.classes))
-            name = re.sub(r"[^\w.-]+", "-", Path(entry.name).stem)[:50]
-            with replacing(out / "maps" / f"{number:03}-{name}.png") as draft:
-                draft.write_bytes(error_map(scene, labels, predicted))
-    progress("score", 1)
-    _require_screened(tallies)
-    result = Evaluation(
-        **vars(report(tallies)),
-        model=mission.screening.model,
-        digest=model.digest.hex(),
-        wavelet=declared.wavelet,
-        levels=declared.levels,
-        split=split,
-        float_cells=scores(np.array(list(float_counts.values()))) if layers else None,
-    )
-    if out:
-        with replacing(out / "scores.json") as draft:
-            draft.write_text(json.dumps(asdict(result), indent=1))
+    with (
+        writing(out, _SCORES, patterns=_MAPS, inputs=inputs, force=force)
+        if out
+        else nullcontext() as drafts
+    ):
+        for number, entry in enumerate(entries, 1):
+            progress("score", (number - 1) / len(entries))
+            scene, labels = entry.read(reading)
+            whole = sample_of(scene, labels, mission, declared.despeckle)
+            if not whole.labelled.any():
+                continue
+            frames = sub_samples(scene, labels, mission, declared.despeckle)
+            tallies.append(tally(entry, whole, frames, model))
+            screening = tallies[-1].screening
+            if not screening.reason:
+                recorded += through_cameras(entry, scene, labels, cameras, mission, model)
+            if layers:
+                counts = tallies[-1].cells if screening.reason else _run(layers, declared, whole)
+                float_counts[entry.scene_id] = float_counts.get(entry.scene_id, 0) + counts
+            if drafts:
+                predicted = cells.expand(whole.capture.coding, is_cloud(screening.classes))
+                name = re.sub(r"[^\w.-]+", "-", Path(entry.name).stem)[:50]
+                (drafts / "maps").mkdir(exist_ok=True)
+                picture = error_map(scene, labels, predicted)
+                (drafts / "maps" / f"{number:03}-{name}.png").write_bytes(picture)
+        progress("score", 1)
+        _require_screened(tallies)
+        result = Evaluation(
+            **vars(report(tallies)),
+            model=mission.screening.model,
+            digest=model.digest.hex(),
+            wavelet=declared.wavelet,
+            levels=declared.levels,
+            split=split,
+            float_cells=scores(np.array(list(float_counts.values()))) if layers else None,
+            cameras=by_camera(recorded),
+        )
+        if drafts:
+            (drafts / "scores.json").write_text(json.dumps(asdict(result), indent=1))
     return result
 
 
@@ -108,6 +144,9 @@ def _float_layers(path: Path, declaration: Declaration) -> list[Layer]:
 
 
 def _run(layers: list[Layer], declaration: Declaration, sample: Sample) -> Confusion:
-    inputs, threshold = declaration.inputs, declaration.cloud_threshold
+    inputs, threshold = (
+        declaration.inputs,
+        sample.capture.cloud_threshold or declaration.cloud_threshold,
+    )
     logits = run_float(layers, np.ldexp(sample.features(inputs), inputs.exponent, dtype=np.float32))
     return cell_confusion(sample, (1 + np.tanh(logits[0] / 2)) / 2 > threshold)

@@ -1,7 +1,5 @@
 """One cloud network, from prepared scenes to its float and int8 files."""
 
-import time
-import timeit
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -15,19 +13,21 @@ from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits
 
 from cloudsieve.learning.cloud import networks
-from cloudsieve.learning.cloud.augment import CROP, draw_crops
+from cloudsieve.learning.cloud.augment import draw_crops
 from cloudsieve.learning.cloud.recipe import Recipe
-from cloudsieve.learning.cloud.views import Prepared
+from cloudsieve.learning.cloud.views import CROP, Prepared
 from cloudsieve.learning.loop import Batch, fit
 from cloudsieve_firmware.compiler import quantise
 from cloudsieve_golden.features import Inputs
 from cloudsieve_golden.model import Declaration, Model, load_model
+from cloudsieve_golden.network import Network
 
 _SHOWINGS = 4  # Making a crop costs about as much as training on it once.
 # Some batches are cut smaller, so that the network also learns grids that are mostly border.
-_SIDES = (CROP, CROP, 16, CROP, CROP, 16, CROP, 8)
+_SIDES = (CROP, 16, CROP, 16, CROP, 16, CROP, 8)
 _LABEL_CONTRAST = 3  # A cell that is two thirds cloud is taught as wholly cloud.
 _CALIBRATION_CROPS = 96
+_FINE_TUNING_RATE = 0.15  # As a share of the recipe's.
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,15 +47,20 @@ def fit_cloud_network(
     declaration: Declaration,
     checkpoint: Path | None = None,
     progress: Callable[[float], None] | None = None,
+    parent: Network | None = None,
 ) -> Fitted:
+    """``parent`` is the network to fine-tune, which must be of the recipe's kind."""
     inputs = declaration.inputs
     network = networks.build(recipe.network, len(inputs.planes), recipe.seed)
+    if parent:
+        networks.load_integers(network, parent)
     losses = fit(
         network,
         partial(_batches, scenes, inputs, recipe.batch),
-        _loss,
+        cloud_loss,
         steps=recipe.steps,
-        rate=recipe.rate,
+        rate=recipe.rate * (_FINE_TUNING_RATE if parent else 1),
+        fixed_norms=parent is not None,
         seed=recipe.seed,
         checkpoint=checkpoint,
         progress=progress,
@@ -63,19 +68,6 @@ def fit_cloud_network(
     floats = networks.to_onnx(network, len(inputs.planes))
     crops, _, _ = draw_crops(scenes, inputs, _CALIBRATION_CROPS, np.random.default_rng(recipe.seed))
     return Fitted(floats, quantise(floats, declaration, list(crops.transpose(0, 3, 1, 2))), losses)
-
-
-def step_seconds(name: str, planes: int, batch: int, side: int) -> float:
-    """The processor time of one forward and backward pass over a batch of square tiles."""
-    network, target = networks.build(name, planes), torch.ones(batch, side, side)
-    tiles = torch.ones(batch, side, side, planes).permute(0, 3, 1, 2)
-    times = timeit.repeat(
-        lambda: _loss(network(tiles), target, target).backward(),
-        timer=time.process_time,
-        repeat=3,
-        number=1,
-    )
-    return min(times)
 
 
 def _batches(
@@ -96,5 +88,5 @@ def _tiles(crops: Tensor, side: int) -> Tensor:
     return across.transpose(2, 3).flatten(0, 2).contiguous()
 
 
-def _loss(output: Tensor, target: Tensor, weight: Tensor) -> Tensor:
+def cloud_loss(output: Tensor, target: Tensor, weight: Tensor) -> Tensor:
     return binary_cross_entropy_with_logits(networks.cloud_logit(output), target, weight)

@@ -1,14 +1,18 @@
 """The default network, and the four of the MobU-Net paper."""
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from io import BytesIO
-from typing import TypeVar
+from typing import Any, TypeVar
 
+import numpy as np
 import onnx
 import torch
 from torch import Tensor, nn
+
+from cloudsieve_golden import network as integer
+from cloudsieve_golden.layers import WEIGHTED
 
 Block = Callable[..., nn.Sequential]
 Network = TypeVar("Network", bound=nn.Module)
@@ -78,6 +82,41 @@ _BUILDERS: dict[str, Callable[[int], nn.Sequential]] = {
 
 def build(name: str, planes: int, seed: int = 0) -> nn.Module:
     return seeded(partial(_BUILDERS[name], planes), seed)
+
+
+def name_of(compiled: integer.Network) -> str | None:
+    """Which of the networks that `build` makes was compiled into this one, if any."""
+    shapes = [layer.weights.shape for layer in compiled.layers if layer.op in WEIGHTED]
+    for name in _BUILDERS:
+        *hidden, last = (weight for weight, _ in _parameters(build(name, compiled.planes)))
+        # The compiler folds the paper's two classes into one logit.
+        if shapes == [*(weight.shape for weight in hidden), last[-1:].shape]:
+            return name
+    return None
+
+
+def load_integers(network: nn.Module, compiled: integer.Network) -> None:
+    """Give a newly built network the weights of an int8 one of the same kind."""
+    layers = (layer for layer in compiled.layers if layer.op in WEIGHTED)
+    for layer, (weight, bias) in zip(layers, _parameters(network), strict=True):
+        step = 2.0 ** (layer.format.exponent - layer.shifts)
+        gain = step / 2.0 ** compiled.formats[layer.sources[0]].exponent
+        for target, values in (
+            (weight, layer.weights * gain[:, None, None, None]),
+            (bias, layer.bias * step),
+        ):
+            # Of two classes, the first gets a logit of 0.
+            target.zero_()[-layer.channels :] = torch.from_numpy(values.astype(np.float32))
+
+
+def _parameters(network: nn.Module) -> Iterator[tuple[Tensor, Tensor]]:
+    """Each convolution's weights, outputs first, and its bias or else its batch norm's."""
+    modules: list[Any] = [each for each in network.modules() if not list(each.children())]
+    for at, module in enumerate(modules):
+        if isinstance(module, nn.Conv2d | nn.ConvTranspose2d):
+            weight = module.weight.detach()
+            bias = modules[at + 1].bias if module.bias is None else module.bias
+            yield weight.transpose(0, 1) if module.transposed else weight, bias.detach()
 
 
 def seeded(make: Callable[[], Network], seed: int) -> Network:

@@ -1,57 +1,70 @@
 """What to train: the network, its inputs and its schedule."""
 
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
 from cloudsieve.errors import BadInput
-from cloudsieve_golden.coding import MAX_BANDS
+from cloudsieve_golden.coding import LANES
 from cloudsieve_golden.features import Inputs, Plane
+from cloudsieve_golden.lifting import Wavelet
 
 SLIM = "mobunet-slim"
 PAPER_NETWORKS = ("unet", "mobunet", "deconvnet", "mobdeconvnet")
 NETWORKS = (SLIM, *PAPER_NETWORKS)
 _DARKEST = 1 / 64  # The 5/3 wavelet rings down to zero beside bright cloud.
+# At each level, less texture than this may be the rounding noise of an 8-bit camera.
+_FLATTEST = {1: 2**-8, 2: 2**-7, 3: 2**-6.5, 4: 2**-6}
+_DRAWS_PER_VIEW = 12
+FINE_TUNING_STEPS = 600
+# In samples, for each level. It is a half on busy ground, and less where the samples are flat.
+_MLL_BIAS = {"53": 0.4, "haar": -0.42, "sym2": -0.44}
 
 
 @dataclass(frozen=True)
 class Recipe:
-    """``bands`` are those that the model reads, by role or name; put the bluest first.
-
-    ``stuck_pixels`` trains on scenes with simulated dead and hot pixels, for a fallback model.
-    """
+    """``bands`` are those that the model reads, by role or name; put the bluest first."""
 
     network: str = SLIM
     bands: tuple[str, ...] = ("blue", "green", "red")
-    steps: int = 2400
+    steps: int = 6000
     folds: int = 4
     seed: int = 0
     batch: int = 16
     rate: float = 0.01
-    stuck_pixels: bool = False
 
     def __post_init__(self) -> None:
         if self.network not in NETWORKS:
             raise BadInput(f"--network {self.network} is not one of {', '.join(NETWORKS)}")
         distinct = set(self.bands) - {""}
-        if not 1 <= len(distinct) == len(self.bands) <= MAX_BANDS:
-            raise BadInput(f"--use-bands needs 1 to {MAX_BANDS} different names")
-        for option, least in (("steps", 1), ("folds", 2), ("seed", 0), ("batch", 2)):
-            if (value := getattr(self, option)) < least:
-                raise BadInput(f"--{option} must be at least {least}, not {value}")
+        if not 1 <= len(distinct) == len(self.bands) <= LANES:
+            raise BadInput(f"--use-bands needs 1 to {LANES} different names")
+        for option, minimum in (("steps", 1), ("folds", 2), ("seed", 0), ("batch", 2)):
+            if (value := getattr(self, option)) < minimum:
+                raise BadInput(f"--{option} must be at least {minimum}, not {value}")
 
-    def inputs(self, levels: int) -> Inputs:
-        """Brightness and colour, then texture for the slim network; all span about -4 to 4."""
-        first, *_ = self.bands
-        planes = [Plane("log", first, floor=_DARKEST, centre=-2.5)]
-        planes += [Plane("ratio", *pair, floor=_DARKEST, scale=4) for pair in pairwise(self.bands)]
+    @property
+    def views(self) -> int:
+        """How many to simulate, so that training draws each a few times."""
+        return math.ceil(self.steps * self.batch / _DRAWS_PER_VIEW)
+
+    def inputs(self, levels: int, wavelet: Wavelet = "53") -> Inputs:
+        """Brightness, colour, no data, and texture for the slim network; all span about -4 to 4."""
+        planes = colour_planes(self.bands)
+        # The paper's networks take four planes, so a fourth band leaves no room for this one.
+        if self.network == SLIM or len(planes) < LANES:
+            planes.append(Plane("no_data", self.bands[0], scale=3))
         if self.network == SLIM:
-            # The first and third bands at every level, and the others at the finest.
             planes += [
-                Plane("texture", band, level=level, centre=-5.5, scale=0.7)
-                for index, band in enumerate(self.bands)
-                for level in range(1, 2 if index % 2 else levels + 1)
+                Plane("texture", band, level=level, floor=_FLATTEST[level], centre=-5.5, scale=0.7)
+                for band in self.bands[::2]
+                for level in range(1, levels + 1)
             ]
-        elif len(planes) < MAX_BANDS:
-            # The paper's networks take four planes, and this stands in for the missing NIR.
-            planes.append(Plane("reflectance", self.bands[-1], centre=0.25, scale=3))
-        return Inputs(tuple(planes))
+        return Inputs(tuple(planes), mll_bias=round(levels * _MLL_BIAS[wavelet], 2))
+
+
+def colour_planes(bands: Sequence[str]) -> list[Plane]:
+    """The first band's brightness, then the ratio of each band to the next."""
+    ratios = [Plane("ratio", *pair, floor=_DARKEST, scale=4) for pair in pairwise(bands)]
+    return [Plane("log", bands[0], floor=_DARKEST, centre=-2.5), *ratios]

@@ -18,7 +18,8 @@ from cloudsieve_golden.screening import Screening, screen
 MOSTLY_CLEAR, OVERCAST = 0.5, 0.9  # Cloud shares of the frames that must be kept, and dropped.
 BRIGHT = 0.25  # Desert, salt and unlabelled ice: cloudless cells above this in the red.
 BLANKED_KINDS = ("clear", "cloud", "snow", "bright_ground")
-DROPPED_KINDS = ("mostly_clear", "overcast")
+_BRIGHT_SHARE = 0.15  # Of snow and bright ground together, in a bright frame.
+DROPPED_KINDS = ("mostly_clear", "overcast", "bright")  # The last are among the first.
 
 
 @dataclass(frozen=True)
@@ -33,13 +34,17 @@ class Share:
 
 @dataclass(frozen=True)
 class Summary:
-    """``blanked`` counts pixels under sure cloud, and ``dropped`` counts 300x300 sub-scenes."""
+    """``blanked`` counts pixels under sure cloud, and ``dropped`` counts 300x300 sub-scenes.
+
+    ``lost`` counts the clear pixels that are blanked, or dropped with a mostly clear frame.
+    """
 
     scenes: int
     cells: Scores
     pixels: Scores
     blanked: dict[str, Share]
     dropped: dict[str, Share]
+    lost: Share
     not_screened: dict[str, str]
 
 
@@ -60,6 +65,7 @@ class Tally:
     pixels: Confusion
     blanked: NDArray[np.int64]
     dropped: NDArray[np.int64]
+    lost: int
 
 
 def cell_confusion(sample: Sample, predicted: NDArray[np.bool_]) -> Confusion:
@@ -81,15 +87,27 @@ def pixels_by_kind(sample: Sample) -> dict[str, Counts]:
     return dict(zip(BLANKED_KINDS, (sample.clear, sample.cloud, sample.snow, bright), strict=True))
 
 
-def tally(entry: Entry, whole: Sample, parts: Iterable[Sample], model: Model) -> Tally:
+def is_bright(sample: Sample) -> bool:
+    """Whether much of it is snow, ice, salt or desert, which are easily taken for cloud."""
+    kinds = pixels_by_kind(sample)
+    bright = kinds["snow"].sum() + kinds["bright_ground"].sum()
+    return bool(bright > _BRIGHT_SHARE * sample.labelled.sum())
+
+
+def tally(entry: Entry, whole: Sample, frames: Iterable[Sample], model: Model) -> Tally:
     """Screen an image and its sub-scenes as the ARM would."""
     screening = screen(whole.capture, whole.survey, model)
     predicted, sure = is_cloud(screening.classes), screening.classes == CellClass.SURE_CLOUD
-    dropped = np.zeros((len(DROPPED_KINDS), 2), np.int64)
-    for part in parts:
-        if not MOSTLY_CLEAR <= part.cloud_share <= OVERCAST:
-            keep = screen(part.capture, part.survey, model).keep
-            dropped[int(part.cloud_share > OVERCAST)] += (not keep, 1)
+    dropped, lost = np.zeros((len(DROPPED_KINDS), 2), np.int64), whole.clear[sure].sum()
+    for frame in frames:
+        clear, overcast = frame.cloud_share < MOSTLY_CLEAR, frame.cloud_share > OVERCAST
+        if clear or overcast:
+            verdict = screen(frame.capture, frame.survey, model)
+            dropped[[clear, overcast, clear and is_bright(frame)]] += (not verdict.keep, 1)
+            if clear and not verdict.keep:  # What lies under sure cloud is already counted.
+                lost += frame.clear[verdict.classes != CellClass.SURE_CLOUD].sum()
+    if whole.cloud_share < MOSTLY_CLEAR and not screening.keep:
+        lost = whole.clear.sum()
     return Tally(
         entry,
         screening,
@@ -97,6 +115,7 @@ def tally(entry: Entry, whole: Sample, parts: Iterable[Sample], model: Model) ->
         confusion(predicted, whole.cloud, whole.clear),
         np.array([(kind[sure].sum(), kind.sum()) for kind in pixels_by_kind(whole).values()]),
         dropped,
+        int(min(lost, whole.clear.sum())),
     )
 
 
@@ -104,9 +123,9 @@ def report(tallies: Sequence[Tally]) -> Report:
     groups = _grouped(tallies, lambda entry: entry.group)
     scenes = _grouped(tallies, lambda entry: entry.scene_id)
     return Report(
-        _summary(tallies),
-        {name: _summary(members) for name, members in groups.items()},
-        {name: _summary(members) for name, members in scenes.items()},
+        summary(tallies),
+        {name: summary(members) for name, members in groups.items()},
+        {name: summary(members) for name, members in scenes.items()},
     )
 
 
@@ -117,19 +136,21 @@ def _grouped(tallies: Sequence[Tally], key: Callable[[Entry], str]) -> dict[str,
     return dict(sorted(groups.items()))
 
 
-def _summary(tallies: Sequence[Tally]) -> Summary:
+def summary(tallies: Sequence[Tally]) -> Summary:
     scenes = _grouped(tallies, lambda entry: entry.scene_id).values()
 
     def shares(kinds: Sequence[str], counts: list[NDArray[np.int64]]) -> dict[str, Share]:
         rows = np.sum(counts, axis=0).tolist()
         return {kind: Share(*row) for kind, row in zip(kinds, rows, strict=True)}
 
+    blanked = shares(BLANKED_KINDS, [each.blanked for each in tallies])
     return Summary(
         len(scenes),
         scores(np.array([sum(each.cells for each in scene) for scene in scenes])),
         scores(np.array([sum(each.pixels for each in scene) for scene in scenes])),
-        shares(BLANKED_KINDS, [each.blanked for each in tallies]),
+        blanked,
         shares(DROPPED_KINDS, [each.dropped for each in tallies]),
+        Share(sum(each.lost for each in tallies), blanked["clear"].of),
         {
             each.entry.name: each.screening.reason.explanation
             for each in tallies

@@ -11,22 +11,28 @@ from filelock import FileLock
 
 from cloudsieve.errors import BadInput
 from cloudsieve.extras import require
-from cloudsieve.files import cache_dir, replacing
-from cloudsieve.learning.cloud import thresholds
-from cloudsieve.learning.cloud.recipe import Recipe
-from cloudsieve.learning.cloud.scoring import Report, report, tally
+from cloudsieve.files import cache_dir, check_outputs, json_with, marked, writing
+from cloudsieve.learning.cloud.recipe import FINE_TUNING_STEPS, Recipe
+from cloudsieve.learning.cloud.recording import by_camera, require_cameras, through_cameras
+from cloudsieve.learning.cloud.scoring import Report, Summary, Tally, report, tally
+from cloudsieve.learning.cloud.thresholds import with_thresholds
 from cloudsieve.learning.cloud.views import Prepared, prepare
+from cloudsieve.models import find_model, read_model
 from cloudsieve.progress import Progress, silent
 from cloudsieve.scenes.datasets.catalogue import fingerprint, open_dataset
 from cloudsieve.scenes.datasets.entries import Reading
 from cloudsieve_golden.model import Declaration, Model
 
-_SNOWY = 0.01
+is_model = marked(b"cloudsieve")
+_is_float_model = marked(b"pytorch", b"planes", b"logits")
 
 
 @dataclass(frozen=True)
 class Training:
-    """``out_of_fold`` scores each scene with an int8 model that never saw it."""
+    """``out_of_fold`` scores each scene with an int8 model that was not trained on it.
+
+    ``cameras`` does the same through each simulated camera that was asked for.
+    """
 
     model: str
     recipe: Recipe
@@ -34,7 +40,9 @@ class Training:
     levels: int
     cloud_threshold: float
     blank_threshold: float
+    sure_share: float
     out_of_fold: Report
+    cameras: dict[str, Summary]
 
 
 def train(
@@ -42,66 +50,89 @@ def train(
     out: Path | str,
     recipe: Recipe | None = None,
     *,
+    start: Path | str | None = None,
     reading: Reading | None = None,
     groups: Collection[str] = (),
+    cameras: Collection[str] = (),
     work: Path | None = None,
+    force: bool = False,
     progress: Progress = silent,
 ) -> Training:
     """Train on the ``train`` split, for the wavelet and level of ``reading.mission``.
 
+    ``start`` is a model to fine-tune, by name or path; its network and bands replace the recipe's.
     Beside the model ``NAME.onnx`` go ``NAME.float.onnx`` and the figures, ``NAME.json``. The same
     call resumes after an interruption. Checkpoints are kept afterwards only if ``work`` is given.
     """
     require("torch", extra="train")
     from cloudsieve.learning.cloud.fitting import fit_cloud_network
 
-    out, recipe, reading = Path(out), recipe or Recipe(), reading or Reading()
+    out, reading = Path(out), reading or Reading()
+    recipe = recipe or (Recipe(steps=FINE_TUNING_STEPS) if start else Recipe())
     if out.suffix.lower() != ".onnx" or out.is_dir():
         raise BadInput(f"--out {out} must name a file that ends in .onnx")
+    require_cameras(cameras)
     entries, coding = open_dataset(data, "train", groups), reading.mission.coding
-    _require_scenes(len({entry.scene_id for entry in entries}), recipe.folds)
-    out.parent.mkdir(parents=True, exist_ok=True)
-    inputs = recipe.inputs(coding.levels)
-    declaration = Declaration(inputs, coding.wavelet, coding.levels, name=out.stem)
-    scenes = prepare(entries, reading, inputs, stuck_pixels=recipe.stuck_pixels, progress=progress)
+    scene_count = len({entry.scene_id for entry in entries})
+    inputs = recipe.inputs(coding.levels, coding.wavelet)
+    declared = Declaration(inputs, coding.wavelet, coding.levels, name=out.stem, despeckle=True)
+    read = [find_model(start, coding.wavelet, coding.levels)] if start else []
+    if parent := read_model(read[0]) if read else None:
+        declared, recipe = _inherited(parent, declared, recipe)
+        recipe = replace(recipe, folds=max(min(recipe.folds, scene_count), 2))
+    _require_scenes(scene_count, recipe.folds)
+    figures, floats = out.with_suffix(".json").name, out.with_suffix(".float.onnx").name
+    outputs = {floats: _is_float_model, figures: json_with("out_of_fold"), out.name: is_model}
+    check_outputs(out.parent, outputs, inputs=read, force=force)
+    reading = replace(reading, model_bands=declared.inputs.bands)
+    scenes = prepare(entries, reading, declared, recipe.views, progress)
 
-    folder = (work or cache_dir() / "training") / fingerprint(entries, recipe, reading, inputs)
+    settings = recipe, reading, declared.inputs, parent and parent.digest
+    folder = (work or cache_dir() / "training") / fingerprint(
+        entries, *settings, mission=reading.mission
+    )
     folder.parent.mkdir(parents=True, exist_ok=True)
+    fit = partial(fit_cloud_network, parent=parent.network if parent else None)
     held_out: list[tuple[Prepared, Model]] = []
     with FileLock(folder.with_suffix(".lock")):
         for number, fold in enumerate(split_into_folds(scenes, recipe.folds), 1):
             others = [scene for scene in scenes if scene not in fold]
             shown = partial(progress, f"fold {number} of {recipe.folds}")
-            fitted = fit_cloud_network(others, recipe, declaration, folder / f"{number}.pt", shown)
-            model = fitted.model
+            model = fit(others, recipe, declared, folder / f"{number}.pt", shown).model
             held_out += [(scene, model) for scene in fold]
-        declaration = _with_thresholds(declaration, held_out)
-        shown = partial(progress, "all scenes")
-        fitted = fit_cloud_network(scenes, recipe, declaration, folder / "all.pt", shown)
-        tallies = [
-            tally(scene.entry, scene.whole, scene.parts, replace(model, declaration=declaration))
+        trials = [
+            (trial, model.logits(trial.features(declared.inputs)))
             for scene, model in held_out
+            for trial in scene.trials
         ]
-        limits = declaration.cloud_threshold, declaration.blank_threshold
-        result = Training(out.name, recipe, coding.wavelet, coding.levels, *limits, report(tallies))
-        for path, content in (
-            (out.with_suffix(".float.onnx"), fitted.floats.SerializeToString()),
-            (out.with_suffix(".json"), json.dumps(asdict(result), indent=1).encode()),
-            (out, fitted.integers.SerializeToString()),
-        ):
-            with replacing(path) as draft:
-                draft.write_bytes(content)
+        declared = with_thresholds(declared, trials, parent.declaration if parent else None)
+        fitted = fit(scenes, recipe, declared, folder / "all.pt", partial(progress, "all scenes"))
+        held_out = [(scene, replace(model, declaration=declared)) for scene, model in held_out]
+        result = Training(
+            out.name,
+            recipe,
+            coding.wavelet,
+            coding.levels,
+            declared.cloud_threshold,
+            declared.blank_threshold,
+            declared.sure_share,
+            report([tally(x.entry, x.whole, x.frames, model) for x, model in held_out]),
+            _camera_scores(held_out, reading, cameras, progress) if cameras else {},
+        )
+        with writing(out.parent, outputs, inputs=read, force=force) as drafts:
+            (drafts / floats).write_bytes(fitted.floats.SerializeToString())
+            (drafts / figures).write_text(json.dumps(asdict(result), indent=1))
+            (drafts / out.name).write_bytes(fitted.integers.SerializeToString())
         if work is None:
             shutil.rmtree(folder)
     return result
 
 
 def split_into_folds(scenes: Sequence[Prepared], count: int) -> list[list[Prepared]]:
-    """Deal whole scenes in order of group, snow and cloud, so that every fold has its share."""
+    """Deal whole scenes in order of brightness, group and cloud, so each fold has its share."""
 
-    def order(scene: Prepared) -> tuple[str, bool, float]:
-        snowy = bool(scene.whole.snow.sum() > _SNOWY * scene.whole.labelled.sum())
-        return scene.entry.group, snowy, scene.whole.cloud_share
+    def order(scene: Prepared) -> tuple[bool, str, float]:
+        return not scene.bright, scene.entry.group, scene.whole.cloud_share
 
     names = dict.fromkeys(scene.entry.scene_id for scene in sorted(scenes, key=order))
     _require_scenes(len(names), count)
@@ -114,19 +145,28 @@ def _require_scenes(scenes: int, folds: int) -> None:
         raise BadInput(f"{folds} folds need at least {folds} training scenes, not {scenes}")
 
 
-def _with_thresholds(
-    declaration: Declaration, held_out: Sequence[tuple[Prepared, Model]]
-) -> Declaration:
-    wholes, frames = [], []
-    for scene, model in held_out:
-        whole, *parts = (
-            (sample, model.logits(sample.features(declaration.inputs)))
-            for sample in (scene.whole, *scene.parts)
-        )
-        wholes.append(whole)
-        frames += parts
-    return replace(
-        declaration,
-        cloud_threshold=thresholds.cloud_threshold(wholes, frames),
-        blank_threshold=thresholds.blank_threshold(wholes),
-    )
+def _inherited(parent: Model, new: Declaration, recipe: Recipe) -> tuple[Declaration, Recipe]:
+    """The new model's declaration and recipe, with the parent's network and input planes."""
+    from cloudsieve.learning.cloud.networks import name_of
+
+    network, planes = name_of(parent.network), parent.declaration.inputs.planes
+    if network is None:
+        raise BadInput("--from needs a shipped model, or one that `cloudsieve train` made")
+    if any(plane.level > new.levels for plane in planes):
+        raise BadInput(f"the model of --from needs --levels {parent.declaration.levels}")
+    inputs = replace(parent.declaration.inputs, mll_bias=new.inputs.mll_bias)
+    return replace(new, inputs=inputs), replace(recipe, network=network, bands=inputs.bands)
+
+
+def _camera_scores(
+    held_out: Sequence[tuple[Prepared, Model]],
+    reading: Reading,
+    cameras: Collection[str],
+    progress: Progress,
+) -> dict[str, Summary]:
+    tallies: list[tuple[str, Tally]] = []
+    for done, (scene, model) in enumerate(held_out, 1):
+        entry = scene.entry
+        tallies += through_cameras(entry, *entry.read(reading), cameras, reading.mission, model)
+        progress("score cameras", done / len(held_out))
+    return by_camera(tallies)

@@ -1,91 +1,123 @@
-"""Pass 1 of turned, shifted and bordered copies of each scene, kept as small calibrated grids."""
+"""Pass 1 of each training scene through random cameras, kept as small calibrated grids."""
 
+import math
 import zlib
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
+from itertools import chain
 
 import numpy as np
 from numpy.typing import NDArray
 
 from cloudsieve.errors import BadInput
-from cloudsieve.learning.anomaly.defects import with_any_stuck_pixels
+from cloudsieve.learning.cameras import (
+    MIN_FULL_SCALE,
+    Ground,
+    ground_of,
+    random_camera,
+    random_cuts,
+)
+from cloudsieve.learning.cloud.ice import VISIBLE, under_snow
+from cloudsieve.learning.cloud.scoring import MOSTLY_CLEAR, OVERCAST, is_bright
+from cloudsieve.learning.reflectance import band_keys
+from cloudsieve.mission import Mission
 from cloudsieve.progress import Progress, silent
-from cloudsieve.scenes import Scene
-from cloudsieve.scenes.datasets.entries import Entry, Labels, Reading
+from cloudsieve.scenes import Scene, generate_scene
+from cloudsieve.scenes.band_names import ROLES
+from cloudsieve.scenes.datasets.entries import Entry, Label, Reading
 from cloudsieve.scenes.datasets.samples import Sample, sample_of, sub_samples
 from cloudsieve_golden import cells
 from cloudsieve_golden.features import Inputs, Plane
+from cloudsieve_golden.model import Declaration
 
-# Bit 0 flips the rows, bit 1 the columns, and bit 2 transposes.
-_TURNS = (0, 7, 1, 6, 2, 5, 3, 4)
-# A scene is turned only until it has given so many cells, which bounds the memory.
-_CELLS_PER_SCENE = 1 << 17
-_BORDERED, _WIDEST_BORDER = (1, 5, 4), 10  # Turns that get a no-data border, of so many cells.
+CROP = 32  # The side of a view, in cells.
+TRIAL_VIEWS = 8  # Of each image; the thresholds are set on these.
+# Data sets have few such images, and a drop is decided between them.
+_BRIGHT_WEIGHT, _OVERCAST_WEIGHT = 3, 4
+_ICE_PER_VIEW = 0.5
+_OVERCAST_TRIES = 6
+_SATURATED_SHARE, _CUT_SHARE = 0.2, 0.2  # Of the extra views.
+_MIN_CUMULUS_SIDE = 128
+_FEATURELESS = 0.005  # A standard deviation, in reflectance.
+_WHITE, _BRILLIANT = 0.27, 0.75  # A view's mean reflectance in the first band.
+# Its standard deviation over that mean, below which it is in doubt.
+_SMOOTH_ICE, _FLAT_CLOUD, _FLAT_BRILLIANT_ICE, _FLAT_BRILLIANT_CLOUD = 0.19, 0.04, 0.03, 0.07
+_DOUBT = 0.6  # A cloud share, which fitting sharpens to a probability of 0.8.
 _FINEST_TEXTURE = 2.0**-16
 
-# (channels, rows, columns): each band's reflectance, each texture in reflectance, the share of the
-# cell that is cloud, and the share that is labelled.
+# (channels, rows, columns): each band's reflectance; each band's texture in reflectance, for one
+# level after another; then the shares of the cell that are cloud, labelled, and without data.
 View = NDArray[np.float16]
+CLOUD, LABELLED, NO_DATA = -3, -2, -1
+Window = tuple[slice, slice]
 
 
 @dataclass(frozen=True, eq=False)
 class Prepared:
+    """One image. ``weight`` says how often training draws it, against the others."""
+
     entry: Entry
     whole: Sample
-    parts: list[Sample]
+    frames: list[Sample]
+    weight: float
+    bright: bool  # See `is_bright`.
     views: list[View]
-
-
-def textures(inputs: Inputs) -> list[Plane]:
-    return [plane for plane in inputs.planes if plane.kind == "texture"]
+    # "ice": its cloudless parts under generated snow; "overcast": its cloudiest parts alone;
+    # "cumulus": a generated scene, with an exact mask.
+    extras: dict[str, list[View]]
+    trials: list[Sample]  # The first views, in the form that the ARM screens.
 
 
 def prepare(
     entries: Sequence[Entry],
     reading: Reading,
-    inputs: Inputs,
-    *,
-    turns: int = len(_TURNS),
-    stuck_pixels: bool = False,
+    declared: Declaration,
+    views: int,
     progress: Progress = silent,
 ) -> list[Prepared]:
-    """Survey each entry, its sub-scenes and its turned copies. Empty images are left out.
+    """Survey each image as it is, and make about ``views`` views in all. Empty ones are left out.
 
-    With ``stuck_pixels`` all have them, each in its own way, except for two of the copies.
+    The result suits any model with the bands, the median and the bias of ``declared``.
     """
+    reading, mission = replace(reading, model_bands=declared.inputs.bands), reading.mission
     prepared, images = [], Counter(entry.scene_id for entry in entries)
-    for done, entry in enumerate(entries):
-        progress("survey", done / len(entries))
+    for done, entry in enumerate(entries, 1):
         scene, labels = entry.read(reading)
-        whole = sample_of(scene, labels, reading.mission)
-        if not whole.labelled.any():
-            continue
-        _require_bands(entry, scene, whole, inputs)
-        wanted = -(-_CELLS_PER_SCENE // (whole.cloud.size * images[entry.scene_id]))
-        others = _turned(scene, labels, _TURNS[1 : min(turns, wanted)], whole.capture.coding.levels)
-        if stuck_pixels:
-            rng = np.random.default_rng(done)
-            others, scene = _mostly_stuck(others, rng), with_any_stuck_pixels(scene, rng)
-            whole = sample_of(scene, labels, reading.mission)
-        views = [view_of(whole, inputs)]
-        views += [view_of(sample_of(*turned, reading.mission), inputs) for turned in others]
-        parts = list(sub_samples(scene, labels, reading.mission))
-        prepared.append(Prepared(entry, whole, parts, views))
-    progress("survey", 1)
+        whole = sample_of(scene, labels, mission, declared.despeckle)
+        if whole.labelled.any():
+            _require_bands(entry, scene, whole, declared.inputs)
+            # A large image, or one of many from the same place, adds less variety than its area.
+            weight = (whole.labelled.sum() / images[entry.scene_id]) ** 0.25
+            weight *= _BRIGHT_WEIGHT if (bright := is_bright(whole)) else 1
+            weight *= _OVERCAST_WEIGHT if whole.cloud_share > OVERCAST else 1
+            frames = list(sub_samples(scene, labels, mission, declared.despeckle))
+            prepared.append(
+                Prepared(entry, whole, frames, weight, bright, [], defaultdict(list), [])
+            )
+        progress("survey", done / len(entries))
     if not prepared:
         raise BadInput("no pixel of these images has both data and a label")
+    total = sum(image.weight for image in prepared)
+    for done, image in enumerate(prepared if views else (), 1):
+        _add_views(image, reading, declared, math.ceil(views * image.weight / total))
+        progress("simulate cameras", done / len(prepared))
     return prepared
 
 
 def view_of(sample: Sample, inputs: Inputs) -> View:
-    channels = [sample.measure(Plane("reflectance", band)) for band in inputs.bands]
+    coding, bias = sample.capture.coding, inputs.mll_bias_steps
+    channels = [sample.measure(Plane("reflectance", band), bias) for band in inputs.bands]
     channels += [
-        np.exp2(sample.measure(replace(plane, floor=_FINEST_TEXTURE))) for plane in textures(inputs)
+        np.exp2(sample.measure(Plane("texture", band, level=level, floor=_FINEST_TEXTURE)))
+        for level in range(1, coding.levels + 1)
+        for band in inputs.bands
     ]
     shares = (
         sample.cloud / np.maximum(sample.labelled, 1),
-        sample.labelled / cells.areas(sample.capture.coding),
+        sample.labelled / cells.areas(coding),
+        1 - sample.survey.valid / cells.areas(coding),
     )
     return np.stack([*channels, *shares]).astype(np.float16)
 
@@ -94,7 +126,7 @@ def _require_bands(entry: Entry, scene: Scene, sample: Sample, inputs: Inputs) -
     for name in inputs.bands:
         band = sample.capture.find(name)
         if band is None:
-            found = ", ".join(each.role or each.name or "unnamed" for each in scene.bands)
+            found = ", ".join(key or "unnamed" for key in band_keys(scene))
             raise BadInput(
                 f"{entry.name} has no {name} band (it has {found}); see --bands and --use-bands"
             )
@@ -103,39 +135,103 @@ def _require_bands(entry: Entry, scene: Scene, sample: Sample, inputs: Inputs) -
             raise BadInput(f"{entry.name} cannot be calibrated. {why}")
 
 
-def _turned(
-    scene: Scene, labels: Labels, turns: Sequence[int], levels: int
-) -> Iterator[tuple[Scene, Labels]]:
-    rng = np.random.default_rng(zlib.crc32(scene.name.encode(errors="replace")))
-    for turn in turns:
-        pixels, turned = scene.pixels[:, :, :], labels
-        for axis in (-2, -1):
-            if turn >> (axis + 2) & 1:
-                pixels, turned = np.flip(pixels, axis), np.flip(turned, axis)
-        if turn & 4:
-            pixels, turned = pixels.swapaxes(-2, -1), turned.T
-        # A shift moves the cell boundaries, so each copy has cells that no other has.
-        top, left = (rng.integers(min(1 << levels, side)) for side in turned.shape)
-        copy = replace(scene, pixels=pixels[:, top:, left:]), turned[top:, left:]
-        yield bordered(*copy, _WIDEST_BORDER << levels, rng) if turn in _BORDERED else copy
+def _add_views(image: Prepared, reading: Reading, declared: Declaration, count: int) -> None:
+    scene, labels = image.entry.read(reading)
+    seed, bands = zlib.crc32(image.entry.name.encode(errors="replace")), declared.inputs.bands
+    rng = np.random.default_rng(seed)
+    extra_view = partial(_extra_view, reading.mission, declared, rng)
+
+    def random_window(side: float) -> Window:
+        rows, columns = (_random_span(length, round(side), rng) for length in labels.shape)
+        return rows, columns
+
+    def turned(window: Window) -> Ground:
+        return _turned(ground_of(scene, labels, bands, *window), rng)
+
+    def cloud_share(window: Window) -> float:
+        return float(np.mean(labels[window] == Label.CLOUD))
+
+    for _ in range(count):
+        camera = random_camera(rng)
+        side = (CROP << declared.levels) * camera.pixel_size
+        ground = turned(random_window(side))
+        sample = sample_of(*camera.record(ground, rng), reading.mission, declared.despeckle)
+        image.views.append(view_of(sample, declared.inputs))
+        if len(image.trials) < TRIAL_VIEWS:
+            image.trials.append(sample)
+        if rng.random() < _ICE_PER_VIEW and (ice := under_snow(ground, rng)):
+            image.extras["ice"].append(extra_view(ice))
+        side *= rng.uniform(0.25, 0.5)
+        cloudiest = max((random_window(side) for _ in range(_OVERCAST_TRIES)), key=cloud_share)
+        if cloud_share(cloudiest) > OVERCAST:
+            image.extras["overcast"].append(extra_view(turned(cloudiest)))
+    if set(bands) <= VISIBLE:
+        for view in chain(image.views, *image.extras.values()):
+            _doubt_white_frame(view)
+    if set(bands) <= set(ROLES):
+        image.extras["cumulus"] = _cumulus_views(reading.mission, declared, seed, -(-count // 10))
 
 
-def _mostly_stuck(
-    copies: Iterator[tuple[Scene, Labels]], rng: np.random.Generator
-) -> Iterator[tuple[Scene, Labels]]:
-    for index, (scene, labels) in enumerate(copies):
-        yield with_any_stuck_pixels(scene, rng) if index % 4 else scene, labels
+def _cumulus_views(mission: Mission, declared: Declaration, seed: int, count: int) -> list[View]:
+    rng, side = np.random.default_rng(seed), max(CROP << declared.levels >> 1, _MIN_CUMULUS_SIDE)
+    scene, cloud = generate_scene(side, side, seed=seed, cloud=min(rng.uniform(0.4, 1.2), 1))
+    whole = slice(None), slice(None)
+    ground = ground_of(scene, cloud.astype(np.uint8), declared.inputs.bands, *whole)
+    views = [_extra_view(mission, declared, rng, ground) for _ in range(count)]
+    for view in views:
+        if view[0].std(dtype=np.float32) < _FEATURELESS:  # Saturated, it is the same as ice.
+            _doubt_white_frame(view)
+    return views
 
 
-def bordered(
-    scene: Scene, labels: Labels, widest: int, rng: np.random.Generator
-) -> tuple[Scene, Labels]:
-    """Add margins of no data and cut off a corner. Unseen, their flat stand-in passes for cloud."""
-    fill, margins = scene.fill or 0, rng.integers(widest, size=(2, 2))
-    pixels = np.pad(scene.pixels[:, :, :], ((0, 0), *margins), constant_values=fill)
-    rows, columns = (
-        np.linspace(0, 1, side, dtype=np.float32)[:: rng.choice((-1, 1))] / rng.uniform(0.2, 0.8)
-        for side in pixels.shape[1:]
+def _extra_view(
+    mission: Mission, declared: Declaration, rng: np.random.Generator, ground: Ground
+) -> View:
+    """Ice and overcast are what a camera most often saturates on, and least like no data."""
+    camera = random_camera(rng)
+    if rng.random() < _SATURATED_SHARE:
+        level = float(ground.reflectance[0].mean()) * rng.uniform(0.7, 1.1)
+        camera = replace(camera, full_scale=max(level, MIN_FULL_SCALE))
+    if rng.random() < _CUT_SHARE:
+        camera = replace(camera, cuts=random_cuts(rng))
+    # The ground's size was chosen for another camera, and a view may not exceed a crop.
+    smallest = max(ground.labels.shape) / (CROP << declared.levels)
+    camera = replace(camera, pixel_size=max(camera.pixel_size, smallest))
+    sample = sample_of(*camera.record(ground, rng), mission, declared.despeckle)
+    return view_of(sample, declared.inputs)
+
+
+def _doubt_white_frame(view: View) -> None:
+    """In visible bands, a smooth white frame may be ice or thick cloud. Change its label in place.
+
+    Taught as more likely cloud than not, such a frame is masked, but never blanked or dropped.
+    """
+    has_data = view[NO_DATA] == 0
+    brightness = view[0][has_data].astype(np.float32)
+    if not brightness.size or brightness.mean() < _WHITE:
+        return
+    # Ice sheets are the brightest and the smoothest; sea ice and snowy plains are greyer.
+    contrast, brilliant = brightness.std() / brightness.mean(), brightness.mean() > _BRILLIANT
+    if view[CLOUD][has_data].mean() < MOSTLY_CLEAR:
+        doubtful = contrast < (_FLAT_BRILLIANT_ICE if brilliant else _SMOOTH_ICE)
+    else:
+        doubtful = contrast < (_FLAT_BRILLIANT_CLOUD if brilliant else _FLAT_CLOUD)
+    if doubtful:
+        view[CLOUD] = _DOUBT
+
+
+def _random_span(length: int, side: int, rng: np.random.Generator) -> slice:
+    """It is cut a little short at the start, so that each view's cells lie on other pixels."""
+    side = min(side, length)
+    # Starting beyond the edge, then clipping, shows the border about as often as the rest.
+    start = int(np.clip(rng.integers(-side // 4, length - side * 3 // 4 + 1), 0, length - side))
+    return slice(start + int(rng.integers(side // CROP + 1)), start + side)
+
+
+def _turned(ground: Ground, rng: np.random.Generator) -> Ground:
+    turns, step = int(rng.integers(4)), int(rng.choice((-1, 1)))
+    reflectance, labels, missing = (
+        np.ascontiguousarray(np.rot90(array, turns, (-2, -1))[..., ::step])
+        for array in (ground.reflectance, ground.labels, ground.missing)
     )
-    pixels[:, rows[:, None] + columns < 1] = fill
-    return replace(scene, pixels=pixels, fill=fill), np.pad(labels, margins)
+    return replace(ground, reflectance=reflectance, labels=labels, missing=missing)

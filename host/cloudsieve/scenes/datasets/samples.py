@@ -44,12 +44,13 @@ class Sample:
     def features(self, inputs: Inputs) -> NDArray[np.int8]:
         return features(self.capture, self.survey, inputs)
 
-    def measure(self, plane: Plane) -> NDArray[np.float32]:
+    def measure(self, plane: Plane, bias_steps: int = 0) -> NDArray[np.float32]:
         """A plane's value as the ARM computes it, before its centre and scale."""
-        return np.ldexp(measure(self.capture, self.survey, plane).astype(np.float32), -VALUE_BITS)
+        values = measure(self.capture, self.survey, plane, bias_steps)
+        return np.ldexp(values.astype(np.float32), -VALUE_BITS)
 
 
-def sample_of(scene: Scene, labels: Labels, mission: Mission) -> Sample:
+def sample_of(scene: Scene, labels: Labels, mission: Mission, despeckle: bool = False) -> Sample:
     capture = capture_of(scene, mission)
     coding = capture.coding
     packed = np.empty(cells.shape(coding), np.int32)
@@ -62,15 +63,18 @@ def sample_of(scene: Scene, labels: Labels, mission: Mission) -> Sample:
         (packed >> _COUNT_BITS * label) % (1 << _COUNT_BITS)
         for label in (Label.CLEAR, Label.CLOUD, Label.SNOW)
     )
-    passed = survey(coding, scene.pixels, stand_in(capture))
+    passed = survey(coding, scene.pixels, stand_in(capture), despeckle, scene.column_tables)
     return Sample(capture, passed, ground + snow, cloud, snow)
 
 
-def sub_samples(scene: Scene, labels: Labels, mission: Mission) -> Iterator[Sample]:
-    """The labelled squares of `SUB_SCENE` pixels that tile the scene, each as its own frame."""
-    for top in range(0, scene.height - SUB_SCENE + 1, SUB_SCENE):
-        for left in range(0, scene.width - SUB_SCENE + 1, SUB_SCENE):
-            part = labels[top : top + SUB_SCENE, left : left + SUB_SCENE]
-            sample = sample_of(scene.crop(top, left, SUB_SCENE, SUB_SCENE), part, mission)
+def sub_samples(
+    scene: Scene, labels: Labels, mission: Mission, despeckle: bool, side: int = SUB_SCENE
+) -> Iterator[Sample]:
+    """The labelled squares that tile the scene, each as its own frame; a smaller scene is one."""
+    height, width = (min(length, side) for length in labels.shape)
+    for top in range(0, scene.height - height + 1, height):
+        for left in range(0, scene.width - width + 1, width):
+            part = labels[top : top + height, left : left + width]
+            sample = sample_of(scene.crop(top, left, height, width), part, mission, despeckle)
             if sample.labelled.any():
                 yield sample

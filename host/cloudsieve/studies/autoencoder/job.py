@@ -16,11 +16,11 @@ from cloudsieve.fpga.streams import packets_of
 from cloudsieve.jobs import Result, Workplace
 from cloudsieve.learning.anomaly.defects import REAL_DUST, stuck, with_dust
 from cloudsieve.learning.metrics import roc
-from cloudsieve.learning.patches import Patch, Tiling, cut_patches, random_view
 from cloudsieve.scenes import Scene
 from cloudsieve.scenes.datasets.entries import Entry, Reading
 from cloudsieve.studies.autoencoder.codec import LATENT_VALUES, PATCH, Codec, Floats, scaled
 from cloudsieve.studies.common import Data
+from cloudsieve.studies.patches import Patch, Tiling, cut_patches, random_view
 from cloudsieve_golden import codestream, encoder, gains
 from cloudsieve_golden.coding import Coding
 

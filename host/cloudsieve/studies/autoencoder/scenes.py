@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cloudsieve.errors import BadInput
-from cloudsieve.files import refuse_overwrite, replacing
+from cloudsieve.files import marked, writing_file
 from cloudsieve.ground.strips import sample_type, step_off_fill
 from cloudsieve.progress import Progress, silent
 from cloudsieve.scenes import capture_of
@@ -26,6 +26,9 @@ from cloudsieve_golden.records import CRC_BYTES, HEAD_BYTES
 
 VERSION = 1
 _INDEX, _HEADER, _PATCH, _NO_DATA = "index.json", "header", "{}/{}-{}", "{}/no-data"
+_is_cae = marked(_INDEX.encode(), b'"model":', start=b"PK")
+_SOFTWARE = "cloudsieve autoencoder"
+_is_decoded = marked(_SOFTWARE.encode(), start=b"II")
 _UNSCREENED = header.Verdict(header.Reason.NO_MODEL, True, False, 0, 0, 0)
 
 
@@ -42,6 +45,7 @@ def autoencode(
     *,
     model: Path | str,
     reading: Reading | None = None,
+    force: bool = False,
     progress: Progress = silent,
 ) -> Autoencoded:
     """Code each band in patches, each scaled to its own range. This is lossy."""
@@ -52,7 +56,10 @@ def autoencode(
     capture = capture_of(scene)
     coding = capture.coding
     record = header.header_record(header.Header(capture, _UNSCREENED))
-    with replacing(out) as draft, zipfile.ZipFile(draft, "w") as file:
+    with (
+        writing_file(out, _is_cae, inputs=scene.files, force=force) as draft,
+        zipfile.ZipFile(draft, "w") as file,
+    ):
         file.writestr(_INDEX, json.dumps({"version": VERSION, "model": codec.digest}))
         file.writestr(_HEADER, record[HEAD_BYTES:-CRC_BYTES])
         for left in range(0, scene.width, PATCH):
@@ -69,13 +76,17 @@ def autoencode(
 
 
 def autodecode(
-    path: Path | str, out: Path | str, *, model: Path | str, progress: Progress = silent
+    path: Path | str,
+    out: Path | str,
+    *,
+    model: Path | str,
+    force: bool = False,
+    progress: Progress = silent,
 ) -> Autoencoded:
     """Write the picture as a GeoTIFF. ``model`` must be the one that coded it."""
     path, out, codec = Path(path), Path(out), Codec(Path(model).read_bytes(), model)
     if out.suffix.lower() not in (".tif", ".tiff"):
         raise BadInput(f"--out must name a .tif file, not {out}")
-    refuse_overwrite(path, out)
     try:
         with zipfile.ZipFile(path) as file:
             index = json.loads(file.read(_INDEX))
@@ -87,7 +98,12 @@ def autodecode(
                 raise BadInput(f"{path} was coded with another model than {model}")
             capture = header.parse_header(file.read(_HEADER)).capture
             coding, shape = capture.coding, (capture.coding.height, capture.coding.width)
-            with geotiff_writer(out, describe(capture), shape, sample_type(coding)) as write:
+            with (
+                writing_file(out, _is_decoded, inputs=[path], force=force) as draft,
+                geotiff_writer(
+                    draft, describe(capture), shape, sample_type(coding), software=_SOFTWARE
+                ) as write,
+            ):
                 for left in range(0, coding.width, PATCH):
                     write(left, _decoded_strip(file, codec, coding, left))
                     progress("Decoding", min((left + PATCH) / coding.width, 1))

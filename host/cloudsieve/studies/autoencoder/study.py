@@ -21,7 +21,7 @@ from cloudsieve.scenes.datasets.finding import find_scenes
 from cloudsieve.studies.autoencoder import job
 from cloudsieve.studies.autoencoder.codec import LATENT_VALUES, PATCH
 from cloudsieve.studies.autoencoder.job import Plan
-from cloudsieve.studies.common import QUICK_STEPS, Keywords, Options, png, publish
+from cloudsieve.studies.common import QUICK_STEPS, Keywords, Options, png
 
 PAPER_SSIM = 0.75
 PAPER_AUCS = {"dead pixels": 0.81, "hot pixels": 0.99, REAL_DUST: 0.76}
@@ -83,7 +83,7 @@ def study_autoencoder(
     on_board = _on_board(scenes.test, dusty, reading, seed, options.progress)
     study = AutoencoderStudy(*scenes.counts, plan, training, scores, on_board)
     files = {"curves.png": _curves(study), "examples.png": examples, "autoencoder.onnx": model}
-    publish(out, study, tables(study), files)
+    options.publish(out, study, tables(study), files)
     return study
 
 

@@ -12,12 +12,13 @@ from cloudsieve.arm import profile_model
 from cloudsieve.jobs import Result, Workplace
 from cloudsieve.learning.cloud.scoring import is_cloud, tally
 from cloudsieve.learning.metrics import Confusion, scores
-from cloudsieve.learning.patches import Tiling, band_indexes, cut_patches, gains_of
+from cloudsieve.learning.reflectance import band_indexes, gains_of
 from cloudsieve.models import find_model, mission_model
 from cloudsieve.scenes import Scene
 from cloudsieve.scenes.datasets.entries import Entry, Reading
 from cloudsieve.scenes.datasets.samples import sample_of
 from cloudsieve.studies.common import Data
+from cloudsieve.studies.patches import Tiling, cut_patches
 from cloudsieve_golden import cells
 from cloudsieve_golden.model import load_model
 
@@ -52,8 +53,9 @@ def train_and_score(
     from cloudsieve.learning import loop
     from cloudsieve.learning.cloud.networks import seeded
     from cloudsieve.studies import segmenters, segmenting
+    from cloudsieve.studies.backbones.network import hub_weights, on_backbone
 
-    weights = segmenters.hub_weights(plan.network) if plan.pretrained else None
+    weights = hub_weights(plan.network) if plan.pretrained else None
     with (
         cut_patches(data.train, reading, Tiling(plan.side)) as training,
         cut_patches(data.test, reading, Tiling(plan.side)) as testing,
@@ -61,7 +63,7 @@ def train_and_score(
         has_nir = all("nir" in patch.about.roles for patch in training + testing)
         roles = ("red", "green", "blue", "nir")[: 3 + has_nir]
         planes_of = partial(_planes, roles, bool(plan.steps))
-        make = partial(segmenters.on_backbone, plan.network, len(roles), weights)
+        make = partial(on_backbone, plan.network, len(roles), weights)
         if plan.network == SIMPLE:
             make = partial(segmenters.plain, len(roles), _SIMPLE_WIDTH, _SIMPLE_HALVINGS)
         network = seeded(make, plan.seed)
@@ -111,7 +113,7 @@ def score_flight_model(
     counts: dict[str, Confusion] = defaultdict(lambda: np.zeros(4, np.int64))
     masks = {}
     for entry in data.test:
-        whole = sample_of(*entry.read(reading), reading.mission)
+        whole = sample_of(*entry.read(reading), reading.mission, model.declaration.despeckle)
         scored = tally(entry, whole, (), model)
         counts[entry.scene_id] += scored.pixels
         if entry in shown:

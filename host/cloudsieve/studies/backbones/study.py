@@ -8,6 +8,7 @@ from typing import Unpack
 
 import numpy as np
 
+from cloudsieve.arm.emulator.board import CLOCK_HZ
 from cloudsieve.arm.profile import USUAL_SIDE
 from cloudsieve.errors import BadInput
 from cloudsieve.jobs import Job, Result
@@ -19,7 +20,7 @@ from cloudsieve.scenes.datasets.catalogue import fingerprint
 from cloudsieve.scenes.datasets.entries import Entry, Label, Reading
 from cloudsieve.studies.backbones import job
 from cloudsieve.studies.backbones.job import FLIGHT, PAPER_SIDE, SIMPLE, Plan
-from cloudsieve.studies.common import ARM_HERTZ, QUICK_STEPS, Keywords, Options, png, publish
+from cloudsieve.studies.common import QUICK_STEPS, Keywords, Options, png
 
 TITLES = {
     SIMPLE: "Simple U-Net",
@@ -88,7 +89,7 @@ def study_backbones(
     masks = [result.pop("masks") for result in results]
     study = BackboneStudy(*scenes.counts, dict(zip(TITLES, results, strict=True)))
     files = {"errors.png": _error_maps(shown, masks, reading, side)}
-    publish(out, study, tables(study), files)
+    options.publish(out, study, tables(study), files)
     return study
 
 
@@ -101,7 +102,7 @@ def tables(study: BackboneStudy) -> str:
         work = run["multiply_adds_per_pixel"]
         cycles = run.get("cycles_per_megapixel", work * 1e6 * cycles_each)
         figures = f"{run['weights']:,}", f"{work:,.0f}", f"{cycles / 1e6:,.0f} M"
-        costs.append([TITLES[name], *figures, f"{cycles / ARM_HERTZ:,.4g}"])
+        costs.append([TITLES[name], *figures, f"{cycles / CLOCK_HZ:,.4g}"])
         if plan := run.get("plan"):
             scores.append(["  in the paper", *(f"{value:.2f}" for value in PAPER[name])])
             start = "ImageNet weights" if plan["pretrained"] else "scratch"

@@ -10,13 +10,14 @@ from numpy.typing import NDArray
 
 from cloudsieve.jobs import Result, Workplace
 from cloudsieve.learning.cloud.scoring import tally
-from cloudsieve.learning.patches import Tiling, band_indexes, cut_patches
+from cloudsieve.learning.reflectance import band_indexes
 from cloudsieve.models import mission_model
 from cloudsieve.parallel import coded_strips
 from cloudsieve.scenes import Scene, capture_of
 from cloudsieve.scenes.datasets.entries import Entry, Reading
 from cloudsieve.scenes.datasets.samples import sample_of
 from cloudsieve.studies.common import Data
+from cloudsieve.studies.patches import Tiling, cut_patches
 
 DEPTHS = (16, 12, 10, 8)
 BIOMES = ("Barren", "Forest", "Grass/Crops", "Shrubland", "Snow/Ice", "Urban", "Water", "Wetlands")
@@ -133,5 +134,6 @@ def score_flight_model(data: Data, reading: Reading) -> Result:
             bits = dropped_bits(scene, depth)
             coarse = (at_depth(pixels, scene, depth) << bits) + (1 << bits >> 1)
             given = replace(scene, pixels=np.where(pixels == scene.fill, pixels, coarse))
-            row += tally(entry, sample_of(given, labels, reading.mission), (), model).pixels
+            whole = sample_of(given, labels, reading.mission, model.declaration.despeckle)
+            row += tally(entry, whole, (), model).pixels
     return {"counts": counts.tolist()}

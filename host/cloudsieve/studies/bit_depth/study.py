@@ -27,7 +27,6 @@ from cloudsieve.studies.common import (
     Keywords,
     Options,
     png,
-    publish,
 )
 
 ALL = "All"
@@ -130,7 +129,7 @@ def study_bit_depth(
     *runs, sizes, flight = options.run(jobs, out)
     study = BitDepthStudy(*scenes.counts, left_out, full, runs, sizes, flight["counts"])
     files = {"depth.png": _plot(study)}
-    publish(out, study, tables(study), files)
+    options.publish(out, study, tables(study), files)
     return study
 
 

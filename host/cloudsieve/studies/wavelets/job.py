@@ -1,6 +1,7 @@
 """The wavelet study's unit of work: one network, trained and scored for one wavelet and level."""
 
 import time
+import timeit
 from dataclasses import asdict
 from functools import lru_cache
 
@@ -14,7 +15,6 @@ from cloudsieve.learning.cloud.views import Prepared, prepare
 from cloudsieve.scenes.datasets.entries import Reading
 from cloudsieve.studies.common import Data
 from cloudsieve.studies.wavelets.paper import TILE_SIDES
-from cloudsieve_golden.features import Inputs
 from cloudsieve_golden.model import Declaration
 
 CURVE_POINTS = 40
@@ -26,12 +26,12 @@ def train_and_score(
     data: Data, reading: Reading, recipe: Recipe, profiled_side: int, workplace: Workplace
 ) -> Result:
     """The int8 network's scores and costs. ``profiled_side`` is 0 to leave out the ARM's."""
-    from cloudsieve.learning.cloud.fitting import fit_cloud_network, step_seconds
+    from cloudsieve.learning.cloud.fitting import fit_cloud_network
 
     coding = reading.mission.coding
-    inputs = recipe.inputs(coding.levels)
-    training, testing = _prepared(data, reading, inputs)
-    declared = Declaration(inputs, coding.wavelet, coding.levels)
+    inputs = recipe.inputs(coding.levels, coding.wavelet)
+    declared = Declaration(inputs, coding.wavelet, coding.levels, despeckle=True)
+    training, testing = _prepared(data, reading, declared, recipe.views)
     fitted = fit_cloud_network(training, recipe, declared, workplace.checkpoint, workplace.progress)
     model, started = fitted.model, time.process_time()
     tallies = [tally(scene.entry, scene.whole, (), model) for scene in testing]
@@ -51,7 +51,9 @@ def train_and_score(
     }
     if coding.wavelet == "haar":
         side = TILE_SIDES[coding.levels]
-        result["step_seconds"] = step_seconds(recipe.network, len(inputs.planes), TIMED_BATCH, side)
+        result["step_seconds"] = _step_seconds(
+            recipe.network, len(inputs.planes), TIMED_BATCH, side
+        )
     if profiled_side:
         profile = profile_model(model, profiled_side, profiled_side, ram_kib=_RAM_KIB)
         result["arm_cycles_per_megapixel"] = profile.cycles_per_megapixel
@@ -61,7 +63,25 @@ def train_and_score(
 
 @lru_cache(maxsize=1)
 def _prepared(
-    data: Data, reading: Reading, inputs: Inputs
+    data: Data, reading: Reading, declared: Declaration, views: int
 ) -> tuple[list[Prepared], list[Prepared]]:
     """The four networks of a wavelet and level run one after another, and share its surveys."""
-    return prepare(data.train, reading, inputs), prepare(data.test, reading, inputs, turns=1)
+    return prepare(data.train, reading, declared, views), prepare(data.test, reading, declared, 0)
+
+
+def _step_seconds(name: str, planes: int, batch: int, side: int) -> float:
+    """The processor time of one forward and backward pass over a batch of square tiles."""
+    import torch
+
+    from cloudsieve.learning.cloud.fitting import cloud_loss
+    from cloudsieve.learning.cloud.networks import build
+
+    network, target = build(name, planes), torch.ones(batch, side, side)
+    tiles = torch.ones(batch, side, side, planes).permute(0, 3, 1, 2)
+    times = timeit.repeat(
+        lambda: cloud_loss(network(tiles), target, target).backward(),
+        timer=time.process_time,
+        repeat=3,
+        number=1,
+    )
+    return min(times)

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 from matplotlib.figure import Figure
 
+from cloudsieve.arm.emulator.board import CLOCK_HZ
 from cloudsieve.jobs import Result
 from cloudsieve.learning.tables import percent, table
-from cloudsieve.studies.common import ARM_HERTZ, png
+from cloudsieve.studies.common import png
 from cloudsieve.studies.wavelets import paper
 
 PAPERS_CHOICE = "haar", 4
@@ -83,7 +84,7 @@ def _costs(study: WaveletStudy, network: str, level: int) -> list[str]:
         f"{cycles / 1e6:,.0f} M",
         f"{run['arm_ram_bytes'] / 1e6:.3f}" if level else "-",
         f"{megabytes:.3f}",
-        f"{cycles / ARM_HERTZ:.3g}",
+        f"{cycles / CLOCK_HZ:.3g}",
         f"{run['host_seconds_per_megapixel']:.2g}" if level else "-",
         f"{seconds:.3g}",
     ]

@@ -8,7 +8,7 @@ from typing import Unpack
 from cloudsieve.jobs import Job
 from cloudsieve.learning.cloud.recipe import PAPER_NETWORKS, Recipe
 from cloudsieve.scenes.datasets.catalogue import fingerprint
-from cloudsieve.studies.common import QUICK_STEPS, Keywords, Options, publish
+from cloudsieve.studies.common import QUICK_STEPS, Keywords, Options
 from cloudsieve.studies.wavelets import report as wavelets_report
 from cloudsieve.studies.wavelets.job import train_and_score
 from cloudsieve.studies.wavelets.paper import LEVELS, WAVELET_TABLES
@@ -48,5 +48,5 @@ def study_wavelets(
         "losses.png": wavelets_report.loss_plot(study),
         "accuracy.png": wavelets_report.accuracy_plot(study),
     }
-    publish(out, study, wavelets_report.tables(study), files)
+    options.publish(out, study, wavelets_report.tables(study), files)
     return study

@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cloudsieve.learning.patches import Tiling, cut_patches, random_view
 from cloudsieve.scenes.datasets.catalogue import open_dataset
 from cloudsieve.scenes.datasets.entries import Reading
+from cloudsieve.studies.patches import Tiling, cut_patches, random_view
 
 
 @given(st.integers(1, 3000), st.sampled_from([Tiling(384), Tiling(512, 64), Tiling(7, 6)]))
@@ -68,7 +68,7 @@ def hub_like(name, torch):
     ],
 )
 def test_imagenet_weights_land_in_their_layers(torch, name, second, last):
-    from cloudsieve.studies.segmenters import on_backbone
+    from cloudsieve.studies.backbones.network import on_backbone
 
     weights = hub_like(name, torch)
     kernels = [x for x in on_backbone(name, 4, weights).encoder.parameters() if x.ndim == 4]

@@ -2,7 +2,7 @@
 
 import os
 import tempfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from itertools import pairwise, product
@@ -84,21 +84,6 @@ def cut_patches(
             raise BadInput("these images have too few pixels with data to give a patch")
         file.flush()
         yield patches
-
-
-def band_indexes(scene: Scene, roles: Sequence[str]) -> list[int]:
-    if missing := [role for role in roles if role not in scene.roles]:
-        raise BadInput(f"{scene.name} has no {missing[0]} band; see --bands")
-    return [scene.roles.index(role) for role in roles]
-
-
-def gains_of(scene: Scene) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
-    """Each band's scale and offset to reflectance, shaped to multiply its pixels."""
-    if scene.calibration is None:
-        raise BadInput(f"{scene.name} cannot be calibrated. {' '.join(scene.notes)}")
-    lit = scene.calibration.under_sun(scene.sun_elevation)
-    scales, offsets = np.array([lit.scales, lit.offsets], np.float32)[..., None, None]
-    return scales, offsets
 
 
 def random_view(side: int, rng: np.random.Generator, *arrays: NDArray[Any]) -> list[NDArray[Any]]:
