@@ -21,7 +21,7 @@ def test_the_benchmark_plots_every_control_beside_its_peer(tmp_path):
     write_scene(cloudy(), tmp_path / "a.tif")
     (found,) = compare_lossy([tmp_path / "a.tif"], plot=tmp_path / "lossy.png")
     curves = found.curves
-    assert (tmp_path / "lossy.png").stat().st_size > 20_000
+    assert b"cloudsieve bench lossy" in (tmp_path / "lossy.png").read_bytes()
     for coder in ("--max-error", "JPEG-LS"):
         assert [point.max_error for point in curves[coder]] == [32, 16, 8, 4, 2, 1]
     assert not any(point.max_error_in_region for point in curves["--max-bytes --region"])
@@ -84,6 +84,21 @@ def test_budgets_are_used_in_two_runs(shared_data):
     print("lossless", np.isnan(used).sum(axis=0), "of", len(used))
     assert np.nanmin(used) >= 0.92
     assert runs.mean() <= 2
+
+
+@pytest.mark.campaign
+def test_budgets_hold_on_eight_bit_scenes(shared_data):
+    used, runs = [], []
+    for path in sorted(shared_data.glob("sparcs/*.tif"))[::8]:
+        scene, pixels = opened(path)
+        for max_bytes in (int(rate * pixels.size / 8) for rate in BUDGET_RATES[:3]):
+            ours = flown(scene, NEVER_DROP.override(max_bytes=max_bytes))
+            used += [] if ours.lossless else [ours.size / max_bytes]
+            runs.append(ours.budget_runs)
+            assert ours.size <= max_bytes
+    print(
+        f"{len(runs)} files: used {np.mean(used):.1%}, least {min(used):.1%}; {np.mean(runs)} runs"
+    )
 
 
 @pytest.mark.campaign

@@ -25,7 +25,8 @@ BOUNDS = (1, 2, 4, 8, 16, 32)
 REGION_SIDE = 100
 MIN_SIDE, MAX_SAMPLES = 64, 1 << 25  # The peers hold a whole scene, and are run a dozen times.
 _PEER_RATES = (0.7, 1.4, 3.0)  # Besides those of the budgets.
-_IS_PLOT = marked(b"Matplotlib", start=b"\x89PNG")
+_PLOT_TITLE = "cloudsieve bench lossy"
+_IS_PLOT = marked(_PLOT_TITLE.encode())
 Curve = list[tuple[float, float]]  # (bits a sample, PSNR in dB), rising
 
 
@@ -51,9 +52,9 @@ class BudgetResult:
 
 @dataclass(frozen=True)
 class Comparison:
-    """``ours`` is the step's packets and ``openjpeg`` its peer, both over the whole scene.
+    """``ours`` is the step's codestream and ``openjpeg`` its peer, both over the whole scene.
 
-    ``extra`` is how much larger those packets are than OpenJPEG's file of the same PSNR, and
+    ``extra`` is how much larger that codestream is than OpenJPEG's file of the same PSNR, and
     ``framed_extra`` is the same for the whole `.rhb`. Both are taken at our point nearest each of
     `RATES`, and are None where lossless coding is already smaller than that rate.
     ``bound_extra`` is how much larger the `.rhb` is than JPEG-LS's files of the same bound.
@@ -78,8 +79,8 @@ def compare_lossy(
     progress: Progress = silent,
 ) -> list[Comparison]:
     if plot:
-        if plot.suffix.lower() != ".png":
-            raise BadInput(f"--plot must name a .png file, not {plot}")
+        if plot.suffix.lower() not in (".png", ".svg", ".pdf"):
+            raise BadInput(f"--plot must name a .png, .svg or .pdf file, not {plot}")
         check_outputs(plot.parent, {plot.name: _IS_PLOT}, inputs=scenes, force=force)
     found = []
     for done, path in enumerate(scenes):
@@ -90,7 +91,7 @@ def compare_lossy(
         from cloudsieve.benchmarks.lossy_plot import draw  # matplotlib is slow to load
 
         with writing_file(plot, _IS_PLOT, inputs=scenes, force=force) as draft:
-            draw([(each.scene, each.curves) for each in found], draft)
+            draw([(each.scene, each.curves) for each in found], draft, _PLOT_TITLE)
     return found
 
 
@@ -130,7 +131,7 @@ class _Trial:
 
     def compare(self, name: str) -> Comparison:
         curves: dict[str, list[Point]] = defaultdict(list)
-        packets: Curve = []
+        streams: Curve = []
         framed: Curve = []
         peer: Curve = []
 
@@ -147,7 +148,7 @@ class _Trial:
         for stepped in self._steps():
             note("--step", stepped)
             if whole := psnr(self.coding, self.pixels, stepped):
-                packets.append((8 * stepped.packet_bytes / self.pixels.size, whole))
+                streams.append((8 * stepped.codestream_bytes / self.pixels.size, whole))
                 framed.append((stepped.bits_a_sample, whole))
         bound_extra, budgets = {}, {}
         for bound in BOUNDS:
@@ -165,9 +166,9 @@ class _Trial:
             note_openjpeg(self.bytes_at(rate))
         for points in curves.values():
             points.sort(key=attrgetter("bits_a_sample"))
-        packets, framed, peer = sorted(packets), sorted(framed), sorted(peer)
-        extras = [{rate: _extra(own, peer, rate) for rate in RATES} for own in (packets, framed)]
-        return Comparison(name, packets, peer, *extras, bound_extra, budgets, dict(curves))
+        streams, framed, peer = sorted(streams), sorted(framed), sorted(peer)
+        extras = [{rate: _extra(own, peer, rate) for rate in RATES} for own in (streams, framed)]
+        return Comparison(name, streams, peer, *extras, bound_extra, budgets, dict(curves))
 
     def _steps(self) -> Iterator[Flown]:
         """A third of an octave apart, until the file is smaller than the smallest budget."""

@@ -12,14 +12,15 @@ from rasterio.errors import NotGeoreferencedWarning
 from rasterio.io import MemoryFile
 
 from cloudsieve.ground.assembly import scene_strips
-from cloudsieve.ground.rhb import Rhb
+from cloudsieve.ground.rhb import Rhb, RhbPart
 from cloudsieve.mission import Mission
 from cloudsieve.pipeline.golden import fly
 from cloudsieve.pipeline.job import Job
 from cloudsieve.progress import silent
 from cloudsieve.scenes import Scene
+from cloudsieve_golden.codestream import codestream
 from cloudsieve_golden.coding import Coding
-from cloudsieve_golden.records import CRC_BYTES, HEAD_BYTES, Kind
+from cloudsieve_golden.records import Kind, Place
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,10 +35,10 @@ class Coded:
 
 @dataclass(frozen=True, eq=False)
 class Flown(Coded):
-    """``size`` is the whole `.rhb`; ``packet_bytes`` leaves out all but the JPEG 2000 packets."""
+    """``size`` is the whole `.rhb`; ``codestream_bytes`` is its packets as `.j2c` files."""
 
     mask: NDArray[np.uint8]
-    packet_bytes: int
+    codestream_bytes: int
     budget_runs: int
     lossless: bool
 
@@ -52,15 +53,19 @@ def flown(scene: Scene, mission: Mission) -> Flown:
     for strip in scene_strips(rhb):
         decoded[:, strip.rows, strip.columns] = strip.pixels
         mask[strip.rows, strip.columns] = strip.mask
-    packets = (extent for part in rhb.parts() for extent in part.extents[Kind.PACKET].values())
     return Flown(
         rhb.size,
         decoded,
         mask,
-        sum(extent.size - HEAD_BYTES - CRC_BYTES for extent in packets),
+        sum(map(_codestream_bytes, rhb.parts())),
         sum(part.budget_runs for part in flight.parts),
         all(header.coding.lossless for header in rhb.headers.values()),
     )
+
+
+def _codestream_bytes(part: RhbPart) -> int:
+    packets = part.payloads(Kind.PACKET, map(Place.at, part.extents[Kind.PACKET]))
+    return sum(map(len, codestream(part.coding, packets)))
 
 
 def openjpeg(coding: Coding, pixels: NDArray[Any], size: int, reversible: bool = True) -> Coded:

@@ -22,8 +22,8 @@ _STYLES = {
 }
 
 
-def draw(scenes: Sequence[tuple[str, Mapping[str, Sequence[Any]]]], path: Path) -> None:
-    """Each scene has its name and each coder's points."""
+def draw(scenes: Sequence[tuple[str, Mapping[str, Sequence[Any]]]], path: Path, title: str) -> None:
+    """Each scene has its name and each coder's points. ``title`` goes in the file's metadata."""
     figure = Figure(figsize=(max(3.4 * len(scenes), 5.5), 8.4), layout="constrained")
     grid = figure.subplots(len(_ROWS), len(scenes), squeeze=False, sharex="col")
     for column, (name, curves) in zip(grid.T, scenes, strict=True):
@@ -44,4 +44,4 @@ def draw(scenes: Sequence[tuple[str, Mapping[str, Sequence[Any]]]], path: Path) 
     for axes, label in zip(grid[:, 0], _ROWS.values(), strict=True):
         axes.set_ylabel(label)
     figure.legend(*grid[0, 0].get_legend_handles_labels(), loc="outside upper center", ncols=3)
-    figure.savefig(path, dpi=90)
+    figure.savefig(path, dpi=90, metadata={"Title": title})
