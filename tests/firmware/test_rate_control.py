@@ -8,11 +8,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from cloudsieve_golden import budget, gains, registers, screening
+from cloudsieve_golden import budget, gains, header, registers, screening
 from cloudsieve_golden.capture import Extent
 from cloudsieve_golden.coding import LANES
 from cloudsieve_golden.payload import QUEUES
 from tests.firmware.scenes import capture_for, same_screening, small_model, survey_for
+from tests.firmware.test_upsets import board_with_model
 
 
 def smooth_core(coding, depths):
@@ -119,6 +120,27 @@ def test_a_tall_segment_with_context_and_sizes_up_to_the_limit(arm, rng, max_byt
     capture = capture_for(70, 1600, part=1, continued=True, max_bytes=max_bytes, **place)
     _, size = spent_alike(arm, capture, small_model(), erratic_core(2 * max_bytes), rng)
     assert size <= max_bytes
+
+
+def test_an_upset_between_runs_starts_the_scene_again(rng):
+    capture = capture_for(200, 160, max_cloud=1, max_bytes=9000)
+    survey, fields = survey_for(capture, rng), bytes(header.scene_fields(capture))
+    core = smooth_core(capture.coding, np.full((LANES, capture.coding.subbands), 6, object))
+    offsets = [None, 0, 700, 1500, 3000, 5000]  # From the fields asked for to the planes' costs.
+    with board_with_model() as (board, arm):
+        start, pending, results = board.symbols["pool_start"], [], []
+
+        def run_pass_2(runs, writes, classes):
+            if pending:
+                pool = board.engine.mem_read(start, board.symbols["pool_end"] - start)
+                board.flip(start + pool.index(fields) + pending.pop(), 3)
+            return core(writes)
+
+        for offset in offsets:
+            pending += [] if offset is None else [offset]
+            arm.begin(capture)
+            results.append(arm.screen(survey, run_pass_2=run_pass_2).screening.records)
+        assert arm.restarts == len(offsets) - 1 and len(set(results)) == 1
 
 
 def test_a_budget_needs_a_way_to_run_pass_2(arm, rng):

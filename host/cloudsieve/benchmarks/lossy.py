@@ -167,8 +167,10 @@ class _Trial:
         for points in curves.values():
             points.sort(key=attrgetter("bits_a_sample"))
         streams, framed, peer = sorted(streams), sorted(framed), sorted(peer)
-        extras = [{rate: _extra(own, peer, rate) for rate in RATES} for own in (streams, framed)]
-        return Comparison(name, streams, peer, *extras, bound_extra, budgets, dict(curves))
+        extra, rhb_extra = (
+            {at: _extra(own, peer, at) for at in RATES} for own in (streams, framed)
+        )
+        return Comparison(name, streams, peer, extra, rhb_extra, bound_extra, budgets, dict(curves))
 
     def _steps(self) -> Iterator[Flown]:
         """A third of an octave apart, until the file is smaller than the smallest budget."""

@@ -292,8 +292,8 @@ void budget_begin(struct budget *budget, const struct begin *begin,
     budget->checksum = checksum_of(budget, scene);
 }
 
-enum refusal budget_feed(struct budget *budget, const struct scene_fields *scene,
-                         const void *bytes, size_t size, struct demand *demand)
+enum refusal budget_feed(struct budget *budget, const struct scene_fields *scene, const void *bytes,
+                         size_t size, struct demand *demand)
 {
     if (budget->checksum != checksum_of(budget, scene))
         return REFUSAL_NO_SCENE;

@@ -15,8 +15,8 @@ void budget_begin(struct budget *budget, const struct begin *begin,
                   uint32_t preview_bytes);
 /* Takes what it last demanded (first nothing), and demands WANT_SAMPLED_CELLS, WANT_SIZES or, when
  * the last run will do, WANT_DONE. */
-enum refusal budget_feed(struct budget *budget, const struct scene_fields *scene,
-                         const void *bytes, size_t size, struct demand *demand);
+enum refusal budget_feed(struct budget *budget, const struct scene_fields *scene, const void *bytes,
+                         size_t size, struct demand *demand);
 /* The fields for the run that it demands, or for the header once it is done. */
 const struct scene_fields *budget_coding(const struct budget *budget);
 bool budget_keeps_preview(const struct budget *budget);
