@@ -35,14 +35,14 @@ CENTRED_BITS = 5
 # A *level of detail* is 8 * log2 of a cell's mean magnitude, counted from 1/32 of the quantiser's
 # step. A cell has three details at the last level, and log2(3) is 13/8.
 DETAIL_OFFSET = 5 * CODES_A_PLANE - 13
-# The constants from here on are fitted to the training scenes.
+# The constants from here on are fitted to the training scenes, as the default model sees them.
 FINEST_DIAGONAL = subband_index(1, Orientation.HH)  # Half a plane weaker than its level's others.
-CHROMA_OFFSETS = (5, 3, 1, 1)  # for each wavelet level
+CHROMA_OFFSETS = (6, 2, -2, -3)  # for each wavelet level
 # A coefficient's bits at every eighth level of detail, on clear ground and under doubtful cloud.
 # The second row also pays for the edges of blanked cloud.
 _KNOTS = (
-    (0, 3, 7, 50, 243, 624, 1007, 1267, 1512, 1769),
-    (0, 20, 40, 100, 232, 588, 1026, 1515, 2115, 2667),
+    (0, 1, 17, 125, 370, 715, 1022, 1286, 1565, 1871),
+    (0, 15, 28, 42, 113, 594, 1086, 1558, 2080, 2668),
 )
 
 
