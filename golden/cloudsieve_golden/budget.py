@@ -30,7 +30,7 @@ GAIN_STEPS = 16  # A logarithmic gain or quantiser step counts so many to a bit 
 SHARE_UNITS = 128  # The three shares below are in 1/128.
 ENOUGH_SHARE = 118  # Of the budget: just over 92%.
 # How far below its room each run aims. The last ones are for scenes that defy the forecast.
-MARGIN_SHARES = (5, 4, 5, 5, 5, 6, 12, 32)
+MARGIN_SHARES = (5, 5, 5, 5, 5, 6, 12, 32)
 HOPE_SHARE = 24  # The finest coding gets a run if its forecast passes the room by no more.
 FORECAST_NOISE_BYTES = 2048  # Of a tiny part, the forecast says little.
 MAX_BUDGET_RUNS = len(MARGIN_SHARES)

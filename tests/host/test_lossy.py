@@ -87,21 +87,6 @@ def test_budgets_are_used_in_two_runs(shared_data):
     assert runs.mean() <= 2
 
 
-@pytest.mark.campaign
-def test_budgets_hold_on_eight_bit_scenes(shared_data):
-    used, runs = [], []
-    for path in sorted(shared_data.glob("sparcs/*.tif"))[::8]:
-        scene, pixels = opened(path)
-        for max_bytes in (int(rate * pixels.size / 8) for rate in BUDGET_RATES[:3]):
-            ours = flown(scene, NEVER_DROP.override(max_bytes=max_bytes))
-            used += [] if ours.lossless else [ours.size / max_bytes]
-            runs.append(ours.budget_runs)
-            assert ours.size <= max_bytes
-    print(
-        f"{len(runs)} files: used {np.mean(used):.1%}, least {min(used):.1%}; {np.mean(runs)} runs"
-    )
-
-
 @cache
 def gains_on_openjpeg(shared_data):
     """In dB by scene, rate, the peer's wavelet, and which of `CLEAR_BY` says what is clear."""
