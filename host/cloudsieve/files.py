@@ -222,11 +222,6 @@ def _among(path: Path, others: list[Path]) -> bool:
     return path.exists() and any(path.samefile(other) for other in others)
 
 
-def refuse_overwrite(source: Path, *outputs: Path) -> None:
-    if source.resolve() in [path.resolve() for path in outputs]:
-        raise BadInput(f"the output would overwrite {source}; choose another --out")
-
-
 def cache_dir() -> Path:
     """Where builds and downloaded tools are kept; ``CLOUDSIEVE_CACHE`` overrides it."""
     path = Path(os.environ.get("CLOUDSIEVE_CACHE") or platformdirs.user_cache_path("cloudsieve"))

@@ -306,7 +306,7 @@ class Mission(_Table):
         """The ``[[frames]]`` entry with this file's name."""
         return next((frame for frame in self.frames if _same_name(frame.file, path)), None)
 
-    def with_models_from(self, folder: Path) -> "Mission":
+    def with_files_from(self, folder: Path) -> "Mission":
         """A copy whose models, column tables and GeoJSON files are found from ``folder``."""
         tables = self.model_dump(exclude_unset=True)
         screening = tables.get("screening", {})
@@ -360,7 +360,7 @@ def load_mission(path: Path | str | None) -> Mission:
         raise BadInput(f"{path}: {_describe(error.errors()[0])}") from None
     if not tables:
         raise BadInput(f"{path} sets nothing; `cloudsieve init` writes a mission file")
-    return mission.with_models_from(path.parent)
+    return mission.with_files_from(path.parent)
 
 
 def write_mission_template(path: Path | str, camera: str | None = None) -> None:

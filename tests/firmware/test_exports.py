@@ -140,7 +140,9 @@ def test_a_channels_last_u_net(rng):
     wider = graph.node("Tile", graph.node("Unsqueeze", taller, whole(3)), whole(1, 1, 1, 2, 1))
     raised = graph.node("Reshape", wider, whole(-1, 32, 32, 4))
     merged = graph.node("Concat", raised, full[0], channels=8, axis=-1)
-    file = graph.file(graph.node("Softmax", graph.node("MatMul", merged, graph.weights(8, 2), channels=2)))
+    file = graph.file(
+        graph.node("Softmax", graph.node("MatMul", merged, graph.weights(8, 2), channels=2))
+    )
     for end, channels in ((file.graph.input[0], 3), (file.graph.output[0], 2)):
         shape = ["batch", 32, 32, channels]
         end.CopyFrom(helper.make_tensor_value_info(end.name, TensorProto.FLOAT, shape))

@@ -178,7 +178,7 @@ def batch(
     if sensor:
         find_sensor(sensor)  # A misspelt name should fail once, not for every scene.
     digest = models_digest(mission)
-    mission = mission.with_models_from(Path.cwd())
+    mission = mission.with_files_from(Path.cwd())
     reading = Reading(mission, bands, sensor, sun_elevation)
     jobs = [_Job(entry, out / entry.name, reading, engine, digest, force) for entry in entries]
 

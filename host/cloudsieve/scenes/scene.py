@@ -151,6 +151,8 @@ class Scene(Description):
 
     def missing(self, samples: NDArray[Any]) -> NDArray[np.bool_]:
         """Which pixels of a (bands, rows, columns) part lack data in a band that pass 1 reads."""
+        if self.fill is None:
+            return np.zeros(samples.shape[1:], np.bool_)
         return np.asarray((samples[:LANES] == self.fill).any(axis=0))
 
     def crop(self, top: int, left: int, height: int, width: int) -> "Scene":
