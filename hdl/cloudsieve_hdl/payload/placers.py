@@ -1,6 +1,8 @@
 """Where the core's output belongs in memory: each cell in its grid, each record in its queue."""
 
-from amaranth import Cat, Module, Mux, Signal
+from typing import Any
+
+from amaranth import Cat, Module, Mux, Signal, Value
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
@@ -34,9 +36,10 @@ _CURSOR = data.StructLayout(
 def _cell_fields() -> list[tuple[int, int]]:
     """For each plane and band, its offset in a cell and its bytes; no bytes if it has no place."""
     fields = [(0, 0)] * _CURSORS
+    placed: Any = payload.CELL.fields
     first_planes = {"mll": 0, "texture": 1, "valid": VALID_PLANE, "speckle": SPECKLE_PLANE}
     for name, plane in first_planes.items():
-        kind, start = (payload.CELL.fields or {})[name][:2]
+        kind, start = placed[name][:2]
         size = kind.base.itemsize
         for index, offset in enumerate(range(start, start + kind.itemsize, size)):
             fields[plane * LANES + index] = offset, size
@@ -156,7 +159,7 @@ class RecordPlacer(wiring.Component):
         address = Signal(ADDRESS_BITS, reset_less=True)
         end = Signal(ADDRESS_BITS, reset_less=True)
         offered = Stage(m, valid=handshake(self.i), data=beat.data, last=beat.last)
-        taken = offered.then(count=sum(beat.keep)[: WORD_BYTES.bit_length()])
+        taken = offered.then(count=Value.cast(sum(beat.keep))[: WORD_BYTES.bit_length()])
         taken.put(address=address, end=end)
         m.d.comb += taken.drive(self.o)
         with m.If(taken.valid):

@@ -85,6 +85,7 @@ class Dma(wiring.Component):
         parts = {"walker": walker, "mask": mask_reader, "fetcher": fetcher, "pixels": pixels}
         parts |= {"cells": cells, "records": records, "writer": writer}
         parts |= {f"unpacker{lane}": unpacker for lane, unpacker in enumerate(unpackers)}
+        part: wiring.Component
         for name, part in parts.items():
             m.submodules[name] = DomainRenamer("cleared")(part)
         job = registers.job
@@ -146,7 +147,7 @@ class Dma(wiring.Component):
             Mux(registers.commanded, 0, registers.progress + took_pixel)
         )
         moving = took_pixel | writer.i.valid | self.m_axi_rvalid | self.m_axi_bvalid
-        unread = Cat(part.working for part in (walker, mask_reader, *unpackers)).any()
+        unread = Cat(walker.working, mask_reader.working, *(u.working for u in unpackers)).any()
         m.d.comb += [
             registers.status.eq(supervisor.status),
             supervisor.commanded.eq(registers.commanded),

@@ -36,7 +36,8 @@ def everything(
 def bench_fpga(
     scenes: Scenes = None,
     wavelet: BuiltWavelet = WaveletName.legall,
-    cocotb: Annotated[bool, typer.Option(help="Time cocotb on the same design too.")] = False,
+    payload: Annotated[bool, typer.Option(help="From memory to memory, through the DMA.")] = False,
+    cocotb: Annotated[bool, typer.Option(help="Time cocotb on the core too.")] = False,
     as_json: AsJson = False,
 ) -> None:
     """Simulate pass 2, and count its samples a clock."""
@@ -44,7 +45,7 @@ def bench_fpga(
     from cloudsieve.harness.rtl.runner import cocotb_rate
 
     with shown_progress() as progress:
-        rate = simulate_rate(scenes or (), wavelet.value, progress)
+        rate = simulate_rate(scenes or (), wavelet.value, progress, with_payload=payload)
     peer = round(cocotb_rate()) if cocotb else None
     if as_json:
         return print_json(asdict(rate) | {"cocotb_clocks_per_second": peer})

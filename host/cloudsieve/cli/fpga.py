@@ -99,7 +99,7 @@ def synth(
             rate = throughput.simulate_rate(
                 scenes or (), wavelet.value, progress, lanes, depth, with_payload=not core_only
             )
-            size = (device or DeviceName.large).value
+            size: Any = (device or DeviceName.large).value
             result = synthesis.synthesise_core(
                 device=size, with_payload=not core_only, seed=seed, **common
             )

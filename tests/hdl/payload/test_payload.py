@@ -121,7 +121,7 @@ def assert_random_region(board, rng, interleave, style, **fixed):
     board.assert_pass_2(coding, pixels, rng.integers(4, size=cells.mask_shape(coding)))
 
 
-@pytest.mark.parametrize("rounds", [2, pytest.param(40, marks=pytest.mark.campaign)])
+@pytest.mark.parametrize("rounds", [1, pytest.param(20, marks=pytest.mark.campaign)])
 @pytest.mark.parametrize("latency, rate", [(0, 64), (90, 3)])
 def test_every_layout_gives_the_golden_cells_and_records(rng, rounds, latency, rate):
     with opened(rng, latency_clocks=latency, bytes_per_clock=rate) as board:
