@@ -53,7 +53,7 @@ def test_a_detector_learns_from_unlabelled_scenes(tmp_path, rng):
     manifest.write_text("\n".join(f"{image},{split}" for image, _, split in rows))
     trained = train_detector(manifest, tmp_path / "own.onnx", steps=150)
     flagged, frames = trained.out_of_fold.flagged["ordinary"]
-    assert flagged == 0 and frames > 20
+    assert flagged == 0 and frames == 4 * 4  # Each scene, and three other views of it.
     write_scene(with_dust(generate_scene(96, 96)[0], rng), tmp_path / "storms" / "a.tif")
     reading = Reading(Mission().override(detector=str(tmp_path / "own.onnx")))
     tested = evaluate_detector(manifest, reading=reading, dust=tmp_path / "storms").scenes
