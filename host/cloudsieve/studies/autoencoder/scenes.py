@@ -27,8 +27,8 @@ from cloudsieve_golden.records import CRC_BYTES, HEAD_BYTES
 VERSION = 1
 _INDEX, _HEADER, _PATCH, _NO_DATA = "index.json", "header", "{}/{}-{}", "{}/no-data"
 _is_cae = marked(_INDEX.encode(), b'"model":', start=b"PK")
-_SOFTWARE = "cloudsieve autoencoder"
-_is_decoded = marked(_SOFTWARE.encode(), start=b"II")
+_TAGS = {"CLOUDSIEVE_DECODED_FROM": "cae"}
+_is_decoded = marked(b'"CLOUDSIEVE_DECODED_FROM">cae<', start=b"II")
 _UNSCREENED = header.Verdict(header.Reason.NO_MODEL, True, False, 0, 0, 0)
 
 
@@ -101,7 +101,7 @@ def autodecode(
             with (
                 writing_file(out, _is_decoded, inputs=[path], force=force) as draft,
                 geotiff_writer(
-                    draft, describe(capture), shape, sample_type(coding), software=_SOFTWARE
+                    draft, describe(capture), shape, sample_type(coding), extra_tags=_TAGS
                 ) as write,
             ):
                 for left in range(0, coding.width, PATCH):

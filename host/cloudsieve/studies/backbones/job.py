@@ -53,9 +53,9 @@ def train_and_score(
     from cloudsieve.learning import loop
     from cloudsieve.learning.cloud.networks import seeded
     from cloudsieve.studies import segmenters, segmenting
-    from cloudsieve.studies.backbones.network import hub_weights, on_backbone
+    from cloudsieve.studies.backbones import network as encoders
 
-    weights = hub_weights(plan.network) if plan.pretrained else None
+    weights = encoders.hub_weights(plan.network) if plan.pretrained else None
     with (
         cut_patches(data.train, reading, Tiling(plan.side)) as training,
         cut_patches(data.test, reading, Tiling(plan.side)) as testing,
@@ -63,7 +63,7 @@ def train_and_score(
         has_nir = all("nir" in patch.about.roles for patch in training + testing)
         roles = ("red", "green", "blue", "nir")[: 3 + has_nir]
         planes_of = partial(_planes, roles, bool(plan.steps))
-        make = partial(on_backbone, plan.network, len(roles), weights)
+        make = partial(encoders.on_backbone, plan.network, len(roles), weights)
         if plan.network == SIMPLE:
             make = partial(segmenters.plain, len(roles), _SIMPLE_WIDTH, _SIMPLE_HALVINGS)
         network = seeded(make, plan.seed)
