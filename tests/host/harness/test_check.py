@@ -35,8 +35,8 @@ def test_the_whole_suite_passes_whatever_project_surrounds_it(tmp_path, monkeypa
     (tmp_path / "conftest.py").write_text("raise SystemExit(0)")
     (tmp_path / "pytest.ini").write_text("[pytest]\naddopts = --collect-only")
     done = command("check")
-    assert done.exit_code == 0 and "24 of 24 tests passed" in done.stdout
-    assert read_junit(tmp_path / "check" / "junit.xml").tests == 24
+    assert done.exit_code == 0 and "32 of 32 tests passed" in done.stdout
+    assert read_junit(tmp_path / "check" / "junit.xml").tests == 32
 
 
 def test_a_faulty_board_fails_and_leaves_its_evidence(tmp_path):
@@ -59,7 +59,7 @@ def test_a_dead_board_is_waited_for_only_once(tmp_path, board):
 
 
 def test_zero_tests_never_pass_and_leave_no_old_result(tmp_path):
-    (tmp_path / "junit.xml").write_text("an earlier pass")
+    (tmp_path / "junit.xml").write_text('<testsuite name="cloudsieve" tests="32"/>')
     with pytest.raises(BadInput, match="no test ran"):
         check(tmp_path, select="misspelt")
     assert not (tmp_path / "junit.xml").exists()
@@ -193,4 +193,4 @@ def test_doctor_check_and_run_reach_an_fpga_through_its_uart(tmp_path):
         checked = check(tmp_path, fpga=port, select="fpga and (night or one_band)")
         summary = run(generate_scene(16, 24)[0], tmp_path, fpga=port)
     assert checked.passed and checked.tests == 2
-    assert summary.fpga_link["bytes_sent"] > 16 * 24 * 8 and summary.timeline is None
+    assert summary.fpga_link["bytes_sent"] > 16 * 24 * 8 and summary.timeline.source == "estimated"

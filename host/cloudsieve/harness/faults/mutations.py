@@ -62,6 +62,7 @@ FIRMWARE_EDITS = (
     Edit("upsample: a word is late", "core/kernels.c", "out[2] = out[3] = right", "out[2] = left, out[3] = right"),
     Edit("transposed: taps are mirrored", "core/layers.c", "word - x * BLOCK_CHANNELS", "word + x * BLOCK_CHANNELS"),
     Edit("network: the mirror repeats its edge", "core/tensors.c", "place < 0 ? -place :", "place < 0 ? -place - 1 :"),
+    Edit("network: a window's last row is not made", "core/network.c", "- side.pad + side.window);", "- side.pad + side.window - 1);"),
     Edit("walk: a strip lacks its context", "core/walk.c", "fed_first = walk->network.tensors[0].low", "fed_first = first"),
     Edit("cells: the sign is lost", "core/cells.c", "(int8_t)in[1]", "in[1]"),
     Edit("inputs: the log's table is off by one", "core/inputs.c", ">> 23) - 256]", ">> 23 | 1) - 256]"),
