@@ -25,7 +25,7 @@ _NARROW_STRIP = 16  # cells; so that the ARM has seams to join in a small scene
 
 @dataclass(frozen=True)
 class _Generated:
-    """Cumulus over fields, under the shipped model."""
+    """Cumulus over fields, under the shipped model. All its cloud counts as sure."""
 
     height: int
     width: int
@@ -33,7 +33,8 @@ class _Generated:
 
     def __call__(self, wavelet: Wavelet) -> Case:
         scene, _ = generate_scene(self.height, self.width, cloud=0.5)
-        return Case.of(scene, Mission().override(wavelet=wavelet, max_cloud=self.max_cloud))
+        options = {"max_cloud": self.max_cloud, "cloud_threshold": 0.5, "blank_threshold": 0.5}
+        return Case.of(scene, Mission().override(wavelet=wavelet, **options))
 
 
 def _patches(coding: Coding, *, white: float = 1.0, **options: Any) -> Case:

@@ -124,8 +124,12 @@ def fpga_fault(folder, monkeypatch, method):
     case, real = CASES["checkerboard_of_extremes"]("53"), getattr(Fpga, method)
     wrong = case.pixels.copy()
     wrong[3, 33, 21] ^= 0x4000
+
+    def faulty(own, settings, _, *rest, **named):
+        return real(own, settings, wrong, *rest, **named)
+
     with monkeypatch.context() as patch, open_fpga() as fpga, pytest.raises(Mismatch):
-        patch.setattr(Fpga, method, lambda own, writes, _, *rest: real(own, writes, wrong, *rest))
+        patch.setattr(Fpga, method, faulty)
         Flatsat(None, lambda: fpga, folder).check_fpga(case)
     return evidence.load(folder)[1]
 
