@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -230,8 +231,8 @@ def _random_span(length: int, side: int, rng: np.random.Generator) -> slice:
 
 def _turned(ground: Ground, rng: np.random.Generator) -> Ground:
     turns, step = int(rng.integers(4)), int(rng.choice((-1, 1)))
-    reflectance, labels, missing = (
-        np.ascontiguousarray(np.rot90(array, turns, (-2, -1))[..., ::step])
-        for array in (ground.reflectance, ground.labels, ground.missing)
-    )
-    return replace(ground, reflectance=reflectance, labels=labels, missing=missing)
+
+    def turn(array: NDArray[Any]) -> NDArray[Any]:
+        return np.ascontiguousarray(np.rot90(array, turns, (-2, -1))[..., ::step])
+
+    return Ground(ground.bands, turn(ground.reflectance), turn(ground.labels), turn(ground.missing))
