@@ -26,6 +26,7 @@ LARGEST_CROP = 4096  # pixels
 @dataclass(frozen=True)
 class Patch:
     sample: Sample
+    mll_bias_steps: int
 
     @property
     def has_data(self) -> NDArray[np.bool_]:
@@ -42,7 +43,8 @@ class Patch:
 
     def values(self, planes: Sequence[Plane]) -> NDArray[np.float32]:
         """The planes before they are rounded to eight bits."""
-        return np.stack([(self.sample.measure(each) - each.centre) * each.scale for each in planes])
+        measured = ((self.sample.measure(each, self.mll_bias_steps), each) for each in planes)
+        return np.stack([(value - each.centre) * each.scale for value, each in measured])
 
 
 def read_patches(
@@ -56,10 +58,10 @@ def read_patches(
     side, patches = min(cells << declared.levels, LARGEST_CROP), []
     for done, entry in enumerate(entries):
         progress(READING, done / len(entries))
-        sample = _sample(entry, reading, side)
+        sample = _sample(entry, reading, side, declared.despeckle)
         if reason := screening.doubt(sample.capture, sample.survey, declared):
             raise BadInput(f"{entry.name} cannot calibrate this model. {reason.explanation}")
-        patches.append(Patch(sample))
+        patches.append(Patch(sample, declared.inputs.mll_bias_steps))
     if not any(patch.has_data.any() for patch in patches):
         raise BadInput("The calibration scenes have no data in their middles.")
     progress(READING, 1)
@@ -72,7 +74,7 @@ def _entries(path: Path) -> list[Entry]:
     return [Entry(str(path), path, None)]
 
 
-def _sample(entry: Entry, reading: Reading, side: int) -> Sample:
+def _sample(entry: Entry, reading: Reading, side: int, despeckle: bool) -> Sample:
     scene, labels = entry.read(reading) if entry.label else (entry.read_scene(reading), None)
     height, width = min(side, scene.height), min(side, scene.width)
     top, left = (scene.height - height) // 2, (scene.width - width) // 2
@@ -80,4 +82,4 @@ def _sample(entry: Entry, reading: Reading, side: int) -> Sample:
         labels = np.full((height, width), Label.UNLABELLED, np.uint8)
     else:
         labels = labels[top : top + height, left : left + width]
-    return sample_of(scene.crop(top, left, height, width), labels, reading.mission)
+    return sample_of(scene.crop(top, left, height, width), labels, reading.mission, despeckle)

@@ -141,7 +141,7 @@ def test_a_board_at_the_wrong_baud_rate():
 
 
 @pytest.mark.parametrize(
-    ("greeting", "message"), [(b"\x07A", "speaks link protocol 7"), (b"\x01F", "is not the ARM")]
+    ("greeting", "message"), [(b"\x07A", "speaks link protocol 7"), (b"\x02F", "is not the ARM")]
 )
 def test_another_version_or_device(greeting, message):
     requests = Deframer()
