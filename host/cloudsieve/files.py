@@ -164,10 +164,7 @@ def draft_folder(parent: Path) -> Iterator[Path]:
         parent.mkdir(parents=True, exist_ok=True)
         with ExitStack() as stack:
             with _locked(parent):
-                for old in parent.glob(_DRAFT_PATTERN):
-                    # A live run holds its draft's lock; the kernel frees that of a dead one.
-                    with suppress(OSError), FileLock(old / "lock", blocking=False):
-                        shutil.rmtree(old)
+                _remove_dead_drafts(parent)
                 scratch = Path(tempfile.mkdtemp(dir=parent, prefix=_DRAFT_PREFIX))
                 stack.callback(shutil.rmtree, scratch, ignore_errors=True)
                 stack.enter_context(FileLock(scratch / "lock"))
@@ -177,6 +174,19 @@ def draft_folder(parent: Path) -> Iterator[Path]:
         if error.errno in _NO_ROOM and not is_draft(parent):
             raise BadInput(f"could not write to {parent}: {error.strerror}") from None
         raise
+
+
+def sweep_drafts(folder: Path) -> None:
+    """Remove the drafts that killed runs left in a folder that nothing may write again."""
+    with _locked(folder):
+        _remove_dead_drafts(folder)
+
+
+def _remove_dead_drafts(parent: Path) -> None:
+    for old in parent.glob(_DRAFT_PATTERN):
+        # A live run holds its draft's lock; the kernel frees that of a dead one.
+        with suppress(OSError), FileLock(old / "lock", blocking=False):
+            shutil.rmtree(old)
 
 
 def is_draft(path: Path) -> bool:

@@ -225,7 +225,7 @@ class Link(_Table):
 class Payload(_Table):
     """The processors' speeds and power, for the modelled time and energy."""
 
-    fpga_mhz: Positive = 100
+    fpga_mhz: Positive = 114
     arm_mhz: Positive = 400
     baud: Positive = 115_200
     memory_latency_ns: Positive = 200

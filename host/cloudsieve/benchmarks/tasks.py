@@ -40,6 +40,7 @@ TASKS = {
     "info": Task("info scene.rhb", lambda: cs.info("scene.rhb")),
     "downlink": Task("downlink scene.rhb --out out/a.bin", lambda: cs.downlink(["scene.rhb"], "out/a.bin")),
     "receive": Task("receive pass.bin --out out", lambda: cs.receive(["pass.bin"], OUT)),
+    "request": Task("request scene.rhb --out out/a.bin", lambda: cs.request("scene.rhb", "out/a.bin")),
     "batch": Task("batch frames --out out --workers 1", lambda: cs.batch("frames", OUT, workers=1)),
     "plan": Task("plan screened --out out", lambda: cs.plan("screened", OUT)),
     "eval": Task("eval frames --split all", lambda: cs.evaluate("frames", split="all")),

@@ -10,7 +10,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from cloudsieve.errors import BadInput, CloudsieveError
-from cloudsieve.files import check_outputs, json_with, writing
+from cloudsieve.files import check_outputs, json_with, sweep_drafts, writing
 from cloudsieve.ground.findings import Finding, health_warning
 from cloudsieve.ground.rhb import open_rhb
 from cloudsieve.jobs import resume
@@ -96,6 +96,7 @@ class _Job:
         """The ledger is removed first and written last, so it vouches for the other files."""
         with suppress(OSError, ValueError, KeyError, BadInput):
             sizes = {name: (self.folder / name).stat().st_size for name in OUTPUTS}
+            sweep_drafts(self.folder)  # A kill may come just after the ledger has appeared.
             outcome = self.outcome(reused=True)
             current = Ledger.load(self.folder / LEDGER).fingerprint == self.fingerprint
             return outcome if current and sizes[RHB] == outcome.rhb_bytes else None

@@ -42,7 +42,7 @@ def test_signed_lossy_samples_with_no_data_in_another_band_order(tmp_path):
 
 
 def test_a_dropped_scene_skips_pass_2(tmp_path):
-    summary = assert_engines_agree(cloudy(), tmp_path, max_cloud=0.05)
+    summary = assert_engines_agree(cloudy(), tmp_path, max_cloud=0.05, blank_threshold=0.5)
     assert (summary.decision, summary.fpga_cycles) == ("drop", None)
 
 
@@ -67,7 +67,7 @@ def wrong_count(ran):
 
 
 def wrong_packet(encoded):
-    kind, address, payload, _ = next(records.scan(encoded.records[5]))
+    kind, address, payload, *_ = next(records.scan(encoded.records[5]))
     encoded.records[5] = records.frame(kind, address, payload[:20] + b"\1" + payload[21:])
     return encoded
 
@@ -102,7 +102,7 @@ def test_a_fault_is_named_by_stage_and_first_value(
     tmp_path, monkeypatch, device, method, spoil, message
 ):
     real = getattr(device, method)
-    monkeypatch.setattr(device, method, lambda *arguments: spoil(real(*arguments)))
+    monkeypatch.setattr(device, method, lambda *given, **named: spoil(real(*given, **named)))
     with pytest.raises(Mismatch, match=message) as raised:
         run(cloudy(), tmp_path)
     assert raised.value.exit_status == 1
@@ -120,7 +120,7 @@ def test_wrong_settings_are_blamed_rather_than_the_stage_that_they_break(tmp_pat
 
 def test_a_mismatch_leaves_its_evidence_and_a_command(tmp_path, monkeypatch):
     real = Fpga.survey
-    monkeypatch.setattr(Fpga, "survey", lambda *arguments: wrong_texture(real(*arguments)))
+    monkeypatch.setattr(Fpga, "survey", lambda *args, **named: wrong_texture(real(*args, **named)))
     with pytest.raises(Mismatch, match=f"cloudsieve replay {tmp_path}/fault$"):
         run(cloudy(), tmp_path)
     assert json.loads((tmp_path / "fault" / "fault.json").read_text())["fault"]["cell"] == [
