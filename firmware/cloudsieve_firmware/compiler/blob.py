@@ -92,7 +92,10 @@ class BlobPlane(LittleEndianStructure):
 
 
 class BlobNode(LittleEndianStructure):
-    """``data`` is an offset into the blob. ``border`` is what readers see beyond the grid."""
+    """``data`` is an offset into the blob. ``border`` is what readers see beyond the grid.
+
+    A convolution has no weights for its source's ``unread`` first and last blocks of channels.
+    """
 
     _fields_ = (
         ("op", c_uint8),
@@ -110,6 +113,7 @@ class BlobNode(LittleEndianStructure):
         ("lag", c_uint16),
         ("depth", c_uint16),
         ("shared", c_uint16),
+        ("unread", c_uint16 * 2),
         ("data", c_uint32),
     )
 
@@ -162,7 +166,10 @@ def sealed(blob: bytes) -> bytes:
 
 def node_data(layer: Layer, sources: list[Layer]) -> bytes:
     if layer.op in WEIGHTED:
-        return b"".join(_phase(layer, taps, sources[0].format) for taps in _phases(layer))
+        before, after = _unread_blocks(layer)
+        blocks = -(-layer.weights.shape[1] // BLOCK_CHANNELS)
+        read = slice(before * BLOCK_CHANNELS, (blocks - after) * BLOCK_CHANNELS)
+        return b"".join(_phase(layer, taps[:, read], sources[0].format) for taps in _phases(layer))
     if layer.op is Op.LOOKUP:
         integers = np.arange(256) - zero_of(sources[0].format)
         table = lookup(layer, sources[0].format, integers) + zero_of(layer.format)
@@ -174,6 +181,14 @@ def node_data(layer: Layer, sources: list[Layer]) -> bytes:
         gains = [1 << (up + SUM_SHIFT) for up in ups]
         return _words([*gains, _term(-zeros, down, layer.format)])
     return b""
+
+
+def _unread_blocks(layer: Layer) -> tuple[int, int]:
+    """How many blocks of inputs, at each end, have no weight but 0."""
+    if layer.op is not Op.CONV or not layer.weights.any():
+        return 0, 0
+    read = np.flatnonzero(layer.weights.any(axis=(0, 2, 3))) // BLOCK_CHANNELS
+    return int(read[0]), (layer.weights.shape[1] - 1) // BLOCK_CHANNELS - int(read[-1])
 
 
 def _check_limits(nodes: list[Node]) -> None:
@@ -217,6 +232,7 @@ def _node_fields(node: Node, data: int) -> BlobNode:
         lag=node.lag,
         depth=node.depth,
         shared=node.shared,
+        unread=_unread_blocks(layer),
         data=data,
     )
 

@@ -20,7 +20,11 @@ class Joined(NamedTuple):
 
 
 def joined(model: Model) -> Joined:
-    """The detector's planes and layers come first. Planes that both read are computed once."""
+    """The detector's planes and layers come first.
+
+    Where there is room, the cloud model's planes follow apart, since the firmware skips the planes
+    that a convolution gives no weight. Otherwise those that both read are computed once.
+    """
     inputs, network, detector = model.declaration.inputs, model.network, model.detector
     if detector is None:
         return Joined(inputs, network)
@@ -29,6 +33,10 @@ def joined(model: Model) -> Joined:
     ratio = 2.0 ** (first.exponent - inputs.exponent)
     wanted = [replace(plane, scale=plane.scale * ratio) for plane in inputs.planes]
     planes = (*first.planes, *dict.fromkeys(x for x in wanted if x not in first.planes))
+    on_input = [layer for layer in network.layers if 0 in layer.sources]
+    apart = len(first.planes) + len(wanted) <= MAX_PLANES and ratio == 1
+    if apart := apart and all(layer.op is Op.CONV for layer in on_input):
+        planes = (*first.planes, *wanted)
     if len(planes) > MAX_PLANES:
         raise ModelError(
             f"with its detector it reads {len(planes)} planes, of {MAX_PLANES} at most"
@@ -37,7 +45,7 @@ def joined(model: Model) -> Joined:
     unread = (0, 0), (0, len(planes) - len(first.planes)), (0, 0), (0, 0)
     layers = [replace(head, weights=np.pad(head.weights, unread)), *rest]
     rebuilt, source = len(layers), 0
-    if (planes, first.exponent) != (inputs.planes, inputs.exponent):
+    if not apart and (planes, first.exponent) != (inputs.planes, inputs.exponent):
         picks = 2 * np.eye(len(planes), dtype=np.int8)[[planes.index(plane) for plane in wanted]]
         zeros = np.zeros(len(wanted), np.int32)
         pick = Layer("planes", Op.CONV, (0,), len(wanted), format=network.formats[0])
@@ -46,6 +54,12 @@ def joined(model: Model) -> Joined:
     before = len(layers)
     for layer in network.layers:
         sources = tuple(before + each if each else source for each in layer.sources)
-        layers.append(replace(layer, sources=sources))
+        skipped = len(first.planes) if apart and layer in on_input else 0
+        weights = (
+            np.pad(layer.weights, ((0, 0), (skipped, 0), (0, 0), (0, 0)))
+            if skipped
+            else layer.weights
+        )
+        layers.append(replace(layer, sources=sources, weights=weights))
     both = Network(len(planes), first.exponent, tuple(layers))
     return Joined(Inputs(planes, first.exponent), both, rebuilt)

@@ -59,6 +59,8 @@ static bool sources_fit(const struct blob_node *nodes, unsigned index)
             return false;
         if (!mixes && node->op != OP_CONCAT && source->channels != node->channels)
             return false;
+        if (blocks_read(node, source) < (node->op == OP_CONV ? 1 : (int)blocks_of(source)))
+            return false;
         channels += source->channels;
     }
     return node->op != OP_CONCAT || channels == node->channels;

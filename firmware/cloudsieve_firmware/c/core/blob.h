@@ -33,11 +33,16 @@ static inline unsigned blocks_of(const struct blob_node *node)
     return (node->channels + BLOCK_CHANNELS - 1u) / BLOCK_CHANNELS;
 }
 
+static inline int blocks_read(const struct blob_node *node, const struct blob_node *source)
+{
+    return (int)blocks_of(source) - node->unread[0] - node->unread[1];
+}
+
 /* The weights of one window position, for one block of outputs. */
 static inline unsigned tap_bytes(const struct blob_node *node, const struct blob_node *source)
 {
     return node->op == OP_DEPTHWISE ? BLOCK_CHANNELS * 2
-                                    : blocks_of(source) * BLOCK_CHANNELS * BLOCK_CHANNELS;
+                                    : blocks_read(node, source) * BLOCK_CHANNELS * BLOCK_CHANNELS;
 }
 
 /* Reads no more than `room` bytes.

@@ -23,7 +23,8 @@ static void list_taps(const struct job *job, unsigned tap_width, const uint8_t *
     int top = (job->row << node->stride_bits) - node->top;
     int left = (job->result->low << node->stride_bits) - node->left;
     for (unsigned y = 0; y < node->height; y++) {
-        const uint8_t *word = source_word(job, 0, top + y, left);
+        const uint8_t *word =
+            source_word(job, 0, top + y, left) + node->unread[0] * job->source->plane_bytes;
         for (unsigned x = 0; x < node->width; x += tap_width)
             *taps++ = word + x * BLOCK_CHANNELS;
     }
@@ -50,7 +51,7 @@ static void sweep_blocks(const struct job *job, struct sweep *sweep, unsigned we
     unsigned terms_bytes = TERMS_BYTES + weights * tap_bytes(job->node, job->from);
     sweep->is_depthwise = job->node->op == OP_DEPTHWISE;
     sweep->plane_bytes = job->source->plane_bytes;
-    sweep->blocks = blocks_of(job->from);
+    sweep->blocks = blocks_read(job->node, job->from);
     sweep->offset = 0;
     sweep->shape = shape_of(job, sweep);
     for (unsigned blocks = blocks_of(job->node); blocks; blocks--) {
