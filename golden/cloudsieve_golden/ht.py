@@ -8,8 +8,9 @@ own byte, padded with zeros. Each step runs over all of a block's quads, so that
 from typing import Any
 
 import numpy as np
-from numba import carray, njit
+from numba import njit
 from numba.cpython.unsafe.numbers import leading_zeros
+from numba.np.numpy_support import carray
 from numpy.typing import NDArray
 
 from cloudsieve_golden.ht_tables import CXTVLC_CODES, MEL_EXPONENTS, SCUP_BITS, UVLC_CODES

@@ -180,7 +180,7 @@ class Tap(wiring.Component):
         merge(m, [details.o, counts.o, speckle.o], merged)
         queues.append(decouple(m, merged, wiring.flipped(self.o)))
 
-        holders = [holder.occupied for holder in (*stages, *queues)]
+        holders = [stage.occupied for stage in stages] + [queue.occupied for queue in queues]
         m.d.sync += self.working.eq(
             Cat(*holders, details.working, speckle.working, counts.working).any()
         )

@@ -4,6 +4,7 @@ The golden engine flies the same job afterwards, to judge the file.
 """
 
 from contextlib import closing
+from functools import partial
 from itertools import zip_longest
 from pathlib import Path
 from tempfile import TemporaryFile
@@ -93,7 +94,7 @@ def _compare_files(expected: IO[bytes], actual: IO[bytes]) -> Check:
     stage, what, size = "flight", "the whole file", expected.tell()
     for file in (expected, actual):
         file.seek(0)
-    chunks = (iter(lambda file=file: file.read(_CHUNK_BYTES), b"") for file in (expected, actual))
+    chunks = (iter(partial(file.read, _CHUNK_BYTES), b"") for file in (expected, actual))
     if all(right == given for right, given in zip_longest(*chunks)):
         return Check(stage, what, size, "bytes")
     found = compare_records(stage, what, _records_of(expected), _records_of(actual))
