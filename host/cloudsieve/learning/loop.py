@@ -1,5 +1,6 @@
 """A seeded, resumable training loop that knows nothing about clouds."""
 
+import io
 import math
 import pickle
 from collections.abc import Callable, Iterable, Iterator
@@ -86,8 +87,10 @@ def fit(
             if progress:
                 progress(len(losses) / steps)
         if checkpoint:
+            state = io.BytesIO()  # Given a path, torch hides a full disk in a RuntimeError.
+            torch.save((network.state_dict(), optimiser.state_dict(), losses), state)
             with replacing(checkpoint) as draft:
-                torch.save((network.state_dict(), optimiser.state_dict(), losses), draft)
+                draft.write_bytes(state.getvalue())
     network.eval()
     return losses
 
