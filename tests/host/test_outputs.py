@@ -121,7 +121,7 @@ def test_a_full_disk_leaves_the_old_outputs_of_a_slow_command(line, capsys, data
     assert_survives_a_full_disk(line, capsys)
 
 
-def test_a_full_disk_leaves_a_batchs_old_scenes():
+def test_a_full_disk_leaves_a_batchs_old_scenes(capsys):
     line = "batch scenes --out out --workers 1"
     assert cloudsieve(line) == 0
     names = "scene.rhb", "mask.tif", "report.html", "summary.json"
@@ -129,6 +129,7 @@ def test_a_full_disk_leaves_a_batchs_old_scenes():
     for limit in (0, 1000, len(before["report.html"]) // 2):
         with disk_full_at(limit):
             assert cloudsieve(f"{line} --step 4") == 2
+        assert "could not write" in "".join(capsys.readouterr())
         assert {name: Path("out/a", name).read_bytes() for name in names} == before
     assert cloudsieve(line) == 0
 
