@@ -44,7 +44,8 @@ def test_from_a_scene_to_the_ground_and_back(cloudsieve):
     (received,) = Path("ground").glob("*.rhb")
     assert "not whole" in cloudsieve(f"info {received}")
     assert "not complete" in cloudsieve(f"decode {received} --out a.tif")
-    assert "packets: 3" in cloudsieve("downlink run --requests ground/missing.json --out again.bin")
+    # Of the three that were cut, the last only repeated the header.
+    assert "packets: 2" in cloudsieve("downlink run --requests ground/missing.json --out again.bin")
     assert cloudsieve("receive again.bin --out ground --json")["files"][0]["missing"] == []
     assert "Nothing is left" in cloudsieve("downlink run --requests ground/missing.json --out b")
     assert cloudsieve(f"info {received} --json")["whole"]
