@@ -4,7 +4,7 @@ from cloudsieve.errors import ToolError
 from cloudsieve.fpga import designs
 from cloudsieve.harness.rtl import catalogue, mutations, runner
 
-QUICK = ("a missing stuffing bit", "a lost stall in the pixel stages")
+QUICK = ("a lost stall in the pixel stages",)
 
 
 @pytest.mark.parametrize("name", runner.BENCHES)

@@ -13,7 +13,10 @@ from cloudsieve_golden.lifting import SCHEMES
 from cloudsieve_hdl.build import Build
 from tests.hdl.checking import assert_pass_1, assert_pass_2, assert_random_scene
 
-every_wavelet = pytest.mark.parametrize("wavelet", SCHEMES)
+# Each build takes over a minute from an empty cache, so the other wavelets are campaigns.
+every_wavelet = pytest.mark.parametrize(
+    "wavelet", [x if x == "53" else pytest.param(x, marks=pytest.mark.campaign) for x in SCHEMES]
+)
 
 
 @pytest.fixture
