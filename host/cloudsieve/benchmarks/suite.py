@@ -21,7 +21,7 @@ from cloudsieve.learning.tables import table
 from cloudsieve.progress import Progress, silent
 
 PEERS, DRIVER = "peers", "driver"
-_WARM_UP, _WARM_UP_SIDE = "warm-up", 96
+_WARM_UP, _WARM_UP_SIDE = "warm-up", 128  # `calibrate` takes no fewer lines.
 
 
 @dataclass(frozen=True)
