@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from cloudsieve.ground.findings import Finding, finding_of, health_warning, real_score
+from cloudsieve.ground.findings import Finding, finding_of, health_warning, overall, real_score
 from cloudsieve.ground.masks import Mask
 from cloudsieve.mission import Mission
 from cloudsieve.pipeline.estimate import estimated_spans
@@ -34,6 +34,7 @@ def summarise(
     screened = [verdict for verdict in verdicts if verdict.screened]
     valid = sum(verdict.valid_pixels for verdict in screened)
     findings = [finding_of(verdict) for verdict in verdicts if verdict.anomaly]
+    headers = [Header(part.capture, part.verdict) for part in flown]
     checks = flight.checks + trip.checks
     exact = not any(check.failure for check in checks)
     refused = scene.calibration and _CALIBRATION_REFUSED & {each.reason for each in verdicts}
@@ -53,11 +54,7 @@ def summarise(
     return Summary(
         scene=scene.name,
         engine=engine,
-        decision="keep" if any(verdict.keep for verdict in verdicts) else "drop",
-        cloud_fraction=sum(each.cloud_pixels for each in screened) / valid if valid else None,
         sure_fraction=sum(each.sure_pixels for each in screened) / valid if valid else None,
-        kept_for_doubt=any(segment.kept_for_doubt for segment in segments),
-        not_screened=None if screened else segments[0].not_screened,
         segments=segments,
         regions=[Region(*(scale * side for side in region)) for region in job.regions],
         max_cloud=capture.max_cloud,
@@ -90,8 +87,8 @@ def summarise(
         checks=checks,
         bit_exact=None if exact and engine == "golden" else exact,
         timeline=timeline(source, spans, coding, payload, flight.link_seconds),
-        # The last one, since the next scene's run of strange ones goes on from it.
-        **(findings[-1] if findings else {}),
+        # The last finding, since the next scene's run of strange ones goes on from it.
+        **overall(headers) | (findings[-1] if findings else {}),
         **flight.measured,
     )
 
