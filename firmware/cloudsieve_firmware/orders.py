@@ -82,8 +82,8 @@ class Order(LittleEndianStructure):
     takes no pixel for ``patience_ticks`` of the ARM's timer.
 
     With ``repeat_passes``, each pass and each screening is done twice, and the results compared.
-    Without it, only the pass 1 of a dropped segment is. Two runs of pass 2 are compared by their
-    records' CRCs, or with ``compare_bytes`` by all their bytes.
+    Without it, only the pass 1 of a dropped segment is. Two runs of pass 2 are compared by the
+    payload's digests; with ``compare_bytes`` the ARM also reads every byte back.
 
     ``work`` is scratch. The file is left in ``records`` (the ARM's) and ``queues`` (the FPGA's),
     and ``extents`` lists its pieces in order, each as an `Area`.

@@ -13,7 +13,7 @@ import numpy as np
 from cloudsieve_golden.coding import LANES, MAX_LEVELS
 from cloudsieve_golden.registers import Register, Settings, addressed
 
-MAP_VERSION = 1
+MAP_VERSION = 2
 IDENTITY = 0xC51F0000 | MAP_VERSION << 8
 FIRST_ADDRESS = 64
 ADDRESS_BITS = 7
@@ -21,6 +21,9 @@ QUEUES = MAX_LEVELS + 2  # No-data records, then the packets of each resolution.
 DEFAULT_TIMEOUT = 1 << 18
 # Reads come in whole words, so leave this much readable after a frame, the tables and a mask.
 READ_MARGIN_BYTES = 24
+# The digest cuts words and their addresses to these widths. A burst's terms then cannot overflow,
+# which would hide a wrong bit, and a word with its halves exchanged has another sum.
+DIGEST_DATA_BITS, DIGEST_ADDRESS_BITS = 24, 15
 
 # One cell of pass 1's grid. Planes and bands that a pass does not give are left as they were.
 CELL = np.dtype(
@@ -82,6 +85,8 @@ REGISTERS = addressed({
                            "moves on as records are written", words=QUEUES),
     "queue_end": Register(32, "For each queue, the first byte that it may not reach",
                           words=QUEUES),
+    "digest": Register(32, "A checksum of the bytes that this pass wrote, and of their addresses",
+                       writable=False),
 }, FIRST_ADDRESS)  # fmt: skip
 
 
@@ -144,6 +149,13 @@ def writes(name: str, *values: int) -> Settings:
         if not 0 <= value < 1 << register.bits:
             raise ValueError(f"the payload's {name} has {register.bits} bits, too few for {value}")
     return [(register.address + word, int(value)) for word, value in enumerate(values)]
+
+
+def digest(address: int, written: bytes) -> int:
+    """What these bytes, written from ``address`` on, add to the `digest` register."""
+    words, lanes = np.divmod(address + np.arange(len(written), dtype=np.int64), 8)
+    values = np.frombuffer(written, np.uint8) << 8 * lanes % DIGEST_DATA_BITS
+    return int(np.sum([values, *np.divmod(words, 1 << DIGEST_ADDRESS_BITS)])) % (1 << 32)
 
 
 def c_header() -> str:

@@ -226,7 +226,7 @@ class Payload(_Table):
     """How the processors guard against upsets; their speeds and power, for the timeline."""
 
     repeat_passes: bool = True
-    compare_bytes: bool = True
+    compare_bytes: bool = False
     fpga_mhz: Positive = 114
     arm_mhz: Positive = 400
     baud: Positive = 115_200

@@ -5,7 +5,6 @@ from functools import cache
 import pytest
 
 from cloudsieve_firmware.orders import MAX_ATTEMPTS, Area, Order, Outcome
-from cloudsieve_golden import records
 from cloudsieve_golden.header import Reason
 from cloudsieve_golden.payload import REGISTERS
 from tests.firmware.test_flight import (
@@ -27,12 +26,12 @@ def passes(craft):
     return "".join(span.name[-1] for span in craft.fpga.spans)
 
 
-def spoiling(runs, place, *, repeat=True):
-    """Flip a bit of the output at ``place(order)``, as each of these runs of the FPGA ends."""
+def spoiling(runs, place, *, repeat=True, compare_bytes=True):
+    """Flip a bit of the memory at ``place(order)``, as each of these runs of the FPGA ends."""
 
     def sabotage(craft, memory):
         order, read, spoiled = memory.mailbox.order, craft.fpga.read, set()
-        order.repeat_passes = repeat
+        order.repeat_passes, order.compare_bytes = repeat, compare_bytes
 
         def spoil_and_read(register):
             value, run = read(register), len(craft.fpga.spans) - 1
@@ -95,18 +94,34 @@ def test_without_repeats_that_bit_spoils_the_file(run, place):
     assert (report.outcome, report.retries) == (Outcome.DONE, 0) and file != expected
 
 
-@pytest.mark.parametrize(("byte", "retries"), [(101, 0), (-1, 1)], ids=["packet", "CRC"])
-def test_comparing_only_crcs_finds_a_wrong_crc_and_no_other_byte(byte, retries):
+@pytest.mark.parametrize(("run", "place", "retries"), [(1, in_a_cell, 1), (3, in_a_packet, 0)])
+def test_by_default_only_cells_are_read_back(run, place, retries):
     job, expected = one_segment()
-    last_queue = [each for each in records.scan(expected) if each.kind == records.Kind.PACKET][-4:]
-    offset = byte % sum(each.size for each in last_queue)
-
-    def sabotage(craft, memory):
-        spoiling([3], lambda order: order.queues[5].address + offset)(craft, memory)
-        memory.mailbox.order.compare_bytes = False
-
-    file, report, _ = flown(job, sabotage)
+    file, report, _ = flown(job, spoiling([run], place, compare_bytes=False))
     assert (report.retries, file == expected) == (retries, bool(retries))
+
+
+@pytest.mark.parametrize("run", [2, 3, 4, 5])
+def test_the_digest_finds_a_run_that_wrote_other_packets(run):
+    """Two groups of bands make four runs of pass 2. One of them reads a wrong sample."""
+    job = job_of(32, 40, bands=7)
+
+    def misread(craft, memory):
+        order, write, flips = memory.mailbox.order, craft.fpga.write, []
+        order.repeat_passes = True
+        sample = memory[Area(order.frame.band[4 * (run % 2)].address + 1000, 1)]
+
+        def flip_and_write(register, value):
+            # The bit is wrong from the end of the run before to the end of this one.
+            if len(craft.fpga.spans) == run + len(flips) and len(flips) < 2:
+                flips.append(register)
+                sample[0] ^= 1
+            write(register, value)
+
+        craft.fpga.write = flip_and_write
+
+    file, report, _ = flown(job, misread)
+    assert (report.outcome, report.retries, file) == (Outcome.DONE, 1, golden_file(job))
 
 
 def test_runs_that_never_agree_give_no_file():

@@ -30,6 +30,7 @@ class Registers(wiring.Component):
     commanded: Out(1)
     status: In(STATUS)
     progress: In(32)
+    digest: In(32)
     queue_moved: In(flow(QUEUE_POINTER))
 
     def elaborate(self, platform: object) -> Module:
@@ -104,8 +105,12 @@ class Registers(wiring.Component):
         return m
 
     def _words(self, entries: dict[str, registers.Register]) -> dict[int, Value]:
-        identity = Const(payload.IDENTITY, 32)
-        shown = {"identity": identity, "status": self.status, "progress": self.progress}
+        shown = {
+            "identity": Const(payload.IDENTITY, 32),
+            "status": self.status,
+            "progress": self.progress,
+            "digest": self.digest,
+        }
         found = {}
         for name, entry in entries.items():
             bits = Value.cast(self.job[name] if entry.writable else shown[name])

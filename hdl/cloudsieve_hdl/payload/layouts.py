@@ -91,4 +91,14 @@ PIECE = data.StructLayout(
         "count": range(WORD_BYTES + 1),
     }
 )
+# A beat as the bus takes it, with its burst's first word and length.
+WRITTEN = data.StructLayout(
+    {
+        "data": WORD_BITS,
+        "strobes": WORD_BYTES,
+        "first": WORD_ADDRESS_BITS,
+        "last_beat": BURST_BITS,
+        "beats_after": BURST_BITS,
+    }
+)
 QUEUE_POINTER = data.StructLayout({"queue": range(payload.QUEUES), "address": ADDRESS_BITS})

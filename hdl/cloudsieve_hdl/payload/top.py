@@ -21,6 +21,7 @@ from cloudsieve_hdl.control import REGISTER_PORT
 from cloudsieve_hdl.layouts import CELL
 from cloudsieve_hdl.payload import layouts, mask
 from cloudsieve_hdl.payload.control import Registers, Supervisor
+from cloudsieve_hdl.payload.digest import Digest
 from cloudsieve_hdl.payload.fetcher import Buffer, Fetcher
 from cloudsieve_hdl.payload.placers import CellPlacer, RecordPlacer
 from cloudsieve_hdl.payload.unpacker import Unpacker
@@ -73,6 +74,7 @@ class Dma(wiring.Component):
         m = Module()
         m.submodules.registers = registers = Registers()
         m.submodules.supervisor = supervisor = Supervisor()
+        m.submodules.digest = digest = Digest()
         # The same clock, but held in reset between passes.
         m.domains.cleared = cleared = ClockDomain(local=True)
         m.d.comb += [cleared.clk.eq(ClockSignal()), cleared.rst.eq(supervisor.clear)]
@@ -141,6 +143,8 @@ class Dma(wiring.Component):
             writer.i.payload.eq(Mux(records.o.valid, records.o.payload, cells.o.payload)),
         ]
         wiring.connect(m, records.moved, registers.queue_moved)
+        wiring.connect(m, writer.written, digest.i)
+        m.d.comb += [digest.clear.eq(registers.commanded), registers.digest.eq(digest.total)]
 
         took_pixel = flag(m, pixels.r_rdy & pixels.r_en)
         m.d.sync += registers.progress.eq(

@@ -14,6 +14,7 @@ from cloudsieve_hdl.payload.layouts import (
     WORD_ADDRESS_BITS,
     WORD_BITS,
     WORD_BYTES,
+    WRITTEN,
 )
 from cloudsieve_hdl.pipeline import Stage
 from cloudsieve_hdl.plumbing import Queue, assign, flag, flow
@@ -37,6 +38,7 @@ class Writer(wiring.Component):
     i: In(flow(PIECE))
     blocked: Out(1)
     bus: Out(AXI_WRITE)
+    written: Out(flow(WRITTEN))
     flush: In(1)
     drained: Out(1)
     halt: In(1)
@@ -140,7 +142,17 @@ class Writer(wiring.Component):
             bus.bready.eq(1),
         ]
         burst = bursts.o.payload
-        with m.If(~bus.awvalid):
+        # Read from the port's own registers, so that the digest shows an upset in any of them.
+        m.d.comb += self.written.valid.eq(bus.wvalid & bus.wready)
+        m.d.comb += assign(
+            self.written.payload,
+            data=bus.wdata,
+            strobes=bus.wstrb,
+            first=bus.awaddr[3:],
+            last_beat=bus.awlen,
+            beats_after=beats_after,
+        )
+        with m.If(~bus.awvalid & ~sending):
             m.d.sync += [bus.awaddr.eq(burst.first * WORD_BYTES), bus.awlen.eq(burst.last_beat)]
         m.d.sync += bus.awvalid.eq(begins | (bus.awvalid & ~bus.awready))
         with m.If(~sending):

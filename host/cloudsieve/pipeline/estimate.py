@@ -12,7 +12,7 @@ from typing import NamedTuple
 from cloudsieve.mission import Payload
 from cloudsieve.pipeline.job import FlownPart, Job
 from cloudsieve.pipeline.timeline import PASS_1, PASS_2, SCREENING, Span
-from cloudsieve_golden import cells, codestream, survey
+from cloudsieve_golden import cells, survey
 from cloudsieve_golden.budget_forecast import MAX_SAMPLED_COLUMNS, MAX_SAMPLED_ROWS
 from cloudsieve_golden.capture import PartKind
 from cloudsieve_golden.coding import FILL_IN_ROWS, Coding
@@ -41,7 +41,6 @@ _LINE_FILLS_A_CELL = 1.4
 # A byte budget's rate control, for each band.
 _CYCLES_A_FORECAST, _CYCLES_A_SAMPLED_CELL, _CYCLES_A_PLAN = 160_000, 1520, 340_000
 _CYCLES_A_HASHED_BYTE, _CACHE_LINE_BYTES = 0.5, 32
-_CYCLES_A_RECORDS_CRC = 250
 _NEVER_RUN = (Reason.MISSING_BAND, Reason.LOW_SUN, Reason.NO_CALIBRATION)
 
 
@@ -77,7 +76,7 @@ def estimated_spans(
         surveys.append(_task(PASS_1, work, int(rows > 0), hashing, speeds))
         if part.verdict.keep or speeds.repeat_passes:
             runs = part.budget_runs if part.capture.max_bytes else part.verdict.keep
-            hashing = _packet_hash_seconds(part, speeds)
+            hashing = _hash_seconds(part.size, speeds) if speeds.compare_bytes else 0
             codings.append(_task(PASS_2, _pass_2(part, fetches, speeds), runs, hashing, speeds))
         else:  # The drop is confirmed by a second survey, and the two surveys' hashes.
             rows = part.capture.survey_coding.height
@@ -99,14 +98,6 @@ def _hash_seconds(size: int, speeds: Payload) -> float:
     line_fills = size / _CACHE_LINE_BYTES * speeds.memory_latency_ns / 1e9
     transfer = size / speeds.memory_megabytes_per_second / 1e6
     return line_fills + transfer + size * _CYCLES_A_HASHED_BYTE / speeds.arm_mhz / 1e6
-
-
-def _packet_hash_seconds(part: FlownPart, speeds: Payload) -> float:
-    if speeds.compare_bytes:
-        return _hash_seconds(part.size, speeds)
-    coding = part.capture.coding
-    records = len(coding.strips) * len(list(codestream.places(coding, 0)))
-    return records * _CYCLES_A_RECORDS_CRC / speeds.arm_mhz / 1e6
 
 
 def _fetches(coding: Coding, layout: FrameLayout | None) -> list[_Fetch]:

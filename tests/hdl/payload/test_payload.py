@@ -74,13 +74,15 @@ class Board:
         ):
             rooms, queues = self.arena.queues([sum(map(len, expected))] * payload.QUEUES)
             self.set(queues)
+            digest = 0
             for lane in range(0, registers.setting(settings, "bands"), self.lanes):
                 status = self.run(self.frame_settings(group) + own + settings, lane)
                 assert status == Status.DONE, coding
+                digest += self.get("digest")
+            starts = [room.start for room in rooms]
             ends = [self.get("queue_next", queue) for queue in range(payload.QUEUES)]
-            found.append(
-                [self.arena.read(room.start, end) for room, end in zip(rooms, ends, strict=True)]
-            )
+            found.append(list(map(self.arena.read, starts, ends)))
+            assert digest % 2**32 == sum(map(payload.digest, starts, found[-1])) % 2**32
         file = b"".join(
             [queues[0] for queues in found] + [q for queues in found for q in queues[1:]]
         )

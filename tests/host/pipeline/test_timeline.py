@@ -7,7 +7,7 @@ from cloudsieve import Mission, decode, generate_scene, run
 from tests.host.making import COLOURS, cloudy, read, write
 
 SLOW = pytest.mark.campaign
-ONCE, BY_CRCS = {"repeat_passes": False}, {"compare_bytes": False}
+ONCE, READ_BACK = {"repeat_passes": False}, {"compare_bytes": True}
 DROPPED = {"max_cloud": 0.05, "blank_threshold": 0.5, "segment_rows": 128}
 
 
@@ -17,7 +17,7 @@ DROPPED = {"max_cloud": 0.05, "blank_threshold": 0.5, "segment_rows": 128}
         ((130, 300), {}, {}),
         ((600, 100), {"segment_rows": 128}, {"fpga_mhz": 40, **ONCE}),
         pytest.param((600, 100), {"segment_rows": 128}, {}, marks=SLOW),
-        pytest.param((256, 256), {}, BY_CRCS, marks=SLOW),
+        pytest.param((256, 256), {}, READ_BACK, marks=SLOW),
         pytest.param((400, 200), DROPPED, ONCE, marks=SLOW),
         ((128, 256), {"levels": 3}, {"memory_megabytes_per_second": 300, **ONCE}),
         pytest.param((700, 500), {}, {"memory_latency_ns": 2000, **ONCE}, marks=SLOW),
@@ -47,7 +47,7 @@ def test_the_estimate_is_within_a_tenth_of_the_simulation(tmp_path, size, option
 @SLOW
 @pytest.mark.parametrize(
     ("bands", "lines", "segment_rows", "payload"),
-    [(4, 12_288, 2048, ONCE), (7, 4096, 1024, ONCE), (4, 4096, 1024, {})],
+    [(4, 12_288, 2048, ONCE), (7, 6144, 1024, ONCE), (4, 12_288, 2048, {})],
 )
 def test_a_long_strip_keeps_up_with_the_camera(tmp_path, bands, lines, segment_rows, payload):
     """With ``-s``, this prints the figures of docs/payload.md."""

@@ -99,7 +99,7 @@ void driver_start(struct driver *driver, const uint32_t *queue_starts)
     const struct job *job = &driver->job;
     const struct scene_fields *scene = &job->part.scene;
     unsigned bands = job->is_survey ? surveyed_bands(scene) : scene->bands;
-    driver->run = driver->attempts = 0;
+    driver->run = driver->attempts = driver->digest = 0;
     driver->marks.runs = quotient(bands + driver->marks.lanes - 1, driver->marks.lanes);
     memcpy(driver->marks.at[0], queue_starts, sizeof driver->marks.at[0]);
     driver->is_busy = true;
@@ -156,6 +156,7 @@ static void finish_run(struct driver *driver)
 {
     board_write(PAYLOAD_INTERRUPT, false);
     board_invalidate();
+    driver->digest += board_read(PAYLOAD_DIGEST);
     driver->attempts = 0;
     driver->is_busy = ++driver->run < driver->marks.runs;
 }

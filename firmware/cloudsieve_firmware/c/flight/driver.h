@@ -26,6 +26,7 @@ struct driver {
     struct job job;
     struct queue_marks marks;
     unsigned run, attempts;
+    uint32_t digest;             /* the sum of the payload's, over the job's finished runs */
     uint32_t progress, moved_at; /* the core's count of pixels, and the tick when it last moved */
     bool is_busy;
 };
