@@ -227,7 +227,7 @@ class Payload(_Table):
 
     repeat_passes: bool = True
     compare_bytes: bool = False
-    fpga_mhz: Positive = 114
+    fpga_mhz: Positive = 113.9
     arm_mhz: Positive = 400
     baud: Positive = 115_200
     memory_latency_ns: Positive = 200
