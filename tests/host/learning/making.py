@@ -3,6 +3,7 @@
 import numpy as np
 import rasterio
 
+from cloudsieve.learning.cameras import Ground
 from cloudsieve.scenes import generate_scene, write_scene
 from cloudsieve.scenes.source import gdal
 
@@ -30,3 +31,11 @@ def write_dataset(folder, train=4, test=2, side=160):
         rows.append(f"{name}.tif,{name}.png,{'train' if seed < train else 'test'}")
     (folder / "manifest.csv").write_text("\n".join(rows) + "\n")
     return folder / "manifest.csv"
+
+
+def ground(plane, labels=None):
+    """Grey ground in three visible bands."""
+    plane = np.asarray(plane, np.float32)
+    labels = np.zeros(plane.shape, np.uint8) if labels is None else labels
+    bands = "blue", "green", "red"
+    return Ground(bands, np.stack([plane] * 3), labels, np.zeros(plane.shape, bool))

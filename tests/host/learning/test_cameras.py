@@ -8,19 +8,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cloudsieve.learning.cameras import CAMERAS, Ground, SimulatedCamera, ground_of, random_camera
+from cloudsieve.learning.cameras import CAMERAS, SimulatedCamera, ground_of, random_camera
 from cloudsieve.learning.cloud.ice import under_snow
 from cloudsieve.learning.reflectance import gains_of
 from cloudsieve.scenes import generate_scene
 from cloudsieve.scenes.datasets.entries import Label
-
-RGB = "blue", "green", "red"
-
-
-def ground(plane, labels=None):
-    plane = np.asarray(plane, np.float32)
-    labels = np.zeros(plane.shape, np.uint8) if labels is None else labels
-    return Ground(RGB, np.stack([plane] * 3), labels, np.zeros(plane.shape, bool))
+from tests.host.learning.making import ground
 
 
 def seen(plane, **flaws):
@@ -111,13 +104,6 @@ def test_a_random_camera_records_any_ground_with_labels_to_match(height, width, 
 def test_training_draws_every_flaw(rng):
     cameras = [random_camera(rng) for _ in range(400)]
     assert all(len({getattr(x, each.name) for x in cameras}) > 1 for each in fields(cameras[0]))
-
-
-def test_snow_is_never_painted_over_cloud(rng):
-    plane = rng.uniform(0.05, 0.1, (40, 40))
-    assert under_snow(ground(plane, np.eye(40, dtype=np.uint8)), rng) is None
-    snowy = under_snow(ground(plane), rng)
-    assert (snowy.labels == Label.SNOW).all() and snowy.reflectance.max() > 0.3
 
 
 def test_the_manual_lists_every_camera():

@@ -17,9 +17,11 @@ from cloudsieve.learning.cameras import CAMERAS
 from cloudsieve.learning.cloud import maps, thresholds
 from cloudsieve.learning.cloud.evaluate import evaluate
 from cloudsieve.learning.cloud.recipe import Recipe
+from cloudsieve.learning.cloud.recording import frames_from_each_camera
 from cloudsieve.learning.metrics import Score, measures, scores
 from cloudsieve.learning.tables import cameras_text, table
 from cloudsieve.mission import Mission
+from cloudsieve.models import mission_model
 from cloudsieve.scenes import generate_scene, write_scene
 from cloudsieve.scenes.datasets.catalogue import open_dataset
 from cloudsieve.scenes.datasets.entries import Label, Reading, opened
@@ -109,6 +111,25 @@ def test_no_threshold_lets_a_clear_frame_be_dropped():
     parent = replace(declared, blank_threshold=0.97, sure_share=0.6)
     tuned = thresholds.with_thresholds(declared, [ordinary], parent)
     assert (tuned.blank_threshold, tuned.sure_share) == (0.97, 0.6)
+
+
+def test_one_snowy_frame_outweighs_any_number_of_ordinary_ones():
+    declared = Declaration(Recipe().inputs(2), "haar", 2)
+    snow = predicted((4, False, 0.6), (6, False, 0.9))
+    frames = [*[predicted((30, False, 0.1), (10, True, 0.6))] * 300, snow]
+    assert thresholds.with_thresholds(declared, frames).sure_share == 4 / 16
+    assert thresholds.with_thresholds(declared, frames, bright=[snow]).sure_share == 10 / 16
+
+
+def test_the_frames_that_guard_a_drop_are_those_that_eval_counts(dataset):
+    entry, mission = open_dataset(dataset)[0], Mission()
+    scene, labels = entry.read(Reading())
+    scene = replace(scene, pixels=np.tile(scene.pixels, (1, 1, 4)))
+    declared = mission_model(mission).declaration
+    frames = frames_from_each_camera(entry, scene, np.tile(labels, (1, 4)), mission, declared)
+    widths = [frame.capture.coding.width for frame in frames]
+    assert len(widths) == 3 * len(CAMERAS)
+    assert widths[:3] == [640, 300, 300] and [213, 100, 100] in np.reshape(widths, (-1, 3)).tolist()
 
 
 def test_eval_scores_the_mask_that_run_writes(dataset, tmp_path):

@@ -21,7 +21,7 @@ _CROPS_AT_ONCE = 32  # Few enough to stay in the processor's cache.
 _SAMPLE_STEP = 2.0**-15
 _GROUND_SPREAD, _GAIN_SPREAD, _COLOUR_SPREAD, _HAZE_SPREAD = 0.25, 0.07, 0.012, 0.005
 _THIN_CLOUD_SHARE = 0.15
-_EXTRA_SHARES = {"ice": 0.07, "overcast": 0.09, "cumulus": 0.06}  # Of the crops.
+_EXTRA_SHARES = {"ice": 0.09, "overcast": 0.09, "cumulus": 0.06, "doubtful": 0.04}  # Of the crops.
 _EDGE_WEIGHT = 3  # Cells that partly lack data are few, and look unlike any others.
 _SNOW = 0.3  # Ground that is brighter than this in the first band.
 

@@ -23,10 +23,12 @@ from cloudsieve_golden.model import Declaration, Model, load_model
 from cloudsieve_golden.network import Network
 
 _SHOWINGS = 4  # Making a crop costs about as much as training on it once.
+_FLIPS = (), (1,), (2,), (1, 2)
 # Some batches are cut smaller, so that the network also learns grids that are mostly border.
 _SIDES = (CROP, 16, CROP, 16, CROP, 16, CROP, 8)
 _LABEL_CONTRAST = 3  # A cell that is two thirds cloud is taught as wholly cloud.
 _CALIBRATION_CROPS = 96
+_WEIGHT_DECAY = 0.1
 _FINE_TUNING_RATE = 0.15  # As a share of the recipe's.
 
 
@@ -60,6 +62,8 @@ def fit_cloud_network(
         cloud_loss,
         steps=recipe.steps,
         rate=recipe.rate * (_FINE_TUNING_RATE if parent else 1),
+        weight_decay=_WEIGHT_DECAY,
+        orthogonal=networks.hidden_kernels(network),
         fixed_norms=parent is not None,
         seed=recipe.seed,
         checkpoint=checkpoint,
@@ -78,7 +82,10 @@ def _batches(
     target = ((cloud - 0.5) * _LABEL_CONTRAST + 0.5).clamp(0, 1)
     order = np.concatenate([rng.permutation(distinct) for _ in range(_SHOWINGS)]).reshape(-1, size)
     for chosen, side in islice(zip(torch.from_numpy(order), cycle(_SIDES)), count):
-        values, *rest = (_tiles(each[chosen], side) for each in (planes, target, labelled))
+        flip = _FLIPS[rng.integers(len(_FLIPS))]
+        values, *rest = (
+            _tiles(each[chosen].flip(flip), side) for each in (planes, target, labelled)
+        )
         yield (values * 2.0**inputs.exponent).permute(0, 3, 1, 2), *rest
 
 

@@ -29,10 +29,10 @@ def under_snow(ground: Ground, rng: np.random.Generator) -> Ground | None:
     tint = rng.uniform(0, 0.08)  # Measured ice is up to a tenth bluer than grey.
     colour = {"blue": 1, "green": 1 - tint - rng.uniform(0, 0.02), "red": 1 - tint}
     whites = np.array([white * colour[band] for band in ground.bands], np.float32)[:, None, None]
-    snow = whites * (1 + contrast * _standardised(blurred(grey, 0.6), rng))
+    snow = whites * (1 + contrast * standardised(blurred(grey, 0.6), rng))
     if patchy:
-        height = _standardised(blurred(grey, rng.uniform(3, 8)), rng)
-        height += rng.uniform(0.3, 1) * _standardised(blurred(grey, 0.7), rng)
+        height = standardised(blurred(grey, rng.uniform(3, 8)), rng)
+        height += rng.uniform(0.3, 1) * standardised(blurred(grey, 0.7), rng)
         cover = ((height - rng.uniform(-0.7, 1)) * rng.uniform(3, 10)).clip(0, 1)
         snow = ground.reflectance + cover * (snow - ground.reflectance)
     known = np.isin(ground.labels, (Label.CLEAR, Label.SNOW))
@@ -40,7 +40,7 @@ def under_snow(ground: Ground, rng: np.random.Generator) -> Ground | None:
     return replace(ground, reflectance=snow, labels=labels)
 
 
-def _standardised(plane: Floats, rng: np.random.Generator) -> Floats:
+def standardised(plane: Floats, rng: np.random.Generator) -> Floats:
     """With a mean of 0 and a deviation of 1, and as often as not inverted."""
     scale = float(rng.choice((-1, 1))) / (float(plane.std()) + 1e-6)
     return np.asarray(((plane - plane.mean()) * scale).clip(-3, 3), np.float32)

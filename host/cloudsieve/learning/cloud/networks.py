@@ -84,6 +84,12 @@ def build(name: str, planes: int, seed: int = 0) -> nn.Module:
     return seeded(partial(_BUILDERS[name], planes), seed)
 
 
+def hidden_kernels(network: nn.Module) -> list[nn.Parameter]:
+    """The weights of the convolutions that mix channels, but for those that give the logits."""
+    kernels = (each for each in network.parameters() if each.ndim == 4)
+    return [each for each in kernels if each.shape[0] > 2 and each.shape[1] > 1]
+
+
 def name_of(compiled: integer.Network) -> str | None:
     """Which of the networks that `build` makes was compiled into this one, if any."""
     shapes = [layer.weights.shape for layer in compiled.layers if layer.op in WEIGHTED]

@@ -15,7 +15,7 @@ PAPER_NETWORKS = ("unet", "mobunet", "deconvnet", "mobdeconvnet")
 NETWORKS = (SLIM, *PAPER_NETWORKS)
 _DARKEST = 1 / 64  # The 5/3 wavelet rings down to zero beside bright cloud.
 # At each level, less texture than this may be the rounding noise of an 8-bit camera.
-_FLATTEST = {1: 2**-8, 2: 2**-7, 3: 2**-6.5, 4: 2**-6}
+_FLATTEST = {1: 2**-8, 2: 2**-7, 3: 2**-6.3, 4: 2**-5.5}
 _DRAWS_PER_VIEW = 12
 FINE_TUNING_STEPS = 600
 # In samples, for each level. It is a half on busy ground, and less where the samples are flat.
@@ -32,7 +32,7 @@ class Recipe:
     folds: int = 4
     seed: int = 0
     batch: int = 16
-    rate: float = 0.01
+    rate: float = 0.007
 
     def __post_init__(self) -> None:
         if self.network not in NETWORKS:

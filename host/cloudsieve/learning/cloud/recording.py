@@ -3,18 +3,18 @@
 import zlib
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
-from itertools import pairwise, product
+from itertools import cycle, pairwise, product
 
 import numpy as np
 
 from cloudsieve.errors import BadInput
-from cloudsieve.learning.cameras import CAMERAS, ground_of
+from cloudsieve.learning.cameras import CAMERAS, Ground, ground_of
 from cloudsieve.learning.cloud.scoring import Summary, Tally, summary, tally
 from cloudsieve.mission import Mission
 from cloudsieve.scenes import Scene
 from cloudsieve.scenes.datasets.entries import Entry, Labels
-from cloudsieve.scenes.datasets.samples import SUB_SCENE, sample_of, sub_samples
-from cloudsieve_golden.model import Model
+from cloudsieve.scenes.datasets.samples import SUB_SCENE, Sample, sample_of, sub_samples
+from cloudsieve_golden.model import Declaration, Model
 
 _MAX_SIDE = 1024  # A larger scene is recorded in tiles, which bounds the memory.
 
@@ -33,15 +33,23 @@ def through_cameras(
     model: Model,
 ) -> Iterator[tuple[str, Tally]]:
     """A tally for each camera and each tile. Sub-scenes cover the same ground in every camera."""
-    bands, despeckle = model.declaration.inputs.bands, model.declaration.despeckle
-    for rows, columns in product(*map(_spans, labels.shape)) if names else ():
-        ground = ground_of(scene, labels, bands, rows, columns)
+    declared = model.declaration
+    for tile in _tiles(labels) if names else ():
+        ground = ground_of(scene, labels, declared.inputs.bands, *tile)
         for name in names:
-            rng = np.random.default_rng(zlib.crc32(entry.name.encode(errors="replace")))
-            frame = CAMERAS[name].record(ground, rng)
-            side = round(SUB_SCENE / CAMERAS[name].pixel_size)
-            frames = sub_samples(*frame, mission, despeckle, side)
-            yield name, tally(entry, sample_of(*frame, mission, despeckle), frames, model)
+            yield name, tally(entry, *_recorded(entry, ground, name, mission, declared), model)
+
+
+def frames_from_each_camera(
+    entry: Entry, scene: Scene, labels: Labels, mission: Mission, declared: Declaration
+) -> Iterator[Sample]:
+    """Each camera records one tile and its sub-scenes, so the cost is bounded for a large scene."""
+    tiles = _generator(entry).permutation(np.array(_tiles(labels), object))
+    for name, tile in zip(CAMERAS, cycle(tiles)):
+        ground = ground_of(scene, labels, declared.inputs.bands, *tile)
+        whole, frames = _recorded(entry, ground, name, mission, declared)
+        yield whole
+        yield from frames
 
 
 def by_camera(tallies: Iterable[tuple[str, Tally]]) -> dict[str, Summary]:
@@ -49,6 +57,26 @@ def by_camera(tallies: Iterable[tuple[str, Tally]]) -> dict[str, Summary]:
     for name, each in tallies:
         grouped[name].append(each)
     return {name: summary(members) for name, members in grouped.items()}
+
+
+def _recorded(
+    entry: Entry, ground: Ground, name: str, mission: Mission, declared: Declaration
+) -> tuple[Sample, Iterator[Sample]]:
+    """The whole frame, and sub-scenes that cover the same ground in every camera."""
+    camera = CAMERAS[name]
+    frame, side = camera.record(ground, _generator(entry)), round(SUB_SCENE / camera.pixel_size)
+    return (
+        sample_of(*frame, mission, declared.despeckle),
+        sub_samples(*frame, mission, declared.despeckle, side),
+    )
+
+
+def _generator(entry: Entry) -> np.random.Generator:
+    return np.random.default_rng(zlib.crc32(entry.name.encode(errors="replace")))
+
+
+def _tiles(labels: Labels) -> list[tuple[slice, slice]]:
+    return list(product(_spans(labels.shape[0]), _spans(labels.shape[1])))
 
 
 def _spans(length: int) -> list[slice]:

@@ -26,16 +26,25 @@ Predicted = tuple[Sample, NDArray[np.float32]]  # with its logits
 
 
 def with_thresholds(
-    declared: Declaration, frames: Sequence[Predicted], parent: Declaration | None = None
+    declared: Declaration,
+    frames: Sequence[Predicted],
+    parent: Declaration | None = None,
+    bright: Sequence[Predicted] = (),
 ) -> Declaration:
-    """A fine-tuned model is never bolder than its ``parent``: a few frames cannot justify it."""
+    """No ``bright`` frame, of snow, ice or desert, may be dropped if it is mostly clear.
+
+    A fine-tuned model is never bolder than its ``parent``: a few frames cannot justify it.
+    """
     blank = max(blank_threshold(frames), parent.blank_threshold if parent else 0)
     declared = replace(declared, cloud_threshold=cloud_threshold(frames), blank_threshold=blank)
     # At a threshold of 1 nothing is sure, so nothing is dropped and the search ends.
-    higher = iter([*_PROBABILITIES[blank < _PROBABILITIES][3::4].round(5).tolist(), 1.0])
-    while (share := sure_share(declared, frames)) is None:
+    higher = iter([*_PROBABILITIES[blank < _PROBABILITIES][1::2].round(5).tolist(), 1.0])
+    while True:
+        usual, strict = sure_share(declared, frames), sure_share(declared, bright, 0)
+        if usual and strict:
+            inherited = parent.sure_share if parent else 0
+            return replace(declared, sure_share=max(usual, strict, inherited))
         declared = replace(declared, blank_threshold=next(higher))
-    return replace(declared, sure_share=max(share, parent.sure_share if parent else 0))
 
 
 def cloud_threshold(frames: Sequence[Predicted]) -> float:
@@ -55,8 +64,10 @@ def blank_threshold(frames: Sequence[Predicted]) -> float:
     return _lowest(allowed) if clear and allowed[:-1].any() else 1.0
 
 
-def sure_share(declared: Declaration, frames: Sequence[Predicted]) -> float | None:
-    """The lowest share that drops at most `WRONG_DROPS` of the mostly clear frames, if any does."""
+def sure_share(
+    declared: Declaration, frames: Sequence[Predicted], wrong: float = WRONG_DROPS
+) -> float | None:
+    """The lowest share that drops at most ``wrong`` of the mostly clear frames, if any does."""
     counts = []
     for frame, logits in frames:
         if frame.cloud_share < MOSTLY_CLEAR:
@@ -69,7 +80,7 @@ def sure_share(declared: Declaration, frames: Sequence[Predicted]) -> float | No
     for share in SURE_SHARES:
         tried = replace(declared, sure_share=share)
         drops = sum(may_drop(capture, tried, *pixels) for capture, *pixels in counts)
-        if drops <= WRONG_DROPS * len(counts):
+        if drops <= wrong * len(counts):
             return share
     return None
 

@@ -16,10 +16,12 @@ from cloudsieve.errors import BadInput
 from cloudsieve.learning.cameras import (
     MIN_FULL_SCALE,
     Ground,
+    SimulatedCamera,
     ground_of,
     random_camera,
     random_cuts,
 )
+from cloudsieve.learning.cloud.doubt import DOUBT, doubtful_ground, is_doubtful
 from cloudsieve.learning.cloud.ice import VISIBLE, under_snow
 from cloudsieve.learning.cloud.scoring import MOSTLY_CLEAR, OVERCAST, is_bright
 from cloudsieve.learning.reflectance import band_keys
@@ -37,15 +39,11 @@ CROP = 32  # The side of a view, in cells.
 TRIAL_VIEWS = 8  # Of each image; the thresholds are set on these.
 # Data sets have few such images, and a drop is decided between them.
 _BRIGHT_WEIGHT, _OVERCAST_WEIGHT = 3, 4
-_ICE_PER_VIEW = 0.5
+_ICE_PER_VIEW, _DOUBTFUL_PER_VIEW = 0.6, 0.12
 _OVERCAST_TRIES = 6
 _SATURATED_SHARE, _CUT_SHARE = 0.2, 0.2  # Of the extra views.
+_COARSE_SHARE, _COARSE_PIXELS = 0.3, (1.8, 3.5)  # Of the cloudy ones.
 _MIN_CUMULUS_SIDE = 128
-_FEATURELESS = 0.005  # A standard deviation, in reflectance.
-_WHITE, _BRILLIANT = 0.27, 0.75  # A view's mean reflectance in the first band.
-# Its standard deviation over that mean, below which it is in doubt.
-_SMOOTH_ICE, _FLAT_CLOUD, _FLAT_BRILLIANT_ICE, _FLAT_BRILLIANT_CLOUD = 0.19, 0.04, 0.03, 0.07
-_DOUBT = 0.6  # A cloud share, which fitting sharpens to a probability of 0.8.
 _FINEST_TEXTURE = 2.0**-16
 
 # (channels, rows, columns): each band's reflectance; each band's texture in reflectance, for one
@@ -66,7 +64,7 @@ class Prepared:
     bright: bool  # See `is_bright`.
     views: list[View]
     # "ice": its cloudless parts under generated snow; "overcast": its cloudiest parts alone;
-    # "cumulus": a generated scene, with an exact mask.
+    # "cumulus": a generated scene, with an exact mask; "doubtful": see `doubtful_ground`.
     extras: dict[str, list[View]]
     trials: list[Sample]  # The first views, in the form that the ARM screens.
 
@@ -152,6 +150,7 @@ def _add_views(image: Prepared, reading: Reading, declared: Declaration, count: 
     def cloud_share(window: Window) -> float:
         return float(np.mean(labels[window] == Label.CLOUD))
 
+    visible, extras = set(bands) <= VISIBLE, image.extras
     for _ in range(count):
         camera = random_camera(rng)
         side = (CROP << declared.levels) * camera.pixel_size
@@ -160,17 +159,28 @@ def _add_views(image: Prepared, reading: Reading, declared: Declaration, count: 
         image.views.append(view_of(sample, declared.inputs))
         if len(image.trials) < TRIAL_VIEWS:
             image.trials.append(sample)
+        # Ice keeps the pixel size that its ground was cut for, so that fine cameras see it too.
+        other = replace(random_camera(rng), pixel_size=camera.pixel_size, bayer=camera.bayer)
         if rng.random() < _ICE_PER_VIEW and (ice := under_snow(ground, rng)):
-            image.extras["ice"].append(extra_view(ice))
+            extras["ice"].append(extra_view(other, ice))
         side *= rng.uniform(0.25, 0.5)
         cloudiest = max((random_window(side) for _ in range(_OVERCAST_TRIES)), key=cloud_share)
         if cloud_share(cloudiest) > OVERCAST:
-            image.extras["overcast"].append(extra_view(turned(cloudiest)))
-    if set(bands) <= VISIBLE:
-        for view in chain(image.views, *image.extras.values()):
-            _doubt_white_frame(view)
+            extras["overcast"].append(extra_view(random_camera(rng), turned(cloudiest)))
+        if visible and rng.random() < _DOUBTFUL_PER_VIEW:
+            extras["doubtful"].append(extra_view(other, doubtful_ground(turned(cloudiest), rng)))
     if set(bands) <= set(ROLES):
-        image.extras["cumulus"] = _cumulus_views(reading.mission, declared, seed, -(-count // 10))
+        extras["cumulus"] = _cumulus_views(reading.mission, declared, seed, -(-count // 10))
+    if visible:
+        _cast_doubt(image)
+
+
+def _cast_doubt(image: Prepared) -> None:
+    for view in chain(image.views, *image.extras.values()):
+        if is_doubtful(*view[[0, CLOUD]][:, view[NO_DATA] == 0].astype(np.float32)):
+            view[CLOUD] = DOUBT
+    for view in image.extras["doubtful"]:
+        view[CLOUD] = DOUBT
 
 
 def _cumulus_views(mission: Mission, declared: Declaration, seed: int, count: int) -> list[View]:
@@ -178,47 +188,30 @@ def _cumulus_views(mission: Mission, declared: Declaration, seed: int, count: in
     scene, cloud = generate_scene(side, side, seed=seed, cloud=min(rng.uniform(0.4, 1.2), 1))
     whole = slice(None), slice(None)
     ground = ground_of(scene, cloud.astype(np.uint8), declared.inputs.bands, *whole)
-    views = [_extra_view(mission, declared, rng, ground) for _ in range(count)]
-    for view in views:
-        if view[0].std(dtype=np.float32) < _FEATURELESS:  # Saturated, it is the same as ice.
-            _doubt_white_frame(view)
-    return views
+    return [_extra_view(mission, declared, rng, random_camera(rng), ground) for _ in range(count)]
 
 
 def _extra_view(
-    mission: Mission, declared: Declaration, rng: np.random.Generator, ground: Ground
+    mission: Mission,
+    declared: Declaration,
+    rng: np.random.Generator,
+    camera: SimulatedCamera,
+    ground: Ground,
 ) -> View:
     """Ice and overcast are what a camera most often saturates on, and least like no data."""
-    camera = random_camera(rng)
+    # In large pixels cloud is as rough as snow, and few scenes are wide enough to show it.
+    if np.mean(ground.labels == Label.CLOUD) > MOSTLY_CLEAR and rng.random() < _COARSE_SHARE:
+        camera = replace(camera, pixel_size=rng.uniform(*_COARSE_PIXELS), bayer=False)
     if rng.random() < _SATURATED_SHARE:
         level = float(ground.reflectance[0].mean()) * rng.uniform(0.7, 1.1)
         camera = replace(camera, full_scale=max(level, MIN_FULL_SCALE))
     if rng.random() < _CUT_SHARE:
         camera = replace(camera, cuts=random_cuts(rng))
-    # The ground's size was chosen for another camera, and a view may not exceed a crop.
+    # The ground's size may have been chosen for another camera, and a view may not exceed a crop.
     smallest = max(ground.labels.shape) / (CROP << declared.levels)
     camera = replace(camera, pixel_size=max(camera.pixel_size, smallest))
     sample = sample_of(*camera.record(ground, rng), mission, declared.despeckle)
     return view_of(sample, declared.inputs)
-
-
-def _doubt_white_frame(view: View) -> None:
-    """In visible bands, a smooth white frame may be ice or thick cloud. Change its label in place.
-
-    Taught as more likely cloud than not, such a frame is masked, but never blanked or dropped.
-    """
-    has_data = view[NO_DATA] == 0
-    brightness = view[0][has_data].astype(np.float32)
-    if not brightness.size or brightness.mean() < _WHITE:
-        return
-    # Ice sheets are the brightest and the smoothest; sea ice and snowy plains are greyer.
-    contrast, brilliant = brightness.std() / brightness.mean(), brightness.mean() > _BRILLIANT
-    if view[CLOUD][has_data].mean() < MOSTLY_CLEAR:
-        doubtful = contrast < (_FLAT_BRILLIANT_ICE if brilliant else _SMOOTH_ICE)
-    else:
-        doubtful = contrast < (_FLAT_BRILLIANT_CLOUD if brilliant else _FLAT_CLOUD)
-    if doubtful:
-        view[CLOUD] = _DOUBT
 
 
 def _random_span(length: int, side: int, rng: np.random.Generator) -> slice:
