@@ -1,6 +1,5 @@
 """Frames cut from each scene, as they are and with each simulated defect, as the ARM sees them."""
 
-import zlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -74,7 +73,7 @@ def frames_of(
     stage = f"Simulating defects in {cut.__name__.replace('_', ' ')}"
     for done, entry in enumerate(entries, 1):
         scene = entry.read_scene(replace(reading, model_bands=declared.inputs.bands))
-        rng = np.random.default_rng([seed, zlib.crc32(entry.name.encode(errors="replace"))])
+        rng = np.random.default_rng([seed, entry.seed])
         for part in cut(scene, rng):
             capture = capture_of(part, reading.mission)
             fill, despeckle = stand_in(capture), declared.despeckle

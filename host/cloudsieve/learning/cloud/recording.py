@@ -1,9 +1,8 @@
 """A model's results on a labelled scene, as each of the fixed cameras would record it."""
 
-import zlib
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
-from itertools import cycle, pairwise, product
+from itertools import pairwise, product
 
 import numpy as np
 
@@ -44,12 +43,14 @@ def frames_from_each_camera(
     entry: Entry, scene: Scene, labels: Labels, mission: Mission, declared: Declaration
 ) -> Iterator[Sample]:
     """Each camera records one tile and its sub-scenes, so the cost is bounded for a large scene."""
-    tiles = _generator(entry).permutation(np.array(_tiles(labels), object))
-    for name, tile in zip(CAMERAS, cycle(tiles)):
-        ground = ground_of(scene, labels, declared.inputs.bands, *tile)
-        whole, frames = _recorded(entry, ground, name, mission, declared)
-        yield whole
-        yield from frames
+    tiles, names = _tiles(labels), list(CAMERAS)
+    chosen = np.random.default_rng(entry.seed).permutation(len(tiles))[: len(names)]
+    for turn, tile in enumerate(chosen):
+        ground = ground_of(scene, labels, declared.inputs.bands, *tiles[tile])
+        for name in names[turn :: len(tiles)]:
+            whole, frames = _recorded(entry, ground, name, mission, declared)
+            yield whole
+            yield from frames
 
 
 def by_camera(tallies: Iterable[tuple[str, Tally]]) -> dict[str, Summary]:
@@ -64,15 +65,12 @@ def _recorded(
 ) -> tuple[Sample, Iterator[Sample]]:
     """The whole frame, and sub-scenes that cover the same ground in every camera."""
     camera = CAMERAS[name]
-    frame, side = camera.record(ground, _generator(entry)), round(SUB_SCENE / camera.pixel_size)
+    frame = camera.record(ground, np.random.default_rng(entry.seed))
+    side = round(SUB_SCENE / camera.pixel_size)
     return (
         sample_of(*frame, mission, declared.despeckle),
         sub_samples(*frame, mission, declared.despeckle, side),
     )
-
-
-def _generator(entry: Entry) -> np.random.Generator:
-    return np.random.default_rng(zlib.crc32(entry.name.encode(errors="replace")))
 
 
 def _tiles(labels: Labels) -> list[tuple[slice, slice]]:

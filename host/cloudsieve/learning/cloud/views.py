@@ -1,7 +1,6 @@
 """Pass 1 of each training scene through random cameras, kept as small calibrated grids."""
 
 import math
-import zlib
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -136,7 +135,7 @@ def _require_bands(entry: Entry, scene: Scene, sample: Sample, inputs: Inputs) -
 
 def _add_views(image: Prepared, reading: Reading, declared: Declaration, count: int) -> None:
     scene, labels = image.entry.read(reading)
-    seed, bands = zlib.crc32(image.entry.name.encode(errors="replace")), declared.inputs.bands
+    seed, bands = image.entry.seed, declared.inputs.bands
     rng = np.random.default_rng(seed)
     extra_view = partial(_extra_view, reading.mission, declared, rng)
 

@@ -1,5 +1,6 @@
 """One labelled image of a data set, and the classes of its pixels."""
 
+import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -58,6 +59,11 @@ class Entry:
     @property
     def scene_id(self) -> str:
         return self.scene or self.name
+
+    @property
+    def seed(self) -> int:
+        """From the name, so that an image's random draws do not depend on the other images."""
+        return zlib.crc32(self.name.encode(errors="replace"))
 
     def read(self, reading: Reading) -> tuple[Scene, Labels]:
         scene, labels = self.read_scene(reading), self.read_labels()
