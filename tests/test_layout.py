@@ -55,7 +55,7 @@ def test_imports_run_one_way_within_the_host():
 
 def test_the_gateware_takes_none_of_its_judges_arithmetic():
     judges = ("wavelet", "ht", "encoder", "cells", "codestream")
-    pattern = rf"cloudsieve_golden\.({'|'.join(judges)})(\.|$)"
+    pattern = rf"cloudsieve_golden\.\w+\.({'|'.join(judges)})(\.|$)"
     assert not [name for name in imported_names("hdl") if re.match(pattern, name)]
 
 

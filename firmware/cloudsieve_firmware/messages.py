@@ -3,10 +3,11 @@
 from ctypes import LittleEndianStructure, c_uint8, c_uint16, c_uint32
 from enum import IntEnum
 
-from cloudsieve_golden import header, protocol
 from cloudsieve_golden.capture import Capture
 from cloudsieve_golden.features import MAX_PLANES
-from cloudsieve_golden.header import DIGEST_BYTES, SceneFields
+from cloudsieve_golden.formats import header
+from cloudsieve_golden.formats.header import DIGEST_BYTES, SceneFields
+from cloudsieve_golden.interfaces import protocol
 
 MAX_RUN = 64  # Cells in one message.
 MAX_STRIP = 512  # Columns of cells; the ARM takes fewer if its memory is short.
@@ -14,7 +15,7 @@ MAX_PROBE_STRIP = 240  # So that a row of four channels fits one reply.
 SHORT_MLL_DEPTH = 10  # Up to this bit depth a low-pass value fits two bytes, and else three.
 
 
-class Request(IntEnum):
+class ArmRequest(IntEnum):
     HELLO = protocol.HELLO
     UPLOAD = 2
     COMMIT = 3

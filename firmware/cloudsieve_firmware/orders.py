@@ -6,8 +6,8 @@ Every address is the FPGA's, in the memory that it shares with the ARM.
 from ctypes import LittleEndianStructure, c_uint32
 from enum import IntEnum
 
-from cloudsieve_golden.coding import MAX_BANDS
-from cloudsieve_golden.header import SceneFields
+from cloudsieve_golden.coding.parameters import MAX_BANDS
+from cloudsieve_golden.formats.header import SceneFields
 from cloudsieve_golden.payload import QUEUES
 
 # Parts under way at once. With three, the FPGA has work while the ARM screens the first and last.
@@ -54,7 +54,7 @@ class Area(LittleEndianStructure):
     _fields_ = _words("address bytes")
 
 
-class Region(LittleEndianStructure):
+class RegionFields(LittleEndianStructure):
     _fields_ = _words("left top width height")
 
 

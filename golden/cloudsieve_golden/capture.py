@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from typing import NamedTuple
 
-from cloudsieve_golden.coding import LANES, MAX_PARTS, MAX_ROWS, MAX_SIDE, Coding
+from cloudsieve_golden.coding.parameters import LANES, MAX_PARTS, MAX_ROWS, MAX_SIDE, Coding
 
 MAX_METADATA = 32_768
 MAX_NAME = 255

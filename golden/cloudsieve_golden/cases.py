@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from cloudsieve_golden import gains, wavelet
-from cloudsieve_golden.coding import (
+from cloudsieve_golden.coding import gains, wavelet
+from cloudsieve_golden.coding.lifting import Wavelet
+from cloudsieve_golden.coding.parameters import (
     COLUMN_GAIN_BITS,
     MAX_CLOUD_FLOOR,
     MAX_ERROR,
@@ -15,8 +16,7 @@ from cloudsieve_golden.coding import (
     STRIP_WIDTHS,
     Coding,
 )
-from cloudsieve_golden.correction import ColumnTables
-from cloudsieve_golden.lifting import Wavelet
+from cloudsieve_golden.screening.correction import ColumnTables
 
 
 def random_coding(

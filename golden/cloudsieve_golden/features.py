@@ -7,10 +7,10 @@ from typing import Literal, get_args
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from cloudsieve_golden import cells
 from cloudsieve_golden.capture import GAIN_BITS, ZERO_BITS, Capture
-from cloudsieve_golden.coding import MAX_LEVELS
-from cloudsieve_golden.survey import Survey
+from cloudsieve_golden.coding.parameters import MAX_LEVELS
+from cloudsieve_golden.screening import cells
+from cloudsieve_golden.screening.survey import Survey
 
 PlaneKind = Literal["reflectance", "log", "ratio", "texture", "speckle", "no_data"]
 PLANE_KINDS: tuple[PlaneKind, ...] = get_args(PlaneKind)

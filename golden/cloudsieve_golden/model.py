@@ -10,13 +10,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cloudsieve_golden.capture import LOGIT_BITS, NEVER, Capture, logit_steps
-from cloudsieve_golden.coding import LANES, MAX_LEVELS, MIN_LEVELS
+from cloudsieve_golden.coding.lifting import SCHEMES, Wavelet
+from cloudsieve_golden.coding.parameters import LANES, MAX_LEVELS, MIN_LEVELS
 from cloudsieve_golden.features import Inputs, Plane
-from cloudsieve_golden.grids import CellClass
-from cloudsieve_golden.header import DIGEST_BYTES, LONGEST_RUN, SCORE_BITS, USUAL_RUN_LIMIT
-from cloudsieve_golden.layers import Op, Window
-from cloudsieve_golden.lifting import SCHEMES, Wavelet
-from cloudsieve_golden.network import Network
+from cloudsieve_golden.formats.grids import CellClass
+from cloudsieve_golden.formats.header import DIGEST_BYTES, LONGEST_RUN, SCORE_BITS, USUAL_RUN_LIMIT
+from cloudsieve_golden.screening.layers import Op, Window
+from cloudsieve_golden.screening.network import Network
 
 METADATA_KEY = "cloudsieve"
 DETECTOR_KEY = "cloudsieve-anomaly"  # A detector's file also has this, for its threshold.
@@ -205,7 +205,7 @@ def _read(source: Path | bytes) -> tuple[Model, dict[str, str]]:
     import onnx
     from google.protobuf.message import DecodeError
 
-    from cloudsieve_golden.qdq import read_network
+    from cloudsieve_golden.screening.qdq import read_network
 
     data = source if isinstance(source, bytes) else source.read_bytes()
     try:

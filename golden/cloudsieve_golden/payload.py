@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cloudsieve_golden.coding import LANES, MAX_LEVELS
-from cloudsieve_golden.registers import Register, Settings, addressed
+from cloudsieve_golden.coding.parameters import LANES, MAX_LEVELS
+from cloudsieve_golden.interfaces.registers import Register, Settings, addressed
 
 MAP_VERSION = 2
 IDENTITY = 0xC51F0000 | MAP_VERSION << 8

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from cloudsieve_golden import bounds
-from cloudsieve_golden.coding import LANES, MAX_DEPTH, MIN_DEPTH
-from cloudsieve_golden.lifting import SCHEMES, Wavelet
+from cloudsieve_golden.coding import bounds
+from cloudsieve_golden.coding.lifting import SCHEMES, Wavelet
+from cloudsieve_golden.coding.parameters import LANES, MAX_DEPTH, MIN_DEPTH
 
 LANE_COUNTS = (1, 2, LANES)
 

@@ -9,8 +9,7 @@ from amaranth.hdl import ShapeLike
 from amaranth.lib import data
 from amaranth.utils import ceil_log2
 
-from cloudsieve_golden import records, registers
-from cloudsieve_golden.coding import (
+from cloudsieve_golden.coding.parameters import (
     LANES,
     MAX_DEPTH,
     MAX_LEVELS,
@@ -18,7 +17,9 @@ from cloudsieve_golden.coding import (
     MAX_STRIP_WIDTH,
     MIN_LEVELS,
 )
-from cloudsieve_golden.registers import REGISTERS
+from cloudsieve_golden.formats import records
+from cloudsieve_golden.interfaces import registers
+from cloudsieve_golden.interfaces.registers import REGISTERS
 from cloudsieve_hdl.build import Build
 
 LEVELS = range(1, MAX_LEVELS + 1)

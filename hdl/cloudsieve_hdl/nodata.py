@@ -5,8 +5,8 @@ from amaranth.lib import data, memory, stream, wiring
 from amaranth.lib.wiring import In, Out
 from amaranth.utils import exact_log2
 
-from cloudsieve_golden import nodata, records
-from cloudsieve_golden.coding import LANES, MAX_STRIP_WIDTH
+from cloudsieve_golden.coding.parameters import LANES, MAX_STRIP_WIDTH
+from cloudsieve_golden.formats import nodata, records
 from cloudsieve_hdl.layouts import LENGTH, MARKED_PIXEL, PLACE, SETTINGS, X_BITS
 from cloudsieve_hdl.pipeline import Control, Stage
 from cloudsieve_hdl.plumbing import Queue, assign, handshake, queue_into

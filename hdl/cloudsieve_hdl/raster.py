@@ -6,7 +6,7 @@ from amaranth import Module, Mux, Signal, Value
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
-from cloudsieve_golden.coding import MAX_LEVELS
+from cloudsieve_golden.coding.parameters import MAX_LEVELS
 from cloudsieve_hdl.plumbing import add_submodule, flag, lookup, reg
 
 

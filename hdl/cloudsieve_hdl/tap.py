@@ -5,9 +5,9 @@ from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 from amaranth.utils import ceil_log2, exact_log2
 
-from cloudsieve_golden.coding import LANES, MAX_LEVELS, MIN_LEVELS
-from cloudsieve_golden.registers import SPECKLE_PLANE, VALID_PLANE
-from cloudsieve_golden.survey import TEXTURE_FRACTION_BITS
+from cloudsieve_golden.coding.parameters import LANES, MAX_LEVELS, MIN_LEVELS
+from cloudsieve_golden.interfaces.registers import SPECKLE_PLANE, VALID_PLANE
+from cloudsieve_golden.screening.survey import TEXTURE_FRACTION_BITS
 from cloudsieve_hdl import layouts
 from cloudsieve_hdl.build import Build
 from cloudsieve_hdl.layouts import CELL, LEVELS, SETTINGS, STRIP, STRIP_CELLS

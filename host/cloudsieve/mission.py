@@ -23,7 +23,8 @@ from pydantic import (
 from cloudsieve.errors import BadInput
 from cloudsieve.files import replacing
 from cloudsieve_golden.capture import POLAR_LATITUDE
-from cloudsieve_golden.coding import (
+from cloudsieve_golden.coding.lifting import Wavelet
+from cloudsieve_golden.coding.parameters import (
     MAX_DEPTH,
     MAX_LEVELS,
     MAX_ROWS,
@@ -31,9 +32,8 @@ from cloudsieve_golden.coding import (
     MIN_DEPTH,
     MIN_LEVELS,
 )
-from cloudsieve_golden.header import LONGEST_RUN, USUAL_RUN_LIMIT
-from cloudsieve_golden.lifting import Wavelet
-from cloudsieve_golden.parts import SEGMENT_ROW_STEP
+from cloudsieve_golden.formats.header import LONGEST_RUN, USUAL_RUN_LIMIT
+from cloudsieve_golden.formats.parts import SEGMENT_ROW_STEP
 
 VERSION = 2
 # The keys that `init --camera` sets, as a start for the user's own.
@@ -253,7 +253,7 @@ class Exposure(_Table):
     latitude: float | None = Field(default=None, ge=-90, le=90)
 
 
-class Region(_Table):
+class RegionEntry(_Table):
     """Ground that must arrive: a rectangle of pixels, map ``bounds``, or a GeoJSON file's shapes.
 
     ``bounds`` are west, south, east and north. With ``file``, it applies to that scene alone.
@@ -293,7 +293,7 @@ class Mission(_Table):
     link: Link = Field(default_factory=Link)
     passes: tuple[Pass, ...] = Field(default_factory=lambda: (Pass(),), min_length=1)
     frames: tuple[Exposure, ...] = ()
-    regions: tuple[Region, ...] = ()
+    regions: tuple[RegionEntry, ...] = ()
 
     @model_validator(mode="after")
     def _frames_are_distinct(self) -> Self:
@@ -396,10 +396,12 @@ def _upgraded(tables: dict[str, Any]) -> dict[str, Any]:
     return tables
 
 
-def _pixel_region(region: str | Sequence[int]) -> Region:
+def _pixel_region(region: str | Sequence[int]) -> RegionEntry:
     numbers = region.split(",") if isinstance(region, str) else region
     try:
-        return Region.model_validate(dict(zip(("x", "y", "width", "height"), numbers, strict=True)))
+        return RegionEntry.model_validate(
+            dict(zip(("x", "y", "width", "height"), numbers, strict=True))
+        )
     except ValueError:
         raise BadInput(
             "--region is X,Y,WIDTH,HEIGHT in whole pixels from the top left corner, "

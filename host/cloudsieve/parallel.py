@@ -11,12 +11,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cloudsieve_golden.capture import Capture
-from cloudsieve_golden.coding import Coding, Frame
+from cloudsieve_golden.coding.parameters import Coding, Frame
 
 if TYPE_CHECKING:
-    from cloudsieve_golden.correction import ColumnTables
     from cloudsieve_golden.model import Model
-    from cloudsieve_golden.survey import Survey
+    from cloudsieve_golden.screening.correction import ColumnTables
+    from cloudsieve_golden.screening.survey import Survey
 
 T = TypeVar("T")
 
@@ -46,11 +46,11 @@ def threaded_survey(
     progress: Callable[[float], None] = lambda done: None,
 ) -> "Survey":
     """The golden pass 1, of ``pixels`` that include the capture's rows of context."""
-    from cloudsieve_golden import screening, survey  # numba is slow to load
+    from cloudsieve_golden.screening import decision, survey
 
     coding = capture.survey_coding
     result, windows = survey.Survey.empty(coding), survey.windows(coding)
-    settings = screening.stand_in(capture), screening.despeckles(model), tables
+    settings = decision.stand_in(capture), decision.despeckles(model), tables
 
     def work(strip: int) -> None:
         survey.survey_window(coding, pixels, *settings, windows[strip], result)
@@ -68,7 +68,7 @@ def coded_strips(
     cloud_cells: NDArray[np.bool_] | None = None,
 ) -> Iterator[list[bytes]]:
     """The golden records of pass 2, a strip at a time."""
-    from cloudsieve_golden.encoder import encode_strip  # numba is slow to load
+    from cloudsieve_golden.coding.encoder import encode_strip  # numba is slow to load
 
     work = partial(encode_strip, coding, pixels, blank_cells, cloud_cells=cloud_cells)
     return each_strip(coding, work)

@@ -8,12 +8,12 @@ import numpy as np
 from cloudsieve.mission import Mission
 from cloudsieve.models import mission_detector
 from cloudsieve_firmware.compiler import quantise
-from cloudsieve_golden import cells, screening
 from cloudsieve_golden.capture import Band, Capture
-from cloudsieve_golden.coding import Coding
+from cloudsieve_golden.coding.parameters import Coding
 from cloudsieve_golden.features import Inputs, Plane, features
 from cloudsieve_golden.model import Declaration, load_model
-from cloudsieve_golden.survey import Survey
+from cloudsieve_golden.screening import cells, decision
+from cloudsieve_golden.screening.survey import Survey
 from tests.firmware.graphs import Graph
 
 NAMES = ("red", "green", "blue", "nir", *(f"band {number}" for number in range(5, 17)))
@@ -94,7 +94,7 @@ def screened(arm, capture, survey, model, **options):
     """The firmware's run, once it has matched the golden model in everything."""
     if model:
         arm.load(model)
-    assert arm.begin(capture, **options) == screening.survey_settings(capture, model)
+    assert arm.begin(capture, **options) == decision.survey_settings(capture, model)
     run = arm.screen(survey)
-    same_screening(run.screening, screening.screen(capture, survey, model))
+    same_screening(run.screening, decision.screen(capture, survey, model))
     return run

@@ -13,9 +13,9 @@ from cloudsieve.models import mission_model
 from cloudsieve_firmware.compiler import quantise
 from cloudsieve_firmware.compiler.joining import joined
 from cloudsieve_golden.features import Inputs, Plane, features
-from cloudsieve_golden.header import LONGEST_RUN, Anomaly, Reason
+from cloudsieve_golden.formats.header import LONGEST_RUN, Anomaly, Reason
 from cloudsieve_golden.model import ModelError, load_model
-from cloudsieve_golden.screening import screen
+from cloudsieve_golden.screening.decision import screen
 from tests.firmware.graphs import Graph, harsh_inputs
 from tests.firmware.scenes import capture_for, screened, small_model, survey_for, with_detector
 

@@ -7,9 +7,9 @@ import pytest
 from cloudsieve_firmware import messages
 from cloudsieve_firmware.compiler.blob import MAGIC, BlobHeader, BlobNode, BlobPlane, sealed
 from cloudsieve_firmware.messages import Refusal
-from cloudsieve_golden import header
 from cloudsieve_golden.features import PLANE_KINDS
-from cloudsieve_golden.layers import Op
+from cloudsieve_golden.formats import header
+from cloudsieve_golden.screening.layers import Op
 from tests.firmware.calling import Functions
 from tests.firmware.scenes import capture_for
 

@@ -21,10 +21,10 @@ from cloudsieve.progress import silent
 from cloudsieve.scenes import generate_scene
 from cloudsieve_firmware.build import image_commands, source_files
 from cloudsieve_firmware.orders import MAX_ATTEMPTS, Outcome
-from cloudsieve_golden import header, parts, records
 from cloudsieve_golden.capture import Band, PartKind
-from cloudsieve_golden.parts import Context, Region
-from cloudsieve_golden.registers import REGISTERS
+from cloudsieve_golden.formats import header, parts, records
+from cloudsieve_golden.formats.parts import Context, Rectangle
+from cloudsieve_golden.interfaces.registers import REGISTERS
 from cloudsieve_hdl.build import Build
 
 SPEEDS = Payload(fpga_mhz=100, repeat_passes=False)
@@ -81,7 +81,7 @@ def test_three_engines_write_one_file(tmp_path, size, options):
     assert summary.bit_exact
 
 
-REGIONS = (Region(3, 20, 30, 60), Region(0, 128, 40, 32), Region(39, 199, 1, 1))
+REGIONS = (Rectangle(3, 20, 30, 60), Rectangle(0, 128, 40, 32), Rectangle(39, 199, 1, 1))
 SCENES = {
     "one pixel": lambda: job_of(1, 1),
     "segments that share their context": lambda: job_of(2600, 40, segment_rows=640),

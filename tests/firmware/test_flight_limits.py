@@ -11,9 +11,10 @@ import pytest
 from cloudsieve.arm.emulator.testbed import Spacecraft
 from cloudsieve.pipeline.flight import memory_for
 from cloudsieve_firmware.orders import Area, Outcome
-from cloudsieve_golden import cases, payload, registers
-from cloudsieve_golden.header import Reason
-from cloudsieve_golden.parts import Region
+from cloudsieve_golden import cases, payload
+from cloudsieve_golden.formats.header import Reason
+from cloudsieve_golden.formats.parts import Rectangle
+from cloudsieve_golden.interfaces import registers
 from cloudsieve_hdl.build import Build
 from tests.firmware.test_flight import SPEEDS, flown, golden_file, headers, job_of
 from tests.hdl.payload.jobs import stored_frame
@@ -65,7 +66,7 @@ def test_the_smallest_work_area_is_not_overrun():
 
 @pytest.mark.parametrize(("interleave", "style"), [("line", "top"), ("pixel", "mipi")])
 def test_a_sensors_frame_with_offsets_tables_and_notes(tmp_path, rng, interleave, style):
-    job = job_of(70, 24, bands=6, segment_rows=32, regions=(Region(15, 40, 9, 9),))
+    job = job_of(70, 24, bands=6, segment_rows=32, regions=(Rectangle(15, 40, 9, 9),))
     coding, pixels = replace(job.capture.coding, depth=12), job.pixels >> 4
     bands = tuple(replace(band, scale=band.scale and 16 * band.scale) for band in job.capture.bands)
     changes = {"bands": bands, "corrected": True, "metadata": rng.bytes(1500)}

@@ -8,9 +8,9 @@ import pytest
 from cloudsieve.arm import open_arm
 from cloudsieve_firmware.compiler import quantise
 from cloudsieve_firmware.compiler.runtime import run_quantised
-from cloudsieve_golden import network
-from cloudsieve_golden.layers import Op
 from cloudsieve_golden.model import load_model
+from cloudsieve_golden.screening import network
+from cloudsieve_golden.screening.layers import Op
 from tests.firmware.graphs import (
     compiled,
     harsh_inputs,

@@ -12,9 +12,9 @@ from hypothesis import strategies as st
 from cloudsieve_firmware import messages
 from cloudsieve_firmware.compiler.blob import build_blob
 from cloudsieve_firmware.orders import Order, StoredFrame
-from cloudsieve_golden import header, parts
-from cloudsieve_golden.coding import FILL_IN_ROWS
-from cloudsieve_golden.parts import Context, Region
+from cloudsieve_golden.coding.parameters import FILL_IN_ROWS
+from cloudsieve_golden.formats import header, parts
+from cloudsieve_golden.formats.parts import Context, Rectangle
 from tests.firmware.calling import Functions
 from tests.firmware.scenes import capture_for, small_model
 from tests.firmware.test_bounds import cases_of
@@ -86,9 +86,9 @@ def test_a_region_must_lie_within_the_scene(call):
 
 
 def test_regions_count_among_the_parts(call):
-    capture, tall = capture_for(100, 32 * 4096), Region(0, 0, 1, 32 * 4096)
+    capture, tall = capture_for(100, 32 * 4096), Rectangle(0, 0, 1, 32 * 4096)
     assert is_accepted(call, order_of(call, capture, 32, [tall]))
-    assert not is_accepted(call, order_of(call, capture, 32, [tall, Region(0, 0, 1, 1)]))
+    assert not is_accepted(call, order_of(call, capture, 32, [tall, Rectangle(0, 0, 1, 1)]))
 
 
 def assert_cut_alike(call, capture, model, segment_rows, regions):
@@ -111,7 +111,7 @@ def cuts(draw):
     for _ in range(draw(st.integers(0, 3))):
         left, top = draw(st.integers(0, width - 1)), draw(st.integers(0, height - 1))
         size = draw(st.integers(1, width - left)), draw(st.integers(1, height - top))
-        regions.append(Region(left, top, *size))
+        regions.append(Rectangle(left, top, *size))
     options = {"fill": draw(st.sampled_from([None, 0])), "max_error": (2, 2, 2), "max_cloud": 0.5}
     capture = capture_for(width, height, max_bytes=draw(st.sampled_from([0, 9000])), **options)
     return capture, draw(st.none() | st.integers(1, 300)), regions
@@ -124,7 +124,7 @@ def test_any_scene_is_cut_as_the_golden_model_cuts_it(call, cut):
 
 
 def test_cuts_at_the_limits(call):
-    half, dot = Region(0, 0, 5, 32), Region(9, 0, 1, 1)
+    half, dot = Rectangle(0, 0, 5, 32), Rectangle(9, 0, 1, 1)
     for height, segment_rows, max_bytes, regions in [
         *((height, None, 0, []) for height in (16384, 16385)),
         *((16385, None, max_bytes, []) for max_bytes in (1, 50_001, 2**32 - 1)),

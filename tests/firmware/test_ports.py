@@ -16,8 +16,8 @@ from cloudsieve.arm.export import export_firmware
 from cloudsieve.errors import BadInput
 from cloudsieve.link import open_link, serve
 from cloudsieve.models import find_model
+from cloudsieve_golden.interfaces.protocol import Device
 from cloudsieve_golden.model import load_model
-from cloudsieve_golden.protocol import Device
 from tests.firmware.graphs import compiled, harsh_inputs, planes_of, random_graph
 from tests.firmware.scenes import capture_for, screened, small_model, survey_for
 

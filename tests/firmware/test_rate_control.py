@@ -8,10 +8,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from cloudsieve_golden import budget, gains, header, registers, screening
 from cloudsieve_golden.capture import Extent
-from cloudsieve_golden.coding import LANES
+from cloudsieve_golden.coding import budget, gains
+from cloudsieve_golden.coding.parameters import LANES
+from cloudsieve_golden.formats import header
+from cloudsieve_golden.interfaces import registers
 from cloudsieve_golden.payload import QUEUES
+from cloudsieve_golden.screening import decision
 from tests.firmware.scenes import capture_for, same_screening, small_model, survey_for
 from tests.firmware.test_upsets import board_with_model
 
@@ -49,7 +52,7 @@ def spent_alike(arm, capture, model, core, rng):
     survey, asked, expected = survey_for(capture, rng), [], []
     if capture.coding.width > 16:
         survey.texture[:] = survey.texture // 4 + 40  # Else every plane would seem to cost a bit.
-    screened = screening.screen(capture, survey, model)
+    screened = decision.screen(capture, survey, model)
 
     def on_golden(coding):
         expected.append(registers.encode_settings(coding, screened.verdict.blanking))

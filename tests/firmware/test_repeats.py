@@ -5,7 +5,7 @@ from functools import cache
 import pytest
 
 from cloudsieve_firmware.orders import MAX_ATTEMPTS, Area, Order, Outcome
-from cloudsieve_golden.header import Reason
+from cloudsieve_golden.formats.header import Reason
 from cloudsieve_golden.payload import REGISTERS
 from tests.firmware.test_flight import (
     REGIONS,

@@ -10,8 +10,8 @@ from cloudsieve.harness.wire import WiredBoard
 from cloudsieve.link import Refused
 from cloudsieve_firmware import messages
 from cloudsieve_firmware.compiler.blob import build_blob
-from cloudsieve_firmware.messages import Demand, Probe, Refusal, Request, Want
-from cloudsieve_golden.protocol import Deframer, Frame
+from cloudsieve_firmware.messages import ArmRequest, Demand, Probe, Refusal, Want
+from cloudsieve_golden.interfaces.protocol import Deframer, Frame
 from tests.firmware.scenes import capture_for, screened, small_model, survey_for
 
 CAPTURE = capture_for(64, 48, bands=5, max_cloud=1)
@@ -39,7 +39,7 @@ def refusal_of(board, kind, payload=b""):
 
 
 def demand_after(board, payload=b""):
-    return Demand.from_buffer_copy(board.arm.link.request(Request.FEED, payload))
+    return Demand.from_buffer_copy(board.arm.link.request(ArmRequest.FEED, payload))
 
 
 def spoil_the_model(board):
@@ -47,14 +47,19 @@ def spoil_the_model(board):
 
 
 def test_a_request_of_the_wrong_length_or_kind_is_refused(loaded):
-    sizes = {Request.COMMIT: 4, Request.BEGIN: len(BEGIN), Request.SETTINGS: 1, Request.PROBE: 8}
+    sizes = {
+        ArmRequest.COMMIT: 4,
+        ArmRequest.BEGIN: len(BEGIN),
+        ArmRequest.SETTINGS: 1,
+        ArmRequest.PROBE: 8,
+    }
     for kind, size in sizes.items():
         for wrong in (size - 1, size + 1):
             assert refusal_of(loaded, kind, bytes(wrong)) == Refusal.BAD_LENGTH
-    assert refusal_of(loaded, Request.UPLOAD, bytes(3)) == Refusal.BAD_LENGTH
-    assert refusal_of(loaded, Request.UPLOAD, bytes(4)) == Refusal.NONE
-    assert refusal_of(loaded, max(Request) + 1) == Refusal.UNKNOWN_REQUEST
-    assert refusal_of(loaded, Request.BEGIN, bytes(len(BEGIN))) == Refusal.BAD_SCENE
+    assert refusal_of(loaded, ArmRequest.UPLOAD, bytes(3)) == Refusal.BAD_LENGTH
+    assert refusal_of(loaded, ArmRequest.UPLOAD, bytes(4)) == Refusal.NONE
+    assert refusal_of(loaded, max(ArmRequest) + 1) == Refusal.UNKNOWN_REQUEST
+    assert refusal_of(loaded, ArmRequest.BEGIN, bytes(len(BEGIN))) == Refusal.BAD_SCENE
 
 
 def test_an_upload_stays_within_its_slot(board):
@@ -62,14 +67,14 @@ def test_an_upload_stays_within_its_slot(board):
     for offset, size in ((room - 8, 8), (room, 0), (room - 8, 9), (room + 1, 0), (2**32 - 4, 8)):
         expected = Refusal.NONE if offset + size <= room else Refusal.NO_MEMORY
         upload = offset.to_bytes(4, "little") + bytes(size)
-        assert refusal_of(board, Request.UPLOAD, upload) == expected
+        assert refusal_of(board, ArmRequest.UPLOAD, upload) == expected
 
 
 def test_a_commit_may_be_repeated_but_never_brings_an_old_model_back(loaded):
     old, new = (build_blob(model)[:4] for model in (small_model(), small_model("haar")))
     loaded.arm.load(small_model("haar"))
-    assert refusal_of(loaded, Request.COMMIT, new) == Refusal.NONE
-    assert refusal_of(loaded, Request.COMMIT, old) == Refusal.TORN_MODEL
+    assert refusal_of(loaded, ArmRequest.COMMIT, new) == Refusal.NONE
+    assert refusal_of(loaded, ArmRequest.COMMIT, old) == Refusal.TORN_MODEL
     loaded.reset()
     assert bytes(loaded.arm.status().model_digest) == small_model("haar").digest
 
@@ -99,16 +104,16 @@ def test_only_a_scenes_own_work_is_timed(loaded):
 
 
 def test_each_limit_of_a_probe(board):
-    assert refusal_of(board, Request.PROBE, PROBE) == Refusal.NO_MODEL
+    assert refusal_of(board, ArmRequest.PROBE, PROBE) == Refusal.NO_MODEL
     board.arm.load(small_model())
     for side, expected in ((1, 0), (4096, 0), (0, Refusal.BAD_SCENE), (4097, Refusal.BAD_SCENE)):
         for probe in (Probe(side, 5, 8), Probe(5, side, 8)):
-            assert refusal_of(board, Request.PROBE, bytes(probe)) == expected
-            assert refusal_of(board, Request.FEED) == (Refusal.NO_SCENE if expected else 0)
+            assert refusal_of(board, ArmRequest.PROBE, bytes(probe)) == expected
+            assert refusal_of(board, ArmRequest.FEED) == (Refusal.NO_SCENE if expected else 0)
 
 
 @pytest.mark.parametrize(
-    "start", [(Request.BEGIN, BEGIN), (Request.PROBE, PROBE)], ids=["scene", "probe"]
+    "start", [(ArmRequest.BEGIN, BEGIN), (ArmRequest.PROBE, PROBE)], ids=["scene", "probe"]
 )
 def test_work_in_hand_ends_with_a_repair_a_commit_or_a_reset(loaded, start):
     def repair():
@@ -116,24 +121,24 @@ def test_work_in_hand_ends_with_a_repair_a_commit_or_a_reset(loaded, start):
         loaded.arm.status()
 
     def commit():
-        refusal_of(loaded, Request.COMMIT, bytes(4))
+        refusal_of(loaded, ArmRequest.COMMIT, bytes(4))
 
     for interruption in (repair, commit, loaded.reset):
         loaded.arm.link.request(*start)
-        assert refusal_of(loaded, Request.FEED, b"?") == Refusal.BAD_LENGTH
+        assert refusal_of(loaded, ArmRequest.FEED, b"?") == Refusal.BAD_LENGTH
         assert demand_after(loaded).want == Want.CELLS
         interruption()
-        assert [refusal_of(loaded, Request.FEED) for _ in range(2)] == [Refusal.NO_SCENE] * 2
+        assert [refusal_of(loaded, ArmRequest.FEED) for _ in range(2)] == [Refusal.NO_SCENE] * 2
 
 
 def test_settings_are_given_only_for_the_groups_of_a_kept_scene(loaded):
     arm = loaded.arm
     arm.begin(CAPTURE)
-    assert refusal_of(loaded, Request.SETTINGS, b"\0") == Refusal.NO_SCENE
+    assert refusal_of(loaded, ArmRequest.SETTINGS, b"\0") == Refusal.NO_SCENE
     arm.screen(SURVEY)
-    given = [bool(arm.link.request(Request.SETTINGS, bytes([group]))) for group in range(3)]
+    given = [bool(arm.link.request(ArmRequest.SETTINGS, bytes([group]))) for group in range(3)]
     assert given == [True, True, False]
-    assert refusal_of(loaded, Request.FEED, b"?") == Refusal.BAD_LENGTH
+    assert refusal_of(loaded, ArmRequest.FEED, b"?") == Refusal.BAD_LENGTH
     assert demand_after(loaded).want == Want.DONE
 
 
@@ -143,9 +148,9 @@ def test_an_upset_of_a_finished_scene_gives_no_settings(loaded):
     in_verdict = loaded.symbols["state"] + state.index(small_model().digest)
     for address in (loaded.symbols["setup"] + 4, in_verdict):
         loaded.flip(address, 0)
-        assert refusal_of(loaded, Request.SETTINGS, b"\0") == Refusal.NO_SCENE
+        assert refusal_of(loaded, ArmRequest.SETTINGS, b"\0") == Refusal.NO_SCENE
         loaded.flip(address, 0)
-        assert refusal_of(loaded, Request.SETTINGS, b"\0") == Refusal.NONE
+        assert refusal_of(loaded, ArmRequest.SETTINGS, b"\0") == Refusal.NONE
 
 
 def replies_to(board, *frames):
@@ -153,7 +158,7 @@ def replies_to(board, *frames):
 
 
 def test_a_reply_that_an_upset_has_spoiled_is_not_sent_again(loaded):
-    request = Frame(Request.BEGIN, 200, BEGIN).encode()
+    request = Frame(ArmRequest.BEGIN, 200, BEGIN).encode()
     [first] = replies_to(loaded, request)
     assert replies_to(loaded, request) == [first] and sizeof(messages.CellFormat) < len(
         first.payload
@@ -161,15 +166,15 @@ def test_a_reply_that_an_upset_has_spoiled_is_not_sent_again(loaded):
     for offset in (1, 20):  # In its head, and in its payload.
         loaded.flip(loaded.symbols["reply_buffer"] + offset, 0)
         assert [each.payload for each in replies_to(loaded, request)] == [bytes([Refusal.NO_SCENE])]
-        replies_to(loaded, Frame(Request.PROFILE, 199, b"").encode(), request)
+        replies_to(loaded, Frame(ArmRequest.PROFILE, 199, b"").encode(), request)
 
 
 def test_any_sign_of_trouble_on_the_link_repairs_the_model(loaded):
-    profile = Frame(Request.PROFILE, 200, b"").encode()
+    profile = Frame(ArmRequest.PROFILE, 200, b"").encode()
     troubles = {
         "a bad CRC": profile[:7] + b"????",
         "a repeat": profile,
-        "a refusal": Frame(Request.SETTINGS, 201, b"").encode(),
+        "a refusal": Frame(ArmRequest.SETTINGS, 201, b"").encode(),
         "a long noise": bytes(4200),
     }
     right = loaded.read_word(loaded.symbols["pool_start"] + 600)

@@ -10,7 +10,7 @@ from cloudsieve.arm import firmware_image
 from cloudsieve.arm.client import NoRoom
 from cloudsieve.harness.wire import WiredBoard
 from cloudsieve_golden.capture import Margins
-from cloudsieve_golden.header import Reason
+from cloudsieve_golden.formats.header import Reason
 from tests.firmware.scenes import capture_for, screened, small_model, survey_for, with_detector
 from tests.firmware.test_rate_control import smooth_core, spent_alike
 

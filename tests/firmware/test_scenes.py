@@ -8,12 +8,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from cloudsieve.arm import open_arm
-from cloudsieve_golden import gains, parts, screening
 from cloudsieve_golden.capture import Band, Margins
-from cloudsieve_golden.coding import MAX_ERROR
+from cloudsieve_golden.coding import gains
+from cloudsieve_golden.coding.parameters import MAX_ERROR
 from cloudsieve_golden.features import Inputs, Plane
-from cloudsieve_golden.grids import CellClass
-from cloudsieve_golden.header import Reason
+from cloudsieve_golden.formats import parts
+from cloudsieve_golden.formats.grids import CellClass
+from cloudsieve_golden.formats.header import Reason
+from cloudsieve_golden.screening import decision
 from tests.firmware.scenes import (
     PLANES,
     capture_for,
@@ -103,10 +105,10 @@ def test_any_segment_matches_the_golden_model(arm, capture, rows, pick):
 def test_a_region_has_no_first_pass(arm):
     model, scene = small_model(), capture_for(200, 200, bands=7, max_error=(3,) * 7)
     arm.load(model)
-    wanted = [parts.Region(5, 7, 33, 21), parts.Region(100, 150, 1, 50)]
+    wanted = [parts.Rectangle(5, 7, 33, 21), parts.Rectangle(100, 150, 1, 50)]
     for region in parts.cut(scene, parts.Context.of(model), None, wanted)[:2]:
         assert arm.begin(region) == []
-        same_screening(arm.screen(None).screening, screening.pass_region(region))
+        same_screening(arm.screen(None).screening, decision.pass_region(region))
 
 
 def test_a_drop_needs_the_declared_share_of_sure_cloud(arm, rng):

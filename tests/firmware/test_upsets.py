@@ -11,11 +11,11 @@ from cloudsieve.harness.wire import WiredBoard
 from cloudsieve.link import Refused
 from cloudsieve.models import find_model
 from cloudsieve_firmware.compiler.blob import BlobHeader, BlobNode, BlobPlane, build_blob, sealed
-from cloudsieve_firmware.messages import Refusal, Request
-from cloudsieve_golden import screening
-from cloudsieve_golden.header import Reason
+from cloudsieve_firmware.messages import ArmRequest, Refusal
+from cloudsieve_golden.formats.header import Reason
+from cloudsieve_golden.interfaces.protocol import Frame
 from cloudsieve_golden.model import load_model
-from cloudsieve_golden.protocol import Frame
+from cloudsieve_golden.screening import decision
 from tests.firmware.scenes import capture_for, same_screening, screened, small_model, survey_for
 
 CAPTURE = capture_for(200, 160, max_cloud=0.5)
@@ -39,7 +39,9 @@ def is_right(arm):
 
 def send(arm, blob, upto=None):
     for offset in range(0, len(blob[:upto]), 1000):
-        arm.link.request(Request.UPLOAD, offset.to_bytes(4, "little") + blob[:upto][offset:][:1000])
+        arm.link.request(
+            ArmRequest.UPLOAD, offset.to_bytes(4, "little") + blob[:upto][offset:][:1000]
+        )
 
 
 def holds_the_small_model(arm):
@@ -74,7 +76,7 @@ def test_an_upset_in_mid_scene_keeps_the_scene_whole(rig):
 
 def test_no_upset_in_the_scene_s_state_reaches_the_verdict(rig):
     board, arm = rig
-    expected = screening.screen(CAPTURE, SURVEY, small_model()).verdict
+    expected = decision.screen(CAPTURE, SURVEY, small_model()).verdict
     start = board.symbols["state"]
     for address in range(start, min(at for at in board.symbols.values() if at > start)):
         arm.begin(CAPTURE)
@@ -87,8 +89,8 @@ def test_a_repair_in_mid_scene_starts_the_scene_again(rig):
     board, arm = rig
     arm.begin(CAPTURE)
     board.flip(board.symbols["pool_start"] + 600, 0)
-    board.exchange(Frame(Request.FEED, 0, b"x").encode().replace(b"x", b"y"))
-    same_screening(arm.screen(SURVEY).screening, screening.screen(CAPTURE, SURVEY, small_model()))
+    board.exchange(Frame(ArmRequest.FEED, 0, b"x").encode().replace(b"x", b"y"))
+    same_screening(arm.screen(SURVEY).screening, decision.screen(CAPTURE, SURVEY, small_model()))
     assert (arm.restarts, arm.status().repairs) == (1, 1)
 
 
@@ -117,7 +119,7 @@ def test_the_old_model_stays_until_the_new_is_whole(rig, upto, resets):
     if resets:
         board.reset()
     with pytest.raises(Refused) as refusal:
-        arm.link.request(Request.COMMIT, blob[:4])
+        arm.link.request(ArmRequest.COMMIT, blob[:4])
     assert refusal.value.code == Refusal.TORN_MODEL
     assert holds_the_small_model(arm)
 
@@ -133,7 +135,7 @@ def test_a_malformed_blob_is_refused(rig, field, value):
     blob[first_layer + getattr(BlobNode, field).offset] = value
     send(arm, blob := sealed(bytes(blob)))
     with pytest.raises(Refused) as refusal:
-        arm.link.request(Request.COMMIT, blob[:4])
+        arm.link.request(ArmRequest.COMMIT, blob[:4])
     assert refusal.value.code == Refusal.BAD_MODEL
     assert holds_the_small_model(arm)
 

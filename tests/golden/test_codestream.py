@@ -10,11 +10,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cloudsieve.fpga.streams import packets_of
-from cloudsieve_golden import bounds, cells, codestream, encoder, gains, ht, wavelet
 from cloudsieve_golden.cases import random_coding, random_pixels, worst_pattern
-from cloudsieve_golden.coding import Coding, subband_index
-from cloudsieve_golden.ht_tables import MAX_SUFFIX_BYTES
-from cloudsieve_golden.lifting import SCHEMES
+from cloudsieve_golden.coding import bounds, encoder, gains, ht, wavelet
+from cloudsieve_golden.coding.ht_tables import MAX_SUFFIX_BYTES
+from cloudsieve_golden.coding.lifting import SCHEMES
+from cloudsieve_golden.coding.parameters import Coding, subband_index
+from cloudsieve_golden.formats import codestream
+from cloudsieve_golden.screening import cells
 
 DECODERS = {
     "OpenJPEG": lambda data: imagecodecs.jpeg2k_decode(data, planar=True),

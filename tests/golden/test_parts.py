@@ -5,13 +5,16 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from cloudsieve_golden import cells, error_bound, parts, records, registers, screening
 from cloudsieve_golden.capture import Band, Margins, PartKind
-from cloudsieve_golden.coding import MAX_ERROR, Coding
-from cloudsieve_golden.header import parse_header
-from cloudsieve_golden.lifting import SCHEMES
-from cloudsieve_golden.parts import Context, Region
-from cloudsieve_golden.survey import survey
+from cloudsieve_golden.coding import error_bound
+from cloudsieve_golden.coding.lifting import SCHEMES
+from cloudsieve_golden.coding.parameters import MAX_ERROR, Coding
+from cloudsieve_golden.formats import parts, records
+from cloudsieve_golden.formats.header import parse_header
+from cloudsieve_golden.formats.parts import Context, Rectangle
+from cloudsieve_golden.interfaces import registers
+from cloudsieve_golden.screening import cells, decision
+from cloudsieve_golden.screening.survey import survey
 from tests.firmware.scenes import capture_for, small_model
 
 CONTEXT = Context(rows=100, alignment=256)
@@ -19,8 +22,8 @@ CONTEXT = Context(rows=100, alignment=256)
 
 def screened(part, pixels, model):
     frame = parts.surveyed_pixels(part, pixels)
-    surveyed = survey(part.survey_coding, frame, screening.stand_in(part))
-    return screening.screen(part, surveyed, model)
+    surveyed = survey(part.survey_coding, frame, decision.stand_in(part))
+    return decision.screen(part, surveyed, model)
 
 
 @settings(max_examples=15)
@@ -61,7 +64,7 @@ def test_how_a_scene_is_cut(height, segment_rows, heights):
 
 def test_regions_come_first_and_exact_and_a_covered_segment_is_coded_once():
     scene = capture_for(100, 640, max_error=(2, 2, 2))
-    regions = [Region(10, 300, 20, 40), Region(0, 400, 100, 200)]
+    regions = [Rectangle(10, 300, 20, 40), Rectangle(0, 400, 100, 200)]
     region, plain, covered = parts.cut(scene, CONTEXT, 320, regions)
     assert (region.extent, region.coding.lossless) == ((300, 10, 320, 70, 3, PartKind.REGION), True)
     assert (plain.extent.kind, plain.coding.max_error) == (PartKind.SEGMENT, (2, 2, 2))
@@ -79,8 +82,8 @@ def test_a_parts_header_gives_back_its_capture():
     bands = tuple(Band(f"b{index}", 1e-4 * (index + 1), -0.1) for index in range(16))
     coding = replace(scene.coding, bands=16, max_error=tuple(range(16)))
     scene = replace(scene, coding=coding, bands=bands, corrected=True)
-    for part in parts.cut(scene, CONTEXT, 256, [Region(5, 250, 9, 9)]):
-        [record] = records.scan(screening.pass_region(part).records[0])
+    for part in parts.cut(scene, CONTEXT, 256, [Rectangle(5, 250, 9, 9)]):
+        [record] = records.scan(decision.pass_region(part).records[0])
         assert record.part == part.coding.part
         assert parse_header(record.payload).capture == replace(part, above=0, below=0)
 

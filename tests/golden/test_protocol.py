@@ -1,7 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cloudsieve_golden.protocol import Deframer, Frame
+from cloudsieve_golden.interfaces.protocol import Deframer, Frame
 
 frames = st.builds(Frame, st.integers(0, 255), st.integers(0, 255), st.binary(max_size=60))
 

@@ -3,9 +3,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cloudsieve_golden import nodata, records
-from cloudsieve_golden.coding import MAX_BANDS, MAX_PARTS, Coding
-from cloudsieve_golden.records import Kind, Place
+from cloudsieve_golden.coding.parameters import MAX_BANDS, MAX_PARTS, Coding
+from cloudsieve_golden.formats import nodata, records
+from cloudsieve_golden.formats.records import Kind, Place
 
 payloads = st.lists(st.binary(max_size=40), min_size=1, max_size=6)
 

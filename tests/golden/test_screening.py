@@ -9,13 +9,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cloudsieve_golden import cells, grids, records, screening
 from cloudsieve_golden.capture import Band, Margins
 from cloudsieve_golden.features import Inputs, Plane, features, measure
-from cloudsieve_golden.grids import NOT_RECEIVED, CellClass
-from cloudsieve_golden.header import parse_header
+from cloudsieve_golden.formats import grids, records
+from cloudsieve_golden.formats.grids import NOT_RECEIVED, CellClass
+from cloudsieve_golden.formats.header import parse_header
 from cloudsieve_golden.model import Declaration, ModelError, load_model
-from cloudsieve_golden.survey import survey
+from cloudsieve_golden.screening import cells, decision
+from cloudsieve_golden.screening.survey import survey
 from tests.firmware.scenes import PLANES, capture_for, small_model, small_model_file, survey_for
 
 SAMPLES = Path(__file__).with_name("samples")
@@ -59,7 +60,7 @@ def test_a_declared_offset_changes_nothing(rng):
     for added in (0, 1000):
         capture = capture_for(240, 200, scale=1e-4, offset=-added * 1e-4, fill=0)
         samples = np.where(pixels < 0, 0, pixels + added)
-        surveyed = survey(capture.coding, samples, screening.stand_in(capture))
+        surveyed = survey(capture.coding, samples, decision.stand_in(capture))
         results.append(features(capture, surveyed, Inputs(PLANES)))
     np.testing.assert_array_equal(*results)
 
@@ -67,7 +68,7 @@ def test_a_declared_offset_changes_nothing(rng):
 def test_the_cloud_fraction_is_over_valid_pixels(rng):
     capture = capture_for(200, 130, fill=0)
     surveyed = survey_for(capture, rng)
-    result = screening.screen(capture, surveyed, small_model())
+    result = decision.screen(capture, surveyed, small_model())
     is_cloud = np.isin(result.classes, (CellClass.CLOUD, CellClass.SURE_CLOUD))
     assert result.cloud_fraction == surveyed.valid[is_cloud].sum() / surveyed.valid.sum()
     assert ((result.classes == CellClass.NO_DATA) == (surveyed.valid == 0)).all()
@@ -88,7 +89,7 @@ def test_records_give_back_the_capture_the_mask_and_the_preview(width, height, b
     )
     capture = replace(capture, bands=(Band("B4", 2.75e-5, -0.02, "red"), *capture.bands[1:]))
     surveyed = survey_for(capture, np.random.default_rng(width))
-    result = screening.screen(capture, surveyed, small_model(levels=2))
+    result = decision.screen(capture, surveyed, small_model(levels=2))
     header, found = parsed(result)
     assert (header.capture, header.verdict) == (capture, result.verdict)
     np.testing.assert_array_equal(grids.parse_mask(header, found), result.classes)
@@ -102,7 +103,7 @@ def test_records_give_back_the_capture_the_mask_and_the_preview(width, height, b
 
 def test_a_lost_mask_record_costs_only_its_block(rng):
     capture = capture_for(1000, 1000)
-    result = screening.screen(capture, survey_for(capture, rng), small_model())
+    result = decision.screen(capture, survey_for(capture, rng), small_model())
     header, found = parsed(result)
     assert sum(each.size for each in found if each.kind != records.Kind.PREVIEW) < 1500
     expected = result.classes.copy()
@@ -112,7 +113,7 @@ def test_a_lost_mask_record_costs_only_its_block(rng):
 
 def test_any_spoiled_header_parses_or_raises_value_error(rng):
     capture = capture_for(100, 100)
-    payload = parsed(screening.screen(capture, survey_for(capture, rng), small_model()))[1][
+    payload = parsed(decision.screen(capture, survey_for(capture, rng), small_model()))[1][
         0
     ].payload
     refused = 0
@@ -130,7 +131,7 @@ def overcast(**options):
     capture = capture_for(400, 400, max_cloud=0.3, **options)
     surveyed = survey_for(capture, np.random.default_rng(1))
     surveyed.mll[:] += 25_000
-    result = screening.screen(capture, surveyed, small_model())
+    result = decision.screen(capture, surveyed, small_model())
     assert result.cloud_fraction > 0.5
     return parsed(result)[0], result
 
@@ -151,8 +152,8 @@ def test_nothing_is_destroyed_where_the_ground_may_be_an_ice_sheet(latitude, kep
 
 def test_a_scene_with_no_data_at_all_has_no_fraction(rng):
     capture = capture_for(64, 64, fill=0)
-    surveyed = survey(capture.coding, np.zeros((3, 64, 64), int), screening.stand_in(capture))
-    result = screening.screen(capture, surveyed, small_model())
+    surveyed = survey(capture.coding, np.zeros((3, 64, 64), int), decision.stand_in(capture))
+    result = decision.screen(capture, surveyed, small_model())
     assert (result.cloud_fraction, result.keep) == (None, True)
 
 
@@ -163,7 +164,7 @@ def test_just_the_cells_that_touch_a_margin_are_not_judged(margins, wavelet):
     wrapped = np.ones((190, 203), bool)
     wrapped[top : 190 - bottom, left : 203 - right] = False
     surveyed = survey_for(capture, np.random.default_rng(0))
-    classes = screening.screen(capture, surveyed, small_model(wavelet)).classes
+    classes = decision.screen(capture, surveyed, small_model(wavelet)).classes
     assert ((classes == CellClass.NO_DATA) == (cells.sums(capture.coding, wrapped) > 0)).all()
 
 

@@ -5,11 +5,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cloudsieve_golden import cells, survey, wavelet
 from cloudsieve_golden.cases import random_coding, random_pixels
-from cloudsieve_golden.coding import STRIP_WIDTHS, Coding
-from cloudsieve_golden.correction import ColumnTables
-from cloudsieve_golden.lifting import SCHEMES
+from cloudsieve_golden.coding import wavelet
+from cloudsieve_golden.coding.lifting import SCHEMES
+from cloudsieve_golden.coding.parameters import STRIP_WIDTHS, Coding
+from cloudsieve_golden.screening import cells, survey
+from cloudsieve_golden.screening.correction import ColumnTables
 
 
 def whole_scene_survey(coding, pixels, stand_in, despeckle):

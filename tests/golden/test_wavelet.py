@@ -4,9 +4,9 @@ import pywt
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cloudsieve_golden import gains, wavelet
 from cloudsieve_golden.cases import worst_pattern
-from cloudsieve_golden.lifting import SCHEMES
+from cloudsieve_golden.coding import gains, wavelet
+from cloudsieve_golden.coding.lifting import SCHEMES
 
 sides = st.integers(1, 70)
 seeds = st.integers(0, 2**32)

@@ -1,6 +1,9 @@
 """Runs both passes on a core and holds them against the golden models."""
 
-from cloudsieve_golden import cases, cells, encoder, registers, survey
+from cloudsieve_golden import cases
+from cloudsieve_golden.coding import encoder
+from cloudsieve_golden.interfaces import registers
+from cloudsieve_golden.screening import cells, survey
 
 
 def assert_pass_1(fpga, coding, pixels, despeckle=False, tables=None):

@@ -11,11 +11,19 @@ from cloudsieve.fpga.board import BoardCore
 from cloudsieve.fpga.simulated_board import SimulatedBoard, simulated_board
 from cloudsieve.harness.wire import Wire
 from cloudsieve.link import Link
-from cloudsieve_golden import cells, registers
-from cloudsieve_golden.bridge import BAUD, POSITION, PROGRESS, WINDOW, Refusal, Request
-from cloudsieve_golden.coding import Coding
-from cloudsieve_golden.protocol import Deframer, Device, Frame, Reply
-from cloudsieve_golden.registers import REGISTERS
+from cloudsieve_golden.coding.parameters import Coding
+from cloudsieve_golden.interfaces import registers
+from cloudsieve_golden.interfaces.bridge import (
+    BAUD,
+    POSITION,
+    PROGRESS,
+    WINDOW,
+    BridgeRequest,
+    Refusal,
+)
+from cloudsieve_golden.interfaces.protocol import Deframer, Device, Frame, Reply
+from cloudsieve_golden.interfaces.registers import REGISTERS
+from cloudsieve_golden.screening import cells
 from cloudsieve_hdl.board.ulx3s import CLOCK_HZ
 from tests.hdl.checking import assert_pass_1, assert_pass_2
 from tests.host.link.test_bad_link import noisy
@@ -58,10 +66,10 @@ def test_bad_repeated_early_and_unknown_frames(board):
         return frame
 
     def read(sequence, name):
-        return Frame(Request.READ, sequence, bytes([REGISTERS[name].address])).encode()
+        return Frame(BridgeRequest.READ, sequence, bytes([REGISTERS[name].address])).encode()
 
     assert answer(read(7, "lanes")) == Frame(Reply.REFUSED, 7, bytes([Refusal.NOT_GREETED]))
-    assert answer(b"boot \xa5\xa5" + Frame(Request.HELLO, 253).encode()).kind == Reply.DONE
+    assert answer(b"boot \xa5\xa5" + Frame(BridgeRequest.HELLO, 253).encode()).kind == Reply.DONE
     first = Frame(Reply.DONE, 254, registers.identity("53").to_bytes(4, "little"))
     assert answer(read(254, "identity")) == first
     damaged = bytearray(read(255, "lanes"))
@@ -114,7 +122,7 @@ def test_the_bridge_keeps_up_with_a_window_of_full_frames_both_ways(board, rng):
     core.feed(beats[:done], np.empty((0, 9), np.uint8))
     frames = [
         Frame(
-            Request.PIXELS,
+            BridgeRequest.PIXELS,
             (core.link.counters.requests + 1 + n) % 256,
             POSITION.pack(done + 127 * n) + beats[done + 127 * n :][:127].tobytes(),
         )

@@ -7,9 +7,12 @@ import pytest
 
 from cloudsieve.errors import BadInput, LinkError
 from cloudsieve.fpga import Fpga, open_fpga, streams
-from cloudsieve_golden import cases, cells, encoder, registers
-from cloudsieve_golden.coding import FILL_IN_ROWS, MAX_BANDS, MAX_ERROR, MAX_SIDE, Coding
-from cloudsieve_golden.lifting import SCHEMES
+from cloudsieve_golden import cases
+from cloudsieve_golden.coding import encoder
+from cloudsieve_golden.coding.lifting import SCHEMES
+from cloudsieve_golden.coding.parameters import FILL_IN_ROWS, MAX_BANDS, MAX_ERROR, MAX_SIDE, Coding
+from cloudsieve_golden.interfaces import registers
+from cloudsieve_golden.screening import cells
 from cloudsieve_hdl.build import Build
 from tests.hdl.checking import assert_pass_1, assert_pass_2, assert_random_scene
 

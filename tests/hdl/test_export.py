@@ -12,7 +12,8 @@ from cloudsieve.fpga.export import export_rtl, register_table
 from cloudsieve.fpga.verilator import find_verilator
 from cloudsieve.harness.vectors.files import write_vectors
 from cloudsieve.mission import Mission
-from cloudsieve_golden import payload, registers
+from cloudsieve_golden import payload
+from cloudsieve_golden.interfaces import registers
 
 wavelets = pytest.mark.parametrize(
     "wavelet",

@@ -23,9 +23,10 @@ from cloudsieve.harness.tracing.diagnosis import diagnose
 from cloudsieve.harness.tracing.passes import Pass
 from cloudsieve.harness.tracing.recording import Traffic, record
 from cloudsieve.harness.tracing.waveform import CLOCKS_EACH_SIDE
-from cloudsieve_golden import cases, cells
-from cloudsieve_golden.coding import Coding
-from cloudsieve_golden.records import Place
+from cloudsieve_golden import cases
+from cloudsieve_golden.coding.parameters import Coding
+from cloudsieve_golden.formats.records import Place
+from cloudsieve_golden.screening import cells
 from tests.hdl.planting import FAULTS, SELECTOR_ADDRESS, planted_sources, planted_verilog
 from tests.hdl.waveforms import changes_in, value_at
 

@@ -7,7 +7,7 @@ from cloudsieve import read_scene
 from cloudsieve.benchmarks.ccsds123 import row_bits
 from cloudsieve.benchmarks.lossy_codecs import jpeg_ls
 from cloudsieve.operations.baselines import payload_bytes
-from cloudsieve_golden.records import Kind, scan
+from cloudsieve_golden.formats.records import Kind, scan
 from tests.host.making import decoded, rhb_of
 
 pytestmark = pytest.mark.campaign

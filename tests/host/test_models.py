@@ -17,9 +17,9 @@ from cloudsieve.models import NAMES, find_model, mission_model
 from cloudsieve.scenes import generate_scene, read_scene
 from cloudsieve.scenes.datasets.catalogue import open_dataset
 from cloudsieve.scenes.datasets.samples import sample_of
-from cloudsieve_golden.grids import CellClass
-from cloudsieve_golden.lifting import SCHEMES
-from cloudsieve_golden.screening import screen
+from cloudsieve_golden.coding.lifting import SCHEMES
+from cloudsieve_golden.formats.grids import CellClass
+from cloudsieve_golden.screening.decision import screen
 
 FLOATS = Path(__file__).parent / "learning" / "floats"
 SHIPPED = sorted(path.stem for path in find_model("mobunet", "53", 4).parent.glob("mob*.onnx"))

@@ -9,7 +9,7 @@ import pytest
 
 from cloudsieve.errors import BadInput, Mismatch
 from cloudsieve.harness.vectors.files import compare_dump, write_vectors
-from cloudsieve_golden import wavelet
+from cloudsieve_golden.coding import wavelet
 
 
 @pytest.fixture(scope="module")

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from cloudsieve_golden.layers import STRIDES
+from cloudsieve_golden.screening.layers import STRIDES
 
 Positions = NDArray[np.int32]
 # For each of a tensor's axes, which it is of batch, channels, rows and columns.

@@ -23,13 +23,13 @@ from numpy.typing import NDArray
 from cloudsieve_firmware.compiler.joining import joined
 from cloudsieve_firmware.compiler.schedule import BLOCK_CHANNELS, Node, schedule
 from cloudsieve_golden.capture import LOGIT_BITS, band_tag
-from cloudsieve_golden.coding import LANES
+from cloudsieve_golden.coding.parameters import LANES
 from cloudsieve_golden.features import PLANE_KINDS, SUM_BITS, Inputs
-from cloudsieve_golden.header import DIGEST_BYTES
-from cloudsieve_golden.layers import WEIGHTED, Border, Format, Layer, Op
+from cloudsieve_golden.formats.header import DIGEST_BYTES
+from cloudsieve_golden.interfaces.registers import WAVELETS
 from cloudsieve_golden.model import Model, ModelError
-from cloudsieve_golden.network import addition_shifts, lookup
-from cloudsieve_golden.registers import WAVELETS
+from cloudsieve_golden.screening.layers import WEIGHTED, Border, Format, Layer, Op
+from cloudsieve_golden.screening.network import addition_shifts, lookup
 
 MAGIC = int.from_bytes(b"CSM2", "little")  # The last character is the version.
 BORDERS: tuple[Border, ...] = get_args(Border)

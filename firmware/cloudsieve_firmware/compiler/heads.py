@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cloudsieve_firmware.compiler.rewrites import value_ranges
-from cloudsieve_golden.layers import RELU, Activation, Layer, Op
 from cloudsieve_golden.model import ModelError
+from cloudsieve_golden.screening.layers import RELU, Activation, Layer, Op
 
 
 def with_one_logit(

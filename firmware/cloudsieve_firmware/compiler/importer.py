@@ -18,12 +18,12 @@ from cloudsieve_firmware.compiler.operators import (
     Refused,
     Value,
 )
-from cloudsieve_golden.layers import (
+from cloudsieve_golden.model import ModelError
+from cloudsieve_golden.screening.layers import (
     Layer,
     halvings,
 )
-from cloudsieve_golden.model import ModelError
-from cloudsieve_golden.qdq import attributes
+from cloudsieve_golden.screening.qdq import attributes
 
 OLDEST_OPSET = 11
 # Shape arithmetic is folded as if the input were this size, unless the file fixes one.

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from cloudsieve_golden.features import MAX_PLANES, Inputs
-from cloudsieve_golden.layers import Layer, Op
 from cloudsieve_golden.model import Model, ModelError
-from cloudsieve_golden.network import Network
+from cloudsieve_golden.screening.layers import Layer, Op
+from cloudsieve_golden.screening.network import Network
 
 
 class Joined(NamedTuple):

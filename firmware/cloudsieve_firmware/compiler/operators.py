@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from cloudsieve_firmware.compiler import arrangement, rewrites
 from cloudsieve_firmware.compiler.arrangement import CHANNELS_FIRST, Order, Positions
-from cloudsieve_golden.layers import (
+from cloudsieve_golden.screening.layers import (
     MAX_WINDOW,
     RELU,
     STRIDES,
@@ -24,7 +24,7 @@ from cloudsieve_golden.layers import (
     apply,
     halvings,
 )
-from cloudsieve_golden.qdq import attributes
+from cloudsieve_golden.screening.qdq import attributes
 
 HEADS = ("Sigmoid", "Softmax", "LogSoftmax", "ArgMax")
 _HARD_SWISH = Activation(curve="hard_swish")

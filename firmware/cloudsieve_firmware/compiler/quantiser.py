@@ -14,8 +14,9 @@ from cloudsieve_firmware.compiler import rewrites
 from cloudsieve_firmware.compiler.heads import with_one_logit
 from cloudsieve_firmware.compiler.importer import import_graph
 from cloudsieve_firmware.compiler.writer import declare, write_network
-from cloudsieve_golden import network
-from cloudsieve_golden.layers import (
+from cloudsieve_golden.model import Declaration, ModelError
+from cloudsieve_golden.screening import network
+from cloudsieve_golden.screening.layers import (
     MOVING,
     WEIGHTED,
     Floats,
@@ -25,8 +26,7 @@ from cloudsieve_golden.layers import (
     apply,
     pad_to_stride,
 )
-from cloudsieve_golden.model import Declaration, ModelError
-from cloudsieve_golden.network import MAX_SHIFT, MAX_WEIGHT, MIN_SHIFT, SUM_LIMIT, Network
+from cloudsieve_golden.screening.network import MAX_SHIFT, MAX_WEIGHT, MIN_SHIFT, SUM_LIMIT, Network
 
 LOGIT_FORMAT = Format(-4, True)  # Probabilities from 0.0003 to 0.9996.
 CALIBRATION_CELLS = 1 << 18

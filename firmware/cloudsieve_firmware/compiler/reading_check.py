@@ -9,8 +9,8 @@ from cloudsieve_firmware.compiler import rewrites
 from cloudsieve_firmware.compiler.importer import FloatGraph, import_graph
 from cloudsieve_firmware.compiler.quantiser import run_float
 from cloudsieve_firmware.compiler.runtime import run_session
-from cloudsieve_golden.layers import Floats
 from cloudsieve_golden.model import ModelError
+from cloudsieve_golden.screening.layers import Floats
 
 _FLOAT_TOLERANCE = 1e-3  # Of the output's largest value.
 # A QDQ file rounds every tensor. It may differ from our reading by this many times as much as the

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from cloudsieve_golden.layers import MOVING, RELU, WEIGHTED, Activation, Layer, Op, Window
+from cloudsieve_golden.screening.layers import MOVING, RELU, WEIGHTED, Activation, Layer, Op, Window
 
 LINEAR = Activation()
 

@@ -6,8 +6,8 @@ import numpy as np
 import onnxruntime
 from numpy.typing import NDArray
 
-from cloudsieve_golden.layers import Floats, pad_to_stride
-from cloudsieve_golden.network import Network
+from cloudsieve_golden.screening.layers import Floats, pad_to_stride
+from cloudsieve_golden.screening.network import Network
 
 
 def run_file(file: bytes, planes: Floats) -> Floats:

@@ -7,8 +7,8 @@ twice within a strip, and memory does not depend on the grid's height.
 
 from dataclasses import dataclass, replace
 
-from cloudsieve_golden.layers import Border, Layer, Op
-from cloudsieve_golden.network import Network
+from cloudsieve_golden.screening.layers import Border, Layer, Op
+from cloudsieve_golden.screening.network import Network
 
 # A skip connection that waits this many rows goes through a copy, which is only as wide as the
 # strip's own columns, so that the wide tensor that feeds the long path can stay shallow. A network

@@ -1,4 +1,4 @@
-"""Write an integer network as the QDQ ONNX file that `cloudsieve_golden.qdq` reads."""
+"""Write an integer network as the QDQ ONNX file that `cloudsieve_golden.screening.qdq` reads."""
 
 from typing import Any
 
@@ -6,9 +6,9 @@ import numpy as np
 import onnx
 from onnx import helper
 
-from cloudsieve_golden.layers import Format, Layer, Op, Window
 from cloudsieve_golden.model import DETECTOR_KEY, METADATA_KEY, Declaration, Detector
-from cloudsieve_golden.network import Network, lookup
+from cloudsieve_golden.screening.layers import Format, Layer, Op, Window
+from cloudsieve_golden.screening.network import Network, lookup
 
 OPSET, IR_VERSION = 17, 8
 INPUT, OUTPUT = "planes", "logit"

@@ -38,7 +38,7 @@ class Holding(NamedTuple):
     runs: Sequence[int]
 
 
-class Request(NamedTuple):
+class AreaRequest(NamedTuple):
     """An area of the coded planes. Priority 0 withdraws every request for the file."""
 
     file_id: bytes
@@ -82,11 +82,11 @@ def report(items: Iterable[bytes], apid: int) -> list[bytes]:
     return [_telecommand(apid, count, *each) for count, each in enumerate(commands)]
 
 
-def request(wanted: Request, apid: int) -> bytes:
+def request(wanted: AreaRequest, apid: int) -> bytes:
     return _telecommand(apid, 0, Command.REQUEST, _REQUEST.pack(*wanted))
 
 
-def parse(packet: bytes, apid: int) -> list[Holding] | Request | None:
+def parse(packet: bytes, apid: int) -> list[Holding] | AreaRequest | None:
     """A telecommand's content; None for the end of a report. Raises ValueError if it is bad."""
     head, payload, stated = (
         packet[:_HEAD_BYTES],
@@ -104,7 +104,7 @@ def parse(packet: bytes, apid: int) -> list[Holding] | Request | None:
     if head[-1] == Command.END_OF_REPORT and not payload:
         return None
     if head[-1] == Command.REQUEST and len(payload) == _REQUEST.size:
-        wanted = Request(*_REQUEST.unpack(payload))
+        wanted = AreaRequest(*_REQUEST.unpack(payload))
         if wanted.priority <= MAX_PRIORITY:
             return wanted
     raise ValueError("its command is unknown or malformed")

@@ -14,13 +14,14 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from cloudsieve_golden import cells, grids, records
-from cloudsieve_golden.coding import LANES, Coding
+from cloudsieve_golden.coding.parameters import LANES, Coding
 from cloudsieve_golden.downlink.layout import CLEAR_VALUE, CLOUD_VALUE, UNSCREENED_VALUE, Lead
 from cloudsieve_golden.downlink.packets import Stored
-from cloudsieve_golden.grids import CellClass
-from cloudsieve_golden.header import Header, parse_header
-from cloudsieve_golden.records import CRC_BYTES, HEAD_BYTES, Kind, Place, Record
+from cloudsieve_golden.formats import grids, records
+from cloudsieve_golden.formats.grids import CellClass
+from cloudsieve_golden.formats.header import Header, parse_header
+from cloudsieve_golden.formats.records import CRC_BYTES, HEAD_BYTES, Kind, Place, Record
+from cloudsieve_golden.screening import cells
 
 _FRAMING = HEAD_BYTES + CRC_BYTES
 _CELL_VALUES = np.zeros(256, np.int64)

@@ -26,7 +26,7 @@ from cloudsieve_golden.downlink.layout import (
 )
 from cloudsieve_golden.downlink.packets import Packer, Stored
 from cloudsieve_golden.downlink.ranking import mark_request, rank, worth_key
-from cloudsieve_golden.header import Anomaly
+from cloudsieve_golden.formats.header import Anomaly
 
 # A ladder is a range of keys that a pass sends from the top down. Previews have their own ladder,
 # since they have their own share of the pass.
@@ -110,7 +110,7 @@ class Queue:
         content = commands.parse(packet, self.settings.apid)
         if content is None:
             self._owe_unconfirmed()
-        elif isinstance(content, commands.Request):
+        elif isinstance(content, commands.AreaRequest):
             for entry in self._named(content.file_id):
                 mark_request(entry.index, content)
                 entry.stale = True

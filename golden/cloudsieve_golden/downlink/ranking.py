@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cloudsieve_golden.capture import PartKind
-from cloudsieve_golden.downlink.commands import Request
+from cloudsieve_golden.downlink.commands import AreaRequest
 from cloudsieve_golden.downlink.index import Index, Node, Part
 from cloudsieve_golden.downlink.layout import (
     CLEARNESS_STEPS,
@@ -91,7 +91,7 @@ def _preview_key(part: Part, unseen: bool) -> int:
     return KEY_PREVIEW + CLEARNESS_STEPS * (1 + unseen) - 1 - cloudiness
 
 
-def mark_request(index: Index, wanted: Request) -> None:
+def mark_request(index: Index, wanted: AreaRequest) -> None:
     """Give the request's priority to every block that a pixel of its area depends on."""
     if not wanted.priority:
         index.requests[:] = 0

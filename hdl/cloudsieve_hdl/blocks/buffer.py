@@ -4,7 +4,7 @@ from amaranth import Cat, Module, Mux, Signal, Value
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
-from cloudsieve_golden.coding import MAX_LEVELS, Orientation
+from cloudsieve_golden.coding.parameters import MAX_LEVELS, Orientation
 from cloudsieve_hdl import layouts
 from cloudsieve_hdl.blocks import rings
 from cloudsieve_hdl.blocks.writer import RELEASE, BlockWriter

@@ -7,7 +7,7 @@ banks, so a column of a quad is one read.
 from amaranth import Cat, Value
 from amaranth.lib import data
 
-from cloudsieve_golden.coding import BLOCK_ROWS, MAX_LEVELS, MAX_STRIP_WIDTH, Orientation
+from cloudsieve_golden.coding.parameters import BLOCK_ROWS, MAX_LEVELS, MAX_STRIP_WIDTH, Orientation
 from cloudsieve_hdl.layouts import LEVELS, PLACE, X_BITS
 
 # Slots beyond one row of code-blocks, which take what arrives while that row waits to be coded.

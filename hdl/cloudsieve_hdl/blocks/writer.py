@@ -5,8 +5,8 @@ from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 from amaranth.utils import exact_log2
 
-from cloudsieve_golden import registers
-from cloudsieve_golden.coding import BLOCK_ROWS, MAX_LEVELS, Orientation, subband_index
+from cloudsieve_golden.coding.parameters import BLOCK_ROWS, MAX_LEVELS, Orientation, subband_index
+from cloudsieve_golden.interfaces import registers
 from cloudsieve_hdl import layouts
 from cloudsieve_hdl.blocks import rings
 from cloudsieve_hdl.build import Build

@@ -6,9 +6,16 @@ from amaranth import Array, Cat, Const, Module, Mux, ResetInserter, Signal, Valu
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
-from cloudsieve_golden.bridge import POSITION, PROGRESS, QUIET_CYCLES, WINDOW, Refusal, Request
-from cloudsieve_golden.protocol import MAX_PAYLOAD, VERSION, Device, Reply
-from cloudsieve_golden.registers import MASK_ROW_BYTES
+from cloudsieve_golden.interfaces.bridge import (
+    POSITION,
+    PROGRESS,
+    QUIET_CYCLES,
+    WINDOW,
+    BridgeRequest,
+    Refusal,
+)
+from cloudsieve_golden.interfaces.protocol import MAX_PAYLOAD, VERSION, Device, Reply
+from cloudsieve_golden.interfaces.registers import MASK_ROW_BYTES
 from cloudsieve_hdl.board.framing import FIELDS, FrameReceiver, FrameSender
 from cloudsieve_hdl.board.uart import Uart
 from cloudsieve_hdl.core import CORE
@@ -79,7 +86,7 @@ class Bridge(wiring.Component):
             core.bus.write_data.eq(recent[-40:-8]),
         ]
 
-        is_mask = request.kind == Request.MASK
+        is_mask = request.kind == BridgeRequest.MASK
         positions = Array(Signal(8 * POSITION.size, name=f"{s}_taken") for s in ("pixels", "masks"))
         position = positions[is_mask]
         in_position = Signal()
@@ -99,7 +106,7 @@ class Bridge(wiring.Component):
         with m.FSM():
             with m.State("WAIT"):
                 age = (reply.sequence - request.sequence)[:8]
-                is_hello, follows = request.kind == Request.HELLO, age.all()
+                is_hello, follows = request.kind == BridgeRequest.HELLO, age.all()
                 m.d.sync += [used.eq(0), quiet.eq(0)]
                 with m.If(receiver.frame.valid):
                     with m.If(receiver.intact & (is_hello | follows | ~greeted)):
@@ -108,7 +115,7 @@ class Bridge(wiring.Component):
                         )
                         with m.If(~greeted & ~is_hello):
                             refuse(Refusal.NOT_GREETED)
-                        with m.Elif(is_mask | (request.kind == Request.PIXELS)):
+                        with m.Elif(is_mask | (request.kind == BridgeRequest.PIXELS)):
                             m.next = "POSITION"
                         with m.Else():
                             m.next = "FETCH"
@@ -121,17 +128,17 @@ class Bridge(wiring.Component):
                 with m.If(~more & ~fetched):
                     m.next = "ADDRESS"
             with m.State("ADDRESS"):  # A register's value follows its address by a cycle.
-                m.d.comb += core.bus.write.eq(request.kind == Request.WRITE)
+                m.d.comb += core.bus.write.eq(request.kind == BridgeRequest.WRITE)
                 m.next = "ACT"
             with m.State("ACT"):
                 with m.Switch(request.kind):
-                    with m.Case(Request.HELLO):
+                    with m.Case(BridgeRequest.HELLO):
                         m.d.sync += greeted.eq(1)
                         end_with(Cat(Const(VERSION, 8), Const(Device.FPGA, 8)), 2)
-                    with m.Case(Request.WRITE):  # Discard what an abandoned pass left here.
+                    with m.Case(BridgeRequest.WRITE):  # Discard what an abandoned pass left here.
                         m.d.sync += [count.eq(0) for count in (byte_index, *positions)]
                         end_with(Const(0), 0)
-                    with m.Case(Request.READ):
+                    with m.Case(BridgeRequest.READ):
                         end_with(core.bus.read_data, 4)
                     with m.Default():
                         refuse(Refusal.UNKNOWN_REQUEST)

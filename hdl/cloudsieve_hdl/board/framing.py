@@ -5,8 +5,8 @@ from amaranth.lib import data, stream, wiring
 from amaranth.lib.crc.catalog import CRC32_ISO_HDLC
 from amaranth.lib.wiring import In, Out
 
-from cloudsieve_golden.bridge import WINDOW
-from cloudsieve_golden.protocol import CRC_BYTES, HEAD_BYTES, IDLE, MAX_PAYLOAD, SYNC
+from cloudsieve_golden.interfaces.bridge import WINDOW
+from cloudsieve_golden.interfaces.protocol import CRC_BYTES, HEAD_BYTES, IDLE, MAX_PAYLOAD, SYNC
 from cloudsieve_hdl.plumbing import handshake, ram
 
 FIELDS = data.StructLayout({"kind": 8, "sequence": 8, "length": 16})

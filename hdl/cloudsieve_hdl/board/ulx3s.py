@@ -6,7 +6,7 @@ from amaranth import ClockDomain, Module
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
-from cloudsieve_golden.bridge import BAUD
+from cloudsieve_golden.interfaces.bridge import BAUD
 from cloudsieve_hdl.board.bridge import Bridge
 from cloudsieve_hdl.build import Build
 from cloudsieve_hdl.core import Core

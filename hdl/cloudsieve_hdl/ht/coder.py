@@ -5,8 +5,8 @@ from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
 from amaranth.utils import ceil_log2
 
-from cloudsieve_golden import bounds
-from cloudsieve_golden.ht_tables import SCUP_BITS
+from cloudsieve_golden.coding import bounds
+from cloudsieve_golden.coding.ht_tables import SCUP_BITS
 from cloudsieve_hdl import layouts
 from cloudsieve_hdl.build import Build
 from cloudsieve_hdl.ht.quads import QuadAnalyser

@@ -6,8 +6,8 @@ from amaranth import Cat, Module, Mux, Signal, Value
 from amaranth.lib import data, memory, wiring
 from amaranth.lib.wiring import In, Out
 
-from cloudsieve_golden.coding import MAX_DEPTH, MAX_STRIP_WIDTH
-from cloudsieve_golden.ht_tables import CXTVLC_CODES
+from cloudsieve_golden.coding.ht_tables import CXTVLC_CODES
+from cloudsieve_golden.coding.parameters import MAX_DEPTH, MAX_STRIP_WIDTH
 from cloudsieve_hdl import layouts
 from cloudsieve_hdl.build import Build
 from cloudsieve_hdl.pipeline import Stage

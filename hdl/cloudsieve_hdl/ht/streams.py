@@ -7,7 +7,7 @@ from amaranth import Cat, Const, Module, Mux, Signal
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
-from cloudsieve_golden.ht_tables import MEL_EXPONENTS, SCUP_BITS, UVLC_CODES
+from cloudsieve_golden.coding.ht_tables import MEL_EXPONENTS, SCUP_BITS, UVLC_CODES
 from cloudsieve_hdl.build import Build
 from cloudsieve_hdl.ht.quads import EXPONENT, QUAD
 from cloudsieve_hdl.ht.stuffer import PLAIN_WORD

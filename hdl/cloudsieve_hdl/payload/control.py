@@ -4,9 +4,10 @@ from amaranth import Cat, Const, Module, Mux, Signal, Value
 from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
-from cloudsieve_golden import payload, registers
+from cloudsieve_golden import payload
+from cloudsieve_golden.interfaces import registers
+from cloudsieve_golden.interfaces.registers import Command
 from cloudsieve_golden.payload import Status
-from cloudsieve_golden.registers import Command
 from cloudsieve_hdl.control import REGISTER_PORT
 from cloudsieve_hdl.payload.layouts import AXI_LITE, JOB, JOB_REGISTERS, QUEUE_POINTER, SLVERR
 from cloudsieve_hdl.plumbing import flag, flow, reg

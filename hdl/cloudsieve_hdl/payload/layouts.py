@@ -4,9 +4,10 @@ from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 from amaranth.utils import exact_log2
 
-from cloudsieve_golden import payload, registers
-from cloudsieve_golden.coding import LANES, MAX_STRIP_WIDTH
-from cloudsieve_golden.registers import Register
+from cloudsieve_golden import payload
+from cloudsieve_golden.coding.parameters import LANES, MAX_STRIP_WIDTH
+from cloudsieve_golden.interfaces import registers
+from cloudsieve_golden.interfaces.registers import Register
 
 ADDRESS_BITS = 32
 WORD_BITS, WORD_BYTES = 64, 8

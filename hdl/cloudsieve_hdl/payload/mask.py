@@ -4,10 +4,10 @@ from amaranth import Cat, Module, Mux, Signal
 from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
 
-from cloudsieve_golden.coding import MAX_LEVELS, MAX_SIDE, MAX_STRIP_WIDTH, MIN_LEVELS
-from cloudsieve_golden.grids import CellClass
-from cloudsieve_golden.lifting import SCHEMES
-from cloudsieve_golden.registers import MASK_ROW_BYTES, WAVELETS, Command
+from cloudsieve_golden.coding.lifting import SCHEMES
+from cloudsieve_golden.coding.parameters import MAX_LEVELS, MAX_SIDE, MAX_STRIP_WIDTH, MIN_LEVELS
+from cloudsieve_golden.formats.grids import CellClass
+from cloudsieve_golden.interfaces.registers import MASK_ROW_BYTES, WAVELETS, Command
 from cloudsieve_hdl.payload.layouts import ADDRESS_BITS, FETCHED, JOB, MASK_TARGET, SPAN, WORD_BYTES
 from cloudsieve_hdl.plumbing import Queue, assign, flag, lookup, reg
 

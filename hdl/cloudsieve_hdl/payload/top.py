@@ -15,8 +15,8 @@ from amaranth.lib import wiring
 from amaranth.lib.fifo import SyncFIFO
 from amaranth.lib.wiring import In, Out
 
-from cloudsieve_golden.coding import LANES, MAX_DEPTH
-from cloudsieve_golden.registers import MASK_ROW_BYTES, Command
+from cloudsieve_golden.coding.parameters import LANES, MAX_DEPTH
+from cloudsieve_golden.interfaces.registers import MASK_ROW_BYTES, Command
 from cloudsieve_hdl.control import REGISTER_PORT
 from cloudsieve_hdl.layouts import CELL
 from cloudsieve_hdl.payload import layouts, mask

@@ -6,7 +6,7 @@ from amaranth import Cat, Module, Mux, Signal, Value
 from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
 
-from cloudsieve_golden.coding import MAX_DEPTH
+from cloudsieve_golden.coding.parameters import MAX_DEPTH
 from cloudsieve_golden.payload import Packing
 from cloudsieve_hdl.payload.layouts import (
     BIT_INDEX_BITS,

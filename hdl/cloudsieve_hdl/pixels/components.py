@@ -4,8 +4,8 @@ from amaranth import Module, Mux, Signal
 from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
 
-from cloudsieve_golden.coding import LANES
-from cloudsieve_golden.registers import RECIPROCAL_BITS
+from cloudsieve_golden.coding.parameters import LANES
+from cloudsieve_golden.interfaces.registers import RECIPROCAL_BITS
 from cloudsieve_hdl import layouts
 from cloudsieve_hdl.build import Build
 from cloudsieve_hdl.layouts import MARKED_PIXEL, MASK_ROW, SETTINGS, STRIP

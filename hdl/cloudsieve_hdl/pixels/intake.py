@@ -6,7 +6,7 @@ from amaranth import Array, Cat, Module, Signal, Value
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
-from cloudsieve_golden.coding import LANES
+from cloudsieve_golden.coding.parameters import LANES
 from cloudsieve_hdl.build import Build
 from cloudsieve_hdl.layouts import MARKED_PIXEL, RAW_PIXEL, SETTINGS, STRIP
 from cloudsieve_hdl.pipeline import Stage

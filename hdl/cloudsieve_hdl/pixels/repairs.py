@@ -5,7 +5,12 @@ from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 from amaranth.utils import exact_log2
 
-from cloudsieve_golden.coding import COLUMN_GAIN_BITS, FILL_IN_ROWS, MAX_DEPTH, MAX_STRIP_WIDTH
+from cloudsieve_golden.coding.parameters import (
+    COLUMN_GAIN_BITS,
+    FILL_IN_ROWS,
+    MAX_DEPTH,
+    MAX_STRIP_WIDTH,
+)
 from cloudsieve_hdl import layouts
 from cloudsieve_hdl.build import Build
 from cloudsieve_hdl.layouts import MARKED_PIXEL, SETTINGS, TABLE_ROWS, X_BITS

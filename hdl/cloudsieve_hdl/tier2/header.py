@@ -5,8 +5,8 @@ from amaranth.hdl import ValueLike
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
-from cloudsieve_golden.coding import MAX_LEVELS, Orientation, subband_index
-from cloudsieve_golden.packets import FIRST_LENGTH_BITS
+from cloudsieve_golden.coding.packets import FIRST_LENGTH_BITS
+from cloudsieve_golden.coding.parameters import MAX_LEVELS, Orientation, subband_index
 from cloudsieve_hdl.build import Build
 from cloudsieve_hdl.layouts import LENGTH, PLACE, PRECINCT, SETTINGS
 from cloudsieve_hdl.pipeline import Stage

@@ -4,7 +4,7 @@ from amaranth import Module, Mux, Signal
 from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
 
-from cloudsieve_golden import bounds
+from cloudsieve_golden.coding import bounds
 from cloudsieve_hdl.build import Build
 from cloudsieve_hdl.layouts import BYTE_PAIR, BYTE_WORD, LENGTH
 from cloudsieve_hdl.packer import Packer

@@ -6,7 +6,7 @@ from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
 from amaranth.utils import exact_log2
 
-from cloudsieve_golden.records import CRC_BYTES, KIND_BITS, SYNC, Kind
+from cloudsieve_golden.formats.records import CRC_BYTES, KIND_BITS, SYNC, Kind
 from cloudsieve_hdl.build import Build
 from cloudsieve_hdl.layouts import BYTE_PAIR, BYTE_WORD, PRECINCT, RECORD_BEAT, SETTINGS
 from cloudsieve_hdl.nodata import ANNOUNCEMENT

@@ -7,7 +7,7 @@ from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 from amaranth.utils import ceil_log2
 
-from cloudsieve_golden.lifting import Step
+from cloudsieve_golden.coding.lifting import Step
 from cloudsieve_hdl import layouts
 from cloudsieve_hdl.build import Build
 from cloudsieve_hdl.pipeline import Control, Stage

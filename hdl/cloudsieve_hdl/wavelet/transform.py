@@ -5,8 +5,8 @@ from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
 from amaranth.utils import ceil_log2
 
-from cloudsieve_golden.coding import MAX_LEVELS, MAX_STRIP_WIDTH
-from cloudsieve_golden.lifting import SCHEMES
+from cloudsieve_golden.coding.lifting import SCHEMES
+from cloudsieve_golden.coding.parameters import MAX_LEVELS, MAX_STRIP_WIDTH
 from cloudsieve_hdl import layouts
 from cloudsieve_hdl.build import Build
 from cloudsieve_hdl.layouts import LEVELS, SETTINGS, STRIP

@@ -13,11 +13,11 @@ from cloudsieve.progress import Progress
 from cloudsieve.scenes.datasets.entries import Entry, Label, Reading
 from cloudsieve.scenes.datasets.finding import find_scenes
 from cloudsieve.scenes.datasets.samples import Sample, sample_of
-from cloudsieve.scenes.products import metadata_file
+from cloudsieve.scenes.reading.products import metadata_file
 from cloudsieve_firmware.compiler.quantiser import CALIBRATION_CELLS, SMALLEST_CROP
-from cloudsieve_golden import screening
 from cloudsieve_golden.features import Inputs, Plane
 from cloudsieve_golden.model import Declaration
+from cloudsieve_golden.screening import decision
 
 READING = "Reading the calibration scenes"
 LARGEST_CROP = 4096  # pixels
@@ -59,7 +59,7 @@ def read_patches(
     for done, entry in enumerate(entries):
         progress(READING, done / len(entries))
         sample = _sample(entry, reading, side, declared.despeckle)
-        if reason := screening.doubt(sample.capture, sample.survey, declared):
+        if reason := decision.doubt(sample.capture, sample.survey, declared):
             raise BadInput(f"{entry.name} cannot calibrate this model. {reason.explanation}")
         patches.append(Patch(sample, declared.inputs.mll_bias_steps))
     if not any(patch.has_data.any() for patch in patches):

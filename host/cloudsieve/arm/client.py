@@ -20,13 +20,15 @@ from cloudsieve_firmware.compiler.blob import (
     zero_of,
 )
 from cloudsieve_firmware.compiler.schedule import BLOCK_CHANNELS
-from cloudsieve_firmware.messages import MAX_STRIP, Demand, Refusal, Request, Want
-from cloudsieve_golden import budget, budget_forecast, grids, header, protocol, records
+from cloudsieve_firmware.messages import MAX_STRIP, ArmRequest, Demand, Refusal, Want
 from cloudsieve_golden.capture import Capture
+from cloudsieve_golden.coding import budget, budget_forecast
+from cloudsieve_golden.formats import grids, header, records
+from cloudsieve_golden.interfaces import protocol
+from cloudsieve_golden.interfaces.registers import Settings
 from cloudsieve_golden.model import Model, ModelError
-from cloudsieve_golden.registers import Settings
-from cloudsieve_golden.screening import Screening
-from cloudsieve_golden.survey import Survey
+from cloudsieve_golden.screening.decision import Screening
+from cloudsieve_golden.screening.survey import Survey
 
 ATTEMPTS = 4
 UPLOAD_BYTES = protocol.MAX_PAYLOAD - 4
@@ -83,10 +85,10 @@ class Arm:
         return self.link.counters
 
     def status(self) -> messages.Status:
-        return _parse(messages.Status, self.link.request(Request.HELLO))[0]
+        return _parse(messages.Status, self.link.request(ArmRequest.HELLO))[0]
 
     def ticks(self) -> Ticks:
-        reply = self.link.request(Request.PROFILE)
+        reply = self.link.request(ArmRequest.PROFILE)
         nodes, row_bytes = np.frombuffer(reply, "<u4", offset=8).reshape(-1, 2).T.tolist()
         return Ticks(int.from_bytes(reply[:8], "little"), nodes, row_bytes)
 
@@ -153,7 +155,7 @@ class Arm:
 
         def attempt() -> None:
             self._ensure_model()
-            self.link.request(Request.PROBE, bytes(messages.Probe(rows, columns, widest_strip)))
+            self.link.request(ArmRequest.PROBE, bytes(messages.Probe(rows, columns, widest_strip)))
             for _, reply in self._feed(
                 (rows, columns), lambda asked: planes[:, *_run(asked)].T.tobytes()
             ):
@@ -202,12 +204,12 @@ class Arm:
             return
         for offset in range(0, len(self._blob), UPLOAD_BYTES):
             part = self._blob[offset : offset + UPLOAD_BYTES]
-            self.link.request(Request.UPLOAD, offset.to_bytes(4, "little") + part)
-        self.link.request(Request.COMMIT, self._crc.to_bytes(4, "little"))
+            self.link.request(ArmRequest.UPLOAD, offset.to_bytes(4, "little") + part)
+        self.link.request(ArmRequest.COMMIT, self._crc.to_bytes(4, "little"))
 
     def _begin(self, request: messages.Begin) -> Settings:
         self._ensure_model()
-        reply = self.link.request(Request.BEGIN, bytes(request))
+        reply = self.link.request(ArmRequest.BEGIN, bytes(request))
         if not self._has_model():  # It checks its copies as a scene begins.
             raise Refused(self.link.name, Refusal.NO_MODEL)
         self._format, settings = _parse(messages.CellFormat, reply)
@@ -228,7 +230,7 @@ class Arm:
         returns_left, waits_left = strips, strips * grid[0] * MAX_CHANNELS // BLOCK_CHANNELS
         payload, demand, last = b"", Demand(), (0, 0, 0)
         while demand.want != Want.DONE:
-            demand, output = _parse(Demand, self.link.request(Request.FEED, payload))
+            demand, output = _parse(Demand, self.link.request(ArmRequest.FEED, payload))
             yield demand, output
             payload = notes[demand.column :][: demand.count] if demand.want == Want.NOTES else b""
             if demand.want == Want.CELLS:
@@ -274,7 +276,9 @@ class Arm:
 
     def _pass_2_settings(self, capture: Capture) -> Settings:
         groups = range(len(capture.coding.groups))
-        return _settings(b"".join(self.link.request(Request.SETTINGS, bytes([g])) for g in groups))
+        return _settings(
+            b"".join(self.link.request(ArmRequest.SETTINGS, bytes([g])) for g in groups)
+        )
 
 
 @dataclass

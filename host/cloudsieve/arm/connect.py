@@ -12,7 +12,7 @@ from cloudsieve.files import cached
 from cloudsieve.link import open_link, serve
 from cloudsieve_firmware import build
 from cloudsieve_firmware.build import DEFAULT_RAM_KIB, MAX_RAM_KIB, MIN_RAM_KIB
-from cloudsieve_golden.protocol import Device
+from cloudsieve_golden.interfaces.protocol import Device
 
 # The emulator's line is perfect, and one row of a large model can take it many seconds.
 EMULATOR_PATIENCE = 120.0

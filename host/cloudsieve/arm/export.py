@@ -43,10 +43,10 @@ def _holding(content: bytes) -> Recogniser:
 
 
 def _example(scene: Scene, mission: Mission, model: Model) -> bytes:
-    from cloudsieve.arm.shared_memory import Request, SharedMemory  # It imports the gateware.
+    from cloudsieve.arm.shared_memory import FlownScene, SharedMemory  # It imports the gateware.
 
     rows = mission.screening.segment_rows
-    request = Request(
+    request = FlownScene(
         capture_of(scene, mission),
         scene.pixels,
         model,

@@ -12,11 +12,11 @@ from cloudsieve_firmware.build import DEFAULT_RAM_KIB
 from cloudsieve_firmware.compiler.blob import node_data
 from cloudsieve_firmware.compiler.joining import joined
 from cloudsieve_firmware.compiler.schedule import schedule
-from cloudsieve_golden import cells
 from cloudsieve_golden.capture import Band, Capture
-from cloudsieve_golden.coding import Coding
+from cloudsieve_golden.coding.parameters import Coding
 from cloudsieve_golden.model import Model
-from cloudsieve_golden.survey import Survey
+from cloudsieve_golden.screening import cells
+from cloudsieve_golden.screening.survey import Survey
 
 USUAL_SIDE = 1000
 USUAL_BANDS = ("blue", "green", "red", "nir")

@@ -21,14 +21,16 @@ from cloudsieve_firmware.orders import (
     StoredBand,
     StoredFrame,
 )
-from cloudsieve_golden import cells, header, nodata, parts, payload
+from cloudsieve_golden import payload
 from cloudsieve_golden.capture import Capture
-from cloudsieve_golden.coding import FILL_IN_ROWS, LANES, Coding, Frame
-from cloudsieve_golden.correction import ColumnTables
-from cloudsieve_golden.grids import BLOCK_COLUMNS
+from cloudsieve_golden.coding.parameters import FILL_IN_ROWS, LANES, Coding, Frame
+from cloudsieve_golden.formats import header, nodata, parts
+from cloudsieve_golden.formats.grids import BLOCK_COLUMNS
+from cloudsieve_golden.formats.parts import Context, Rectangle
 from cloudsieve_golden.model import Model
-from cloudsieve_golden.parts import Context, Region
 from cloudsieve_golden.payload import FrameLayout
+from cloudsieve_golden.screening import cells
+from cloudsieve_golden.screening.correction import ColumnTables
 
 # The rest of the 32-bit address space, below the 512 MiB that a Cortex-M keeps for itself.
 MAX_BYTES = 0xE0000000 - MEMORY_ADDRESS
@@ -38,7 +40,7 @@ _VLC_AND_STUFFING_BITS = 7  # For each sample, beyond its magnitude and sign.
 
 
 @dataclass(frozen=True, eq=False)
-class Request:
+class FlownScene:
     """A scene to fly. ``stored`` is a raw file that holds its pixels, to be loaded as it is."""
 
     capture: Capture
@@ -46,7 +48,7 @@ class Request:
     model: Model | None
     tables: ColumnTables | None = None
     segment_rows: int | None = None
-    regions: Sequence[Region] = ()
+    regions: Sequence[Rectangle] = ()
     stored: tuple[Path, FrameLayout] | None = None
 
 
@@ -56,7 +58,7 @@ class SharedMemory:
     The areas for the file are sized for the worst case, which costs nothing until they are written.
     """
 
-    def __init__(self, request: Request, speeds: Payload) -> None:
+    def __init__(self, request: FlownScene, speeds: Payload) -> None:
         capture, model = request.capture, request.model
         coding, self._size = capture.coding, sizeof(Mailbox)
         inputs = (
@@ -121,7 +123,7 @@ class SharedMemory:
             )
         return Area(MEMORY_ADDRESS + start, size)
 
-    def _take_outputs(self, order: Order, request: Request) -> None:
+    def _take_outputs(self, order: Order, request: FlownScene) -> None:
         capture, model = request.capture, request.model
         planned = parts.cut(capture, Context(0, 1), request.segment_rows, request.regions)
         codings = [part.coding for part in planned]

@@ -17,7 +17,7 @@ from cloudsieve.ground.masks import Mask
 from cloudsieve.mission import Mission
 from cloudsieve.progress import Progress, silent
 from cloudsieve.scenes import Scene, capture_of, read_scene
-from cloudsieve_golden import gains
+from cloudsieve_golden.coding import gains
 
 RATES = (1.0, 2.0)  # bits a sample, at which the step is compared
 BUDGET_RATES = (0.25, 0.5, 1.0, 2.0, 4.0)

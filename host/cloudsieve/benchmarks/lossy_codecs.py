@@ -18,9 +18,9 @@ from cloudsieve.pipeline.golden import fly
 from cloudsieve.pipeline.job import Job
 from cloudsieve.progress import silent
 from cloudsieve.scenes import Scene
-from cloudsieve_golden.codestream import codestream
-from cloudsieve_golden.coding import Coding
-from cloudsieve_golden.records import Kind, Place
+from cloudsieve_golden.coding.parameters import Coding
+from cloudsieve_golden.formats.codestream import codestream
+from cloudsieve_golden.formats.records import Kind, Place
 
 
 @dataclass(frozen=True, eq=False)

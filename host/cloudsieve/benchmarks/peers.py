@@ -18,12 +18,13 @@ from cloudsieve.ground.decode import decode
 from cloudsieve.models import find_model
 from cloudsieve.parallel import coded_strips
 from cloudsieve.scenes import Scene, capture_of, read_scene
-from cloudsieve.scenes.source import gdal
-from cloudsieve_golden import screening, wavelet
+from cloudsieve.scenes.reading.source import gdal
+from cloudsieve_golden.coding import wavelet
 from cloudsieve_golden.features import features
-from cloudsieve_golden.layers import pad_to_stride
 from cloudsieve_golden.model import load_model
-from cloudsieve_golden.survey import survey
+from cloudsieve_golden.screening import decision
+from cloudsieve_golden.screening.layers import pad_to_stride
+from cloudsieve_golden.screening.survey import survey
 
 _REPEATS = 3
 
@@ -106,7 +107,7 @@ def _decoding(folder: Path) -> Contest:
 def _network(scene: Scene) -> Contest:
     path, capture = find_model("mobunet-slim", "53", 4), capture_of(scene)
     model, session = load_model(path), onnxruntime.InferenceSession(path)
-    surveyed = survey(capture.coding, scene.pixels, screening.stand_in(capture))
+    surveyed = survey(capture.coding, scene.pixels, decision.stand_in(capture))
     planes, network = features(capture, surveyed, model.declaration.inputs), model.network
     given = {"planes": network.formats[0].real(pad_to_stride(network.layers, planes))[None]}
     ours, theirs = partial(network.run, planes), partial(session.run, None, given)

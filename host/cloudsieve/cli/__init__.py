@@ -9,6 +9,7 @@ from cloudsieve.cli import (  # noqa: F401  (they add the commands)
     bench,
     camera,
     fpga,
+    ground,
     harness,
     learn,
     mission,

@@ -10,7 +10,7 @@ from typer.core import TyperGroup
 TASKS = {
     "Screen and code a scene": ("run", "demo", "decode", "info"),
     "Describe a camera": ("init", "calibrate"),
-    "Fly a mission": ("batch", "plan", "downlink", "receive", "request"),
+    "Fly a mission": ("batch", "plan", "downlink", "receive", "request", "command", "publish"),
     "Make a model": ("eval", "train", "model", "anomaly"),
     "Build for a board": ("export", "synth"),
     "Verify": ("check", "doctor", "replay", "vectors", "cocotb", "verify", "faults", "planted"),

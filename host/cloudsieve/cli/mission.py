@@ -1,8 +1,8 @@
-"""Commands for the downlink and for whole missions."""
+"""Commands for whole missions."""
 
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -11,90 +11,15 @@ from cloudsieve.cli import groups, shared
 from cloudsieve.cli.app import AsJson, Force, app
 from cloudsieve.cli.groups import Keywords, taking
 from cloudsieve.cli.shared import EngineName, print_figures, say, shown_progress
-from cloudsieve.reports.units import duration, percent, size
+from cloudsieve.reports.units import percent, size
 
 if TYPE_CHECKING:
     from cloudsieve.mission import Mission
-
-_RANGES_SHOWN = 6
 
 
 class QueueEngine(StrEnum):
     golden = "golden"
     hardware = "hardware"
-
-
-def _link_option(text: str, *names: str, metavar: str | None = None) -> Any:
-    return typer.Option(
-        *names, help=text, metavar=metavar, rich_help_panel="Link", show_default=False
-    )
-
-
-Holdings = Annotated[
-    Path | None,
-    typer.Option(help="Leave out what `receive` says the ground holds.", metavar="missing.json"),
-]
-Loss = Annotated[float | None, _link_option("The share of packets lost, up to 0.5.", metavar="P")]
-Burst = Annotated[float | None, _link_option("Packets lost in a row, on average.", metavar="N")]
-Parity = Annotated[
-    float | None,
-    _link_option(
-        "The share of packets that are parity; by default it suits the loss.", metavar="P"
-    ),
-]
-
-
-@app.command()
-def downlink(
-    files: Annotated[list[Path], typer.Argument(help=".rhb files, or folders that hold them.")],
-    out: Annotated[Path, typer.Option(help="The packets to write.", metavar="PASS.bin")],
-    requests: Holdings = None,
-    mission: shared.MissionFile = None,
-    loss: Loss = None,
-    burst: Burst = None,
-    parity: Parity = None,
-    force: Force = False,
-    as_json: AsJson = False,
-) -> None:
-    """Cut .rhb files into CCSDS space packets."""
-    settings = cloudsieve.load_mission(mission).override(loss=loss, burst=burst, parity=parity)
-    sent = cloudsieve.downlink(files, out, mission=settings, requests=requests, force=force)
-    if as_json:
-        return print_figures(sent)
-    for path in sent.left_out:
-        say(f"Left out {path}: it is not among the scenes of its folder's last batch.")
-    say(f"Wrote {sent.out}. Files: {sent.files}; packets: {sent.packets:,}; {size(sent.bytes)}.")
-    if not sent.packets:
-        return say("Nothing is left to send, so no further pass is needed.")
-    say(f"That takes {duration(sent.seconds)} at {settings.link.bits_per_second:,.0f} bit/s.")
-
-
-@app.command()
-def receive(
-    passes: Annotated[list[Path], typer.Argument(help="Files of space packets, in any order.")],
-    out: shared.OutFolder,
-    mission: shared.MissionFile = None,
-    force: Force = False,
-    as_json: AsJson = False,
-) -> None:
-    """Rebuild .rhb files from packets, and write the report of what the ground holds."""
-    settings = cloudsieve.load_mission(mission)
-    received = cloudsieve.receive(passes, out, mission=settings, force=force)
-    if as_json:
-        return print_figures(received)
-    say(
-        f"Intact packets: {received.packets:,}; rebuilt from parity: "
-        f"{received.recovered_packets:,}; bytes skipped: {received.skipped_bytes:,}."
-    )
-    for file in received.files:
-        ranges = [f"{start}-{stop - 1}" for start, stop in file.missing[:_RANGES_SHOWN]]
-        if more := len(file.missing) - len(ranges):
-            ranges.append(f"and {more} more ranges")
-        state = f"{percent(1 - file.missing_bytes / file.size)}, lacks bytes {', '.join(ranges)}"
-        say(f"{file.path}: {state if ranges else 'whole'}{'' if file.decodable else '; no header'}")
-    say(f"The report to send up is {received.report}.")
-    if any(file.missing for file in received.files):
-        say(f"For the rest, give `plan` or `downlink` the option --requests {received.requests}")
 
 
 @app.command()
@@ -169,19 +94,21 @@ def plan(
         QueueEngine,
         typer.Option(help="hardware runs and checks the queue's firmware; golden is its model."),
     ] = QueueEngine.golden,
-    requests: Holdings = None,
+    requests: shared.Holdings = None,
     commands: Annotated[
         list[Path] | None,
         typer.Option(help="A file from `request`; repeat it for more.", metavar="REQUEST.bin"),
     ] = None,
-    loss: Loss = None,
-    burst: Burst = None,
-    parity: Parity = None,
+    loss: shared.Loss = None,
+    burst: shared.Burst = None,
+    parity: shared.Parity = None,
     uplink: Annotated[
         bool | None,
-        _link_option("Report to the queue between passes; on by default.", "--uplink/--no-uplink"),
+        shared.link_option(
+            "Report to the queue between passes; on by default.", "--uplink/--no-uplink"
+        ),
     ] = None,
-    seed: Annotated[int, _link_option("Chooses which packets are lost.")] = 0,
+    seed: Annotated[int, shared.link_option("Chooses which packets are lost.")] = 0,
     force: Force = False,
     as_json: AsJson = False,
 ) -> None:

@@ -174,3 +174,21 @@ def shown_progress() -> Iterator[Progress]:
             ended.update([stage] if done >= 1 else [])
 
     yield log
+
+
+def link_option(text: str, *names: str, metavar: str | None = None) -> Any:
+    return typer.Option(
+        *names, help=text, metavar=metavar, rich_help_panel="Link", show_default=False
+    )
+
+
+Holdings = Annotated[
+    Path | None,
+    typer.Option(help="Leave out what `receive` says the ground holds.", metavar="missing.json"),
+]
+Loss = Annotated[float | None, link_option("The share of packets lost, up to 0.5.", metavar="P")]
+Burst = Annotated[float | None, link_option("Packets lost in a row, on average.", metavar="N")]
+Parity = Annotated[
+    float | None,
+    link_option("The share of packets that are parity; by default it suits the loss.", metavar="P"),
+]

@@ -12,16 +12,16 @@ from numpy.typing import NDArray
 from cloudsieve.errors import LinkError
 from cloudsieve.fpga.port import PATIENCE_CYCLES
 from cloudsieve.link import Link, Refused, open_link
-from cloudsieve_golden.bridge import (
+from cloudsieve_golden.interfaces.bridge import (
     BAUD,
     POSITION,
     PROGRESS,
     QUIET_CYCLES,
     WINDOW,
+    BridgeRequest,
     Refusal,
-    Request,
 )
-from cloudsieve_golden.protocol import MAX_PAYLOAD, Device
+from cloudsieve_golden.interfaces.protocol import MAX_PAYLOAD, Device
 
 _PATIENCE_REQUESTS = PATIENCE_CYCLES // QUIET_CYCLES
 _POSITIONS = 1 << 8 * POSITION.size
@@ -36,22 +36,24 @@ class BoardCore:
 
     def __init__(self, link: Link) -> None:
         self.link, self.name = link, f"the FPGA on {link.name}"
-        self._positions = {Request.PIXELS: 0, Request.MASK: 0}
+        self._positions = {BridgeRequest.PIXELS: 0, BridgeRequest.MASK: 0}
         self._in_step = True
 
     def write(self, address: int, value: int) -> None:
         """Does not wait for the reply, so a later call may be the one that reports a failure."""
         with self._talking(leaving_in_flight=WINDOW - 1):
-            self.link.send(Request.WRITE, struct.pack("<IB", value, address))
+            self.link.send(BridgeRequest.WRITE, struct.pack("<IB", value, address))
         self._positions = dict.fromkeys(self._positions, 0)
 
     def read(self, address: int) -> int:
         with self._talking():
-            return int.from_bytes(self.link.request(Request.READ, bytes([address])), "little")
+            return int.from_bytes(self.link.request(BridgeRequest.READ, bytes([address])), "little")
 
     def feed(self, pixels: NDArray[np.uint64], mask_rows: NDArray[np.uint8]) -> bytes:
         with self._talking():
-            return self._stream(Request.MASK, mask_rows) + self._stream(Request.PIXELS, pixels)
+            return self._stream(BridgeRequest.MASK, mask_rows) + self._stream(
+                BridgeRequest.PIXELS, pixels
+            )
 
     def drain(self) -> bytes:
         received: list[bytes] = []
@@ -61,11 +63,11 @@ class BoardCore:
                 if len(received) > _PATIENCE_REQUESTS:
                     raise LinkError(f"{self.name} was still busy long after the last pixel")
                 while busy and len(self.link.in_flight) < WINDOW:
-                    self.link.send(Request.PIXELS, POSITION.pack(0))
+                    self.link.send(BridgeRequest.PIXELS, POSITION.pack(0))
                 _, busy = self._receive(received)
         return b"".join(received)
 
-    def _stream(self, kind: Request, beats: NDArray[Any]) -> bytes:
+    def _stream(self, kind: BridgeRequest, beats: NDArray[Any]) -> bytes:
         received: list[bytes] = []
         first, sent, taken, stalls = self._positions[kind], 0, 0, 0
         goals: deque[int] = deque()  # what `taken` should be after each request in flight

@@ -1,6 +1,7 @@
 """The top levels as Verilog. Elaboration is slow, so each is kept while the sources stand."""
 
 import hashlib
+import re
 from collections.abc import Callable
 from functools import cache
 from importlib import import_module, metadata
@@ -11,13 +12,14 @@ import cloudsieve_golden
 import cloudsieve_hdl
 from cloudsieve.files import cached
 from cloudsieve.fpga.idle_clocks import with_idle_clocks_stopped
-from cloudsieve_golden.coding import LANES, MAX_DEPTH
-from cloudsieve_golden.lifting import Wavelet
+from cloudsieve_golden.coding.lifting import Wavelet
+from cloudsieve_golden.coding.parameters import LANES, MAX_DEPTH
 from cloudsieve_hdl.build import Build
 
 CORE_MODULE, BOARD_MODULE = "cloudsieve_core", "cloudsieve_ulx3s"
 PAYLOAD_MODULE = "cloudsieve_payload"
 TARGET_MHZ = 125  # What the placer aims for.
+_GOLDEN_IMPORT = re.compile(r"from cloudsieve_golden([\w.]*) import (\([^)]*|.*)")
 
 
 def core_verilog(wavelet: Wavelet, lanes: int = LANES, depth: int = MAX_DEPTH) -> str:
@@ -64,9 +66,16 @@ def verilog_of(build: Callable[[], Any], module: str, *, variant: object) -> str
 
 @cache
 def _sources() -> str:
+    """A digest of the gateware and of the golden modules that it imports, however indirectly."""
+    golden = Path(cloudsieve_golden.__path__[0])
+    paths = sorted([*Path(cloudsieve_hdl.__path__[0]).rglob("*.py"), *golden.rglob("*.csv")])
     digest = hashlib.sha256(metadata.version("amaranth").encode())
-    for package in (cloudsieve_golden, cloudsieve_hdl):
-        for path in sorted(Path(package.__path__[0]).rglob("*")):
-            if path.suffix in (".py", ".csv"):
-                digest.update(path.read_bytes())
+    for path in paths:  # It grows as imports are found.
+        source = path.read_text(encoding="utf-8")
+        digest.update(source.encode())
+        for package, names in _GOLDEN_IMPORT.findall(source):
+            module = golden.joinpath(*package.split("."))
+            named = [module, *(module / name for name in re.findall(r"\w+", names))]
+            files = [each.with_suffix(".py") for each in named]
+            paths += [file for file in files if file not in paths and file.exists()]
     return digest.hexdigest()

@@ -12,12 +12,12 @@ from cloudsieve.fpga.designs import fast_core_verilog
 from cloudsieve.fpga.port import CorePort
 from cloudsieve.fpga.simulator import SimulatedCore
 from cloudsieve.fpga.streams import CellFlags, Inputs
-from cloudsieve_golden import registers
-from cloudsieve_golden.coding import LANES, MAX_DEPTH, Frame
-from cloudsieve_golden.correction import ColumnTables
-from cloudsieve_golden.lifting import Wavelet
-from cloudsieve_golden.registers import REGISTERS, Settings
-from cloudsieve_golden.survey import Survey
+from cloudsieve_golden.coding.lifting import Wavelet
+from cloudsieve_golden.coding.parameters import LANES, MAX_DEPTH, Frame
+from cloudsieve_golden.interfaces import registers
+from cloudsieve_golden.interfaces.registers import REGISTERS, Settings
+from cloudsieve_golden.screening.correction import ColumnTables
+from cloudsieve_golden.screening.survey import Survey
 
 Progress = Callable[[float], None]
 

@@ -7,10 +7,11 @@ from cloudsieve.errors import BadInput
 from cloudsieve.files import check_outputs, marked, writing
 from cloudsieve.fpga import designs
 from cloudsieve.fpga.designs import CORE_MODULE, PAYLOAD_MODULE
-from cloudsieve_golden import payload, registers
-from cloudsieve_golden.coding import LANES, MAX_DEPTH
-from cloudsieve_golden.lifting import Wavelet
-from cloudsieve_golden.registers import Register
+from cloudsieve_golden import payload
+from cloudsieve_golden.coding.lifting import Wavelet
+from cloudsieve_golden.coding.parameters import LANES, MAX_DEPTH
+from cloudsieve_golden.interfaces import registers
+from cloudsieve_golden.interfaces.registers import Register
 from cloudsieve_hdl.build import Build
 
 _GENERATED = marked(b"cloudsieve", b"Generated; do not edit.")

@@ -17,8 +17,8 @@ import numpy as np
 
 from cloudsieve.fpga.device import Fpga, Progress, open_fpga
 from cloudsieve.fpga.streams import Inputs
-from cloudsieve_golden import registers
-from cloudsieve_golden.registers import Settings
+from cloudsieve_golden.interfaces import registers
+from cloudsieve_golden.interfaces.registers import Settings
 
 _PROGRESS_SECONDS = 0.2
 

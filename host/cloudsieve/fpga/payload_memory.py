@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from cloudsieve_golden.coding import LANES, Coding, Frame
-from cloudsieve_golden.correction import ColumnTables
+from cloudsieve_golden.coding.parameters import LANES, Coding, Frame
 from cloudsieve_golden.payload import BandLayout, FrameLayout
+from cloudsieve_golden.screening.correction import ColumnTables
 
 _ROWS_AT_ONCE = 1024
 

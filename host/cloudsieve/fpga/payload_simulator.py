@@ -10,8 +10,9 @@ from numpy.typing import NDArray
 from cloudsieve.errors import LinkError
 from cloudsieve.fpga import designs
 from cloudsieve.fpga.verilator import build_library
-from cloudsieve_golden import payload, registers
-from cloudsieve_golden.registers import Command
+from cloudsieve_golden import payload
+from cloudsieve_golden.interfaces import registers
+from cloudsieve_golden.interfaces.registers import Command
 from cloudsieve_hdl.build import Build
 
 _NEVER = (1 << 64) - 1

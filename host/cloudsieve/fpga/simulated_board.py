@@ -8,8 +8,8 @@ from pathlib import Path
 from cloudsieve.fpga.designs import board_verilog
 from cloudsieve.fpga.verilator import build_library
 from cloudsieve.link import serve
-from cloudsieve_golden.bridge import BAUD
-from cloudsieve_golden.lifting import Wavelet
+from cloudsieve_golden.coding.lifting import Wavelet
+from cloudsieve_golden.interfaces.bridge import BAUD
 from cloudsieve_hdl.board.ulx3s import CLOCK_HZ
 
 _SILENCE_CLOCKS = 8_000  # longer than the bridge works on one request

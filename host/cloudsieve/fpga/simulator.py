@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from cloudsieve.errors import LinkError
 from cloudsieve.fpga.port import PATIENCE_CYCLES
 from cloudsieve.fpga.verilator import build_library
-from cloudsieve_golden.registers import REGISTERS
+from cloudsieve_golden.interfaces.registers import REGISTERS
 
 _BUSY = REGISTERS["busy"].address
 

@@ -10,11 +10,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cloudsieve.errors import Mismatch
-from cloudsieve_golden import cells, records, registers
-from cloudsieve_golden.coding import LANES, Coding, Frame
-from cloudsieve_golden.correction import ColumnTables
-from cloudsieve_golden.registers import Settings
-from cloudsieve_golden.survey import Survey, windows
+from cloudsieve_golden.coding.parameters import LANES, Coding, Frame
+from cloudsieve_golden.formats import records
+from cloudsieve_golden.interfaces import registers
+from cloudsieve_golden.interfaces.registers import Settings
+from cloudsieve_golden.screening import cells
+from cloudsieve_golden.screening.correction import ColumnTables
+from cloudsieve_golden.screening.survey import Survey, windows
 
 CellFlags = NDArray[np.bool_]
 _CHUNK_ROWS = 256  # between two reports of progress

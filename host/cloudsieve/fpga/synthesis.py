@@ -21,8 +21,8 @@ from cloudsieve.errors import ToolError
 from cloudsieve.files import Recogniser, check_outputs, json_with, marked, writing
 from cloudsieve.fpga import designs
 from cloudsieve.progress import Progress, silent
-from cloudsieve_golden.coding import LANES, MAX_DEPTH
-from cloudsieve_golden.lifting import Wavelet
+from cloudsieve_golden.coding.lifting import Wavelet
+from cloudsieve_golden.coding.parameters import LANES, MAX_DEPTH
 from cloudsieve_hdl.board import ulx3s
 
 NETLIST, REPORT, LAYOUT = "netlist.json", "report.json", "layout.config"

@@ -15,10 +15,11 @@ from cloudsieve.fpga.payload_simulator import SimulatedPayload
 from cloudsieve.mission import Mission
 from cloudsieve.progress import Progress, silent
 from cloudsieve.scenes import capture_of, generate_scene, read_scene
-from cloudsieve_golden import payload, registers
-from cloudsieve_golden.coding import LANES, MAX_DEPTH, MAX_SIDE, Coding, Frame
-from cloudsieve_golden.lifting import Wavelet
-from cloudsieve_golden.parts import Crop, Region
+from cloudsieve_golden import payload
+from cloudsieve_golden.coding.lifting import Wavelet
+from cloudsieve_golden.coding.parameters import LANES, MAX_DEPTH, MAX_SIDE, Coding, Frame
+from cloudsieve_golden.formats.parts import Crop, Rectangle
+from cloudsieve_golden.interfaces import registers
 from cloudsieve_hdl.build import Build
 
 _GENERATED_BITS = 14  # The generated scene's samples need no more.
@@ -75,7 +76,7 @@ def _scenes(paths: Sequence[Path], build: Build) -> Iterator[tuple[Coding, Frame
         if coding.depth > build.depth:
             raise BadInput(f"{path} has {coding.depth} bits, but --depth is {build.depth}")
         coding = replace(coding, height=min(coding.height, MAX_SIDE))
-        yield coding, Crop(scene.pixels, Region(0, 0, coding.width, coding.height))
+        yield coding, Crop(scene.pixels, Rectangle(0, 0, coding.width, coding.height))
     if not paths:
         scene = generate_scene(1000, 1000)[0]
         pixels = scene.pixels[:, :, :] >> max(_GENERATED_BITS - build.depth, 0)

@@ -10,8 +10,8 @@ from cloudsieve.ground.masks import Mask
 from cloudsieve.ground.rhb import Rhb, RhbPart
 from cloudsieve.ground.strips import Strip, decode_strip, sample_type
 from cloudsieve.parallel import each_strip
-from cloudsieve_golden.coding import Coding
-from cloudsieve_golden.parts import DEFAULT_SEGMENT_ROWS
+from cloudsieve_golden.coding.parameters import Coding
+from cloudsieve_golden.formats.parts import DEFAULT_SEGMENT_ROWS
 
 Window = tuple[slice, slice]
 

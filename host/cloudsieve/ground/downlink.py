@@ -31,7 +31,7 @@ from cloudsieve_golden.downlink.layout import (
     PassSettings,
 )
 from cloudsieve_golden.downlink.packets import Packer
-from cloudsieve_golden.records import Kind
+from cloudsieve_golden.formats.records import Kind
 
 UNLIMITED = 1 << 62
 _PARITY_RAM_BYTES = 1 << 16

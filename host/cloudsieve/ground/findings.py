@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from cloudsieve_golden.header import LONGEST_RUN, SCORE_BITS, Anomaly, Header, Verdict
+from cloudsieve_golden.formats.header import LONGEST_RUN, SCORE_BITS, Anomaly, Header, Verdict
 
 ANOMALOUS, SENSOR_FAULT = "anomalous", "sensor fault"
 _NAMES = {

@@ -12,11 +12,11 @@ from cloudsieve.ground.findings import Finding, overall
 from cloudsieve.ground.reach import missing_resolutions
 from cloudsieve.ground.rhb import Rhb, RhbPart, has_pass_2, no_data_places, open_rhb
 from cloudsieve.scenes.capture import describe
-from cloudsieve_golden import codestream
 from cloudsieve_golden.capture import PartKind
-from cloudsieve_golden.grids import NOT_RECEIVED
-from cloudsieve_golden.header import NO_DIGEST, Header
-from cloudsieve_golden.records import Kind
+from cloudsieve_golden.formats import codestream
+from cloudsieve_golden.formats.grids import NOT_RECEIVED
+from cloudsieve_golden.formats.header import NO_DIGEST, Header
+from cloudsieve_golden.formats.records import Kind
 
 
 @dataclass(frozen=True)

@@ -15,13 +15,13 @@ from cloudsieve.files import draft_folder, marked
 from cloudsieve.ground.rhb import Rhb
 from cloudsieve.ground.strips import Strip, sample_type
 from cloudsieve.progress import Progress
-from cloudsieve.scenes.bands import has_colour
-from cloudsieve.scenes.geotiff import geotiff_writer
+from cloudsieve.scenes.maps.geotiff import geotiff_writer
+from cloudsieve.scenes.reading.bands import has_colour
+from cloudsieve.scenes.reading.source import gdal
 from cloudsieve.scenes.scene import Description
-from cloudsieve.scenes.source import gdal
-from cloudsieve_golden import codestream
-from cloudsieve_golden.coding import MAX_STRIP_WIDTH, Coding
-from cloudsieve_golden.records import CRC_BYTES, HEAD_BYTES, Kind
+from cloudsieve_golden.coding.parameters import MAX_STRIP_WIDTH, Coding
+from cloudsieve_golden.formats import codestream
+from cloudsieve_golden.formats.records import CRC_BYTES, HEAD_BYTES, Kind
 
 # A multiple of every packet's height, so each tile is coded like a strip of its own. The largest
 # mosaic then has 32,768 tiles, within the standard's 65,535.
@@ -95,7 +95,7 @@ def _from_picture(picture: Path, coding: Coding, path: Path, progress: Progress)
 
 
 def _coded_tile(coding: Coding, pixels: NDArray[Any]) -> bytes:
-    from cloudsieve_golden import encoder, wavelet  # numba is slow to load
+    from cloudsieve_golden.coding import encoder, wavelet
 
     coding = replace(coding, height=pixels.shape[1], width=pixels.shape[2])
     pyramid = wavelet.forward(

@@ -9,12 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cloudsieve.files import marked
-from cloudsieve.scenes.geotiff import geotiff_writer
+from cloudsieve.scenes.maps.geotiff import geotiff_writer
 from cloudsieve.scenes.scene import Band, Description
-from cloudsieve_golden import cells
 from cloudsieve_golden.capture import Capture
-from cloudsieve_golden.coding import Coding
-from cloudsieve_golden.grids import NOT_RECEIVED, CellClass
+from cloudsieve_golden.coding.parameters import Coding
+from cloudsieve_golden.formats.grids import NOT_RECEIVED, CellClass
+from cloudsieve_golden.screening import cells
 
 is_mask = marked(b'role="description">cloud mask<', start=b"II")
 is_decoded_mask = marked(b'role="description">missing resolutions<', start=b"II")

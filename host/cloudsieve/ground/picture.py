@@ -13,9 +13,9 @@ from cloudsieve.ground.info import info_of
 from cloudsieve.ground.masks import is_decoded_mask
 from cloudsieve.ground.rhb import Rhb
 from cloudsieve.ground.strips import Strip, sample_type
-from cloudsieve.scenes.geotiff import TILE, geotiff_writer
+from cloudsieve.scenes.maps.geotiff import TILE, geotiff_writer
+from cloudsieve.scenes.reading.source import gdal
 from cloudsieve.scenes.scene import Description
-from cloudsieve.scenes.source import gdal
 
 _SOFTWARE = {"TIFFTAG_SOFTWARE": "cloudsieve decode"}
 

@@ -5,9 +5,9 @@ from collections.abc import Container
 import numpy as np
 from numpy.typing import NDArray
 
-from cloudsieve_golden.coding import BLOCK_ROWS, Coding
-from cloudsieve_golden.lifting import SCHEMES
-from cloudsieve_golden.records import Place
+from cloudsieve_golden.coding.lifting import SCHEMES
+from cloudsieve_golden.coding.parameters import BLOCK_ROWS, Coding
+from cloudsieve_golden.formats.records import Place
 
 Flags = NDArray[np.bool_]
 

@@ -15,11 +15,19 @@ from numpy.typing import NDArray
 
 from cloudsieve.errors import BadInput
 from cloudsieve.files import marked
-from cloudsieve_golden import capture, grids, nodata, records
+from cloudsieve_golden import capture
 from cloudsieve_golden.capture import Capture, PartKind
-from cloudsieve_golden.coding import Coding
-from cloudsieve_golden.header import Header, Reason, parse_header
-from cloudsieve_golden.records import CRC_BYTES, HEAD_BYTES, MAX_PAYLOAD, Kind, Place, Record
+from cloudsieve_golden.coding.parameters import Coding
+from cloudsieve_golden.formats import grids, nodata, records
+from cloudsieve_golden.formats.header import Header, Reason, parse_header
+from cloudsieve_golden.formats.records import (
+    CRC_BYTES,
+    HEAD_BYTES,
+    MAX_PAYLOAD,
+    Kind,
+    Place,
+    Record,
+)
 
 _CHUNK = 8 << 20
 _LONGEST_RECORD = HEAD_BYTES + MAX_PAYLOAD + CRC_BYTES

@@ -12,11 +12,13 @@ from cloudsieve.ground.masks import Mask, pixel_mask
 from cloudsieve.ground.reach import due_resolutions, missing_resolutions, rows_reached
 from cloudsieve.ground.rhb import RhbPart, no_data_places
 from cloudsieve.ground.stock import stock_decode
-from cloudsieve.scenes.geotiff import checksum
-from cloudsieve_golden import cells, codestream, error_bound, nodata
-from cloudsieve_golden.coding import BLOCK_ROWS, LANES, Coding
-from cloudsieve_golden.grids import CellClass
-from cloudsieve_golden.records import Kind, Place
+from cloudsieve.scenes.maps.geotiff import checksum
+from cloudsieve_golden.coding import error_bound
+from cloudsieve_golden.coding.parameters import BLOCK_ROWS, LANES, Coding
+from cloudsieve_golden.formats import codestream, nodata
+from cloudsieve_golden.formats.grids import CellClass
+from cloudsieve_golden.formats.records import Kind, Place
+from cloudsieve_golden.screening import cells
 
 Flags = NDArray[np.bool_]
 
@@ -90,7 +92,7 @@ def _through_carrier(
     Also says whether plain 5/3 decoding, with no clipping, gives the same samples.
     """
     # Imported here because numba is slow to load, and a whole lossless 5/3 file needs none of it.
-    from cloudsieve_golden import encoder, wavelet
+    from cloudsieve_golden.coding import encoder, wavelet
 
     coding, columns = part.coding, part.coding.strips[strip]
     size = coding.height, columns.stop - columns.start

@@ -10,7 +10,7 @@ from cloudsieve.harness.cases import CASES
 from cloudsieve.harness.check import WAVELET_VARIABLE
 from cloudsieve.harness.flatsat import Flatsat
 from cloudsieve.harness.uploads import check_spoiled_uploads
-from cloudsieve_golden.lifting import Wavelet
+from cloudsieve_golden.coding.lifting import Wavelet
 
 WAVELET = cast(Wavelet, os.environ.get(WAVELET_VARIABLE, "53"))
 

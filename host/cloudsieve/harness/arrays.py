@@ -13,7 +13,7 @@ from rasterio.errors import NotGeoreferencedWarning
 from cloudsieve.errors import BadInput
 from cloudsieve.mission import Mission
 from cloudsieve.scenes import Scene, read_scene
-from cloudsieve_golden.coding import MAX_BANDS
+from cloudsieve_golden.coding.parameters import MAX_BANDS
 
 _USUAL_BANDS = "blue", "green", "red", "nir"
 

@@ -13,11 +13,13 @@ from cloudsieve.harness.evidence import Case
 from cloudsieve.mission import Mission
 from cloudsieve.models import mission_model
 from cloudsieve.scenes import generate_scene
-from cloudsieve_golden import cases, gains, grids, parts
+from cloudsieve_golden import cases
 from cloudsieve_golden.capture import Band, Capture
-from cloudsieve_golden.coding import MIN_LEVELS, Coding
-from cloudsieve_golden.header import USUAL_RUN_LIMIT
-from cloudsieve_golden.lifting import Wavelet
+from cloudsieve_golden.coding import gains
+from cloudsieve_golden.coding.lifting import Wavelet
+from cloudsieve_golden.coding.parameters import MIN_LEVELS, Coding
+from cloudsieve_golden.formats import grids, parts
+from cloudsieve_golden.formats.header import USUAL_RUN_LIMIT
 
 _NAMES = ("red", "green", "blue", "nir", "swir1", "swir2", "coastal")
 _NARROW_STRIP = 16  # cells; so that the ARM has seams to join in a small scene
@@ -115,7 +117,7 @@ def _part_of_a_strip(number: int, wavelet: Wavelet) -> Case:
     pixels = whole.pixels[:, :, :].copy()
     pixels[:, 240:270, :9] = 0
     scene = replace(whole.capture, coding=replace(whole.capture.coding, fill=0))
-    cut = parts.cut(scene, parts.Context.of(whole.model), 64, [parts.Region(3, 5, 20, 9)])
+    cut = parts.cut(scene, parts.Context.of(whole.model), 64, [parts.Rectangle(3, 5, 20, 9)])
     return Case.of_part(cut[number], pixels, whole.model, None)
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from cloudsieve_golden.records import HEAD_BYTES, Kind, Place, file_order
+from cloudsieve_golden.formats.records import HEAD_BYTES, Kind, Place, file_order
 
 
 @dataclass(frozen=True)

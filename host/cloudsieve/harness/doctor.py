@@ -93,7 +93,7 @@ def _ask_arm(url: str) -> str:
 def _ask_fpga(url: str) -> str:
     from cloudsieve.errors import LinkError
     from cloudsieve.fpga.board import BoardCore, open_bridge
-    from cloudsieve_golden import registers
+    from cloudsieve_golden.interfaces import registers
 
     with open_bridge(url) as link:
         identity = BoardCore(link).read(registers.REGISTERS["identity"].address)

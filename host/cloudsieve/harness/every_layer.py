@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from cloudsieve_golden.coding import MIN_LEVELS
+from cloudsieve_golden.coding.lifting import Wavelet
+from cloudsieve_golden.coding.parameters import MIN_LEVELS
 from cloudsieve_golden.features import Inputs, Plane
-from cloudsieve_golden.layers import WEIGHTED, Activation, Format, Layer, Op, Window
-from cloudsieve_golden.lifting import Wavelet
 from cloudsieve_golden.model import Declaration, Model
-from cloudsieve_golden.network import Network
+from cloudsieve_golden.screening.layers import WEIGHTED, Activation, Format, Layer, Op, Window
+from cloudsieve_golden.screening.network import Network
 
 _INPUTS = Inputs(
     (

@@ -19,12 +19,12 @@ from cloudsieve.mission import Mission
 from cloudsieve.models import mission_model
 from cloudsieve.scenes import Scene, capture_of
 from cloudsieve_firmware.messages import MAX_STRIP
-from cloudsieve_golden import parts
 from cloudsieve_golden.capture import Capture, PartKind
-from cloudsieve_golden.coding import MAX_SIDE, Frame
-from cloudsieve_golden.correction import ColumnTables
+from cloudsieve_golden.coding.parameters import MAX_SIDE, Frame
+from cloudsieve_golden.formats import parts
+from cloudsieve_golden.formats.records import Place
 from cloudsieve_golden.model import Model, load_detector, load_model
-from cloudsieve_golden.records import Place
+from cloudsieve_golden.screening.correction import ColumnTables
 
 INDEX, PIXELS = "fault.json", "pixels.npy"
 MODEL, DETECTOR, TABLES = "model.onnx", "detector.onnx", "column-tables.npy"
@@ -77,7 +77,7 @@ class Case:
     @cached_property
     def coded_pixels(self) -> Frame:
         coding = self.capture.coding
-        own = parts.Region(0, self.capture.above, coding.width, coding.height)
+        own = parts.Rectangle(0, self.capture.above, coding.width, coding.height)
         return parts.Crop(self.pixels, own)
 
 

@@ -17,7 +17,7 @@ from cloudsieve.harness.evidence import Case
 from cloudsieve.harness.judge import Judge
 from cloudsieve.mission import Mission
 from cloudsieve.scenes import Scene
-from cloudsieve_golden.screening import Screening
+from cloudsieve_golden.screening.decision import Screening
 
 SceneLike = Scene | Case | NDArray[Any]
 

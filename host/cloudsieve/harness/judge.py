@@ -23,13 +23,15 @@ from cloudsieve.harness.tracing.passes import Pass
 from cloudsieve.link import Link
 from cloudsieve.parallel import coded_strips, threaded_survey
 from cloudsieve.progress import PASS_1, PASS_2, Progress, silent
-from cloudsieve_golden import budget, registers, screening
-from cloudsieve_golden.coding import LANES, Coding
+from cloudsieve_golden.coding import budget
+from cloudsieve_golden.coding.parameters import LANES, Coding
 from cloudsieve_golden.features import features
-from cloudsieve_golden.records import file_order
-from cloudsieve_golden.registers import Settings
-from cloudsieve_golden.screening import Screening
-from cloudsieve_golden.survey import Survey
+from cloudsieve_golden.formats.records import file_order
+from cloudsieve_golden.interfaces import registers
+from cloudsieve_golden.interfaces.registers import Settings
+from cloudsieve_golden.screening import decision
+from cloudsieve_golden.screening.decision import Screening
+from cloudsieve_golden.screening.survey import Survey
 
 
 class Judge:
@@ -59,7 +61,7 @@ class Judge:
 
     @property
     def survey_settings(self) -> Settings:
-        return screening.survey_settings(self.case.capture, self.case.model)
+        return decision.survey_settings(self.case.capture, self.case.model)
 
     @property
     def golden_survey(self) -> Survey:
@@ -74,8 +76,8 @@ class Judge:
         """What the golden models make of the whole part."""
         capture = self.case.capture
         if self.case.is_region:
-            return screening.pass_region(capture)
-        screened = screening.screen(capture, self.golden_survey, self.case.model)
+            return decision.pass_region(capture)
+        screened = decision.screen(capture, self.golden_survey, self.case.model)
         if not capture.max_bytes:
             return screened
 
@@ -88,8 +90,8 @@ class Judge:
         """The FPGA's runs, on golden inputs, in which the fault may lie."""
         case, capture = self.case, self.case.capture
         if not (fault.packet or case.is_region):
-            despeckle = screening.despeckles(case.model)
-            repairs = Repairs(screening.stand_in(capture), despeckle, case.tables)
+            despeckle = decision.despeckles(case.model)
+            repairs = Repairs(decision.stand_in(capture), despeckle, case.tables)
             yield Pass(capture.survey_coding, case.pixels, repairs)
         if not fault.cell and (screened := self.golden_screening()).keep:
             coding = screened.header.coding if capture.max_bytes else capture.coding
@@ -147,12 +149,12 @@ class Judge:
         self._use_arm(arm)
         capture = self.case.capture
         if surveyed is None:
-            run, expected = arm.screen(None), screening.pass_region(capture)
+            run, expected = arm.screen(None), decision.pass_region(capture)
         elif capture.max_bytes:
             run, expected = self._screen_within_budget(arm, surveyed, fpga)
         else:
             run = arm.screen(surveyed, self._progress)
-            expected = screening.screen(capture, surveyed, self.case.model)
+            expected = decision.screen(capture, surveyed, self.case.model)
         actual = run.screening
 
         def behind_the_mask() -> Difference | None:
@@ -177,7 +179,7 @@ class Judge:
     ) -> tuple[ArmRun, Screening]:
         """The golden rate control follows the ARM's from run to run, on the same sizes."""
         capture = self.case.capture
-        screened = screening.screen(capture, surveyed, self.case.model)
+        screened = decision.screen(capture, surveyed, self.case.model)
         control = budget.RateControl(capture, surveyed, screened)
 
         def run_pass_2(runs: int, settings: Settings, classes: NDArray[np.uint8]) -> list[int]:

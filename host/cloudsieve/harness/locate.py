@@ -11,12 +11,13 @@ from cloudsieve.arm import Arm
 from cloudsieve.fpga.streams import packets_of
 from cloudsieve.ground.stock import stock_decode
 from cloudsieve.harness.checks import first_difference
-from cloudsieve_golden import codestream, encoder, wavelet
-from cloudsieve_golden.coding import BLOCK_ROWS, Coding, Orientation
-from cloudsieve_golden.layers import Layer, Op, Window, pad_to_stride
+from cloudsieve_golden.coding import encoder, wavelet
+from cloudsieve_golden.coding.parameters import BLOCK_ROWS, Coding, Orientation
+from cloudsieve_golden.formats import codestream
+from cloudsieve_golden.formats.records import Place
 from cloudsieve_golden.model import Model
-from cloudsieve_golden.network import Network
-from cloudsieve_golden.records import Place
+from cloudsieve_golden.screening.layers import Layer, Op, Window, pad_to_stride
+from cloudsieve_golden.screening.network import Network
 
 _BYTES_ACROSS = 32
 _WINDOW_CELLS = 64  # a multiple of every network's stride

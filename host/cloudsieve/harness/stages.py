@@ -6,9 +6,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from cloudsieve_golden import correction, encoder, error_bound
-from cloudsieve_golden.coding import Coding
-from cloudsieve_golden.correction import ColumnTables
+from cloudsieve_golden.coding import encoder, error_bound
+from cloudsieve_golden.coding.parameters import Coding
+from cloudsieve_golden.screening import correction
+from cloudsieve_golden.screening.correction import ColumnTables
 
 Samples = NDArray[np.int32]
 

@@ -3,6 +3,6 @@
 from cloudsieve.harness.rtl.beats import Beats, Messages
 from cloudsieve.harness.rtl.rig import Rig, bench
 from cloudsieve.harness.rtl.traffic import raster
-from cloudsieve_golden.coding import Coding
+from cloudsieve_golden.coding.parameters import Coding
 
 __all__ = ["Beats", "Coding", "Messages", "Rig", "bench", "raster"]

@@ -12,7 +12,7 @@ from cloudsieve.arm.emulator.board import Board
 from cloudsieve.arm.emulator.hooks import Stop
 from cloudsieve.errors import LinkError
 from cloudsieve.link import Link
-from cloudsieve_golden.protocol import Device
+from cloudsieve_golden.interfaces.protocol import Device
 
 _WATCHDOG_DIVIDER = 4  # A hang then ends in 8 M cycles.
 _ENDLESS_CYCLES = 100_000_000

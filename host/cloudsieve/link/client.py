@@ -9,8 +9,8 @@ from dataclasses import dataclass
 import serial
 
 from cloudsieve.errors import BadInput, LinkError
-from cloudsieve_golden import protocol
-from cloudsieve_golden.protocol import Deframer, Device, Frame, Reply
+from cloudsieve_golden.interfaces import protocol
+from cloudsieve_golden.interfaces.protocol import Deframer, Device, Frame, Reply
 
 DEFAULT_BAUD = 115_200
 BITS_PER_BYTE = 10

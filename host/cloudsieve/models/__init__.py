@@ -8,7 +8,7 @@ from pathlib import Path
 
 from cloudsieve.errors import BadInput
 from cloudsieve.mission import Mission
-from cloudsieve_golden.header import SCORE_BITS
+from cloudsieve_golden.formats.header import SCORE_BITS
 from cloudsieve_golden.model import (
     Declaration,
     Detector,

@@ -8,7 +8,7 @@ from cloudsieve.ground.rhb import has_pass_2, open_rhb
 from cloudsieve.operations.ledger import unscreened
 from cloudsieve.operations.queue import Queued, complete_rows
 from cloudsieve_golden.downlink.layout import CRC_BYTES, DATA_HEAD_BYTES, ID_BYTES, PIECE_HEAD_BYTES
-from cloudsieve_golden.records import Kind
+from cloudsieve_golden.formats.records import Kind
 
 # Given a scene and a number of bytes: how many of those it takes, and the clear pixels they give.
 Sending = Callable[[Queued, int], tuple[int, int]]

@@ -20,17 +20,17 @@ from cloudsieve.operations.ledger import LEDGER, Ledger, make_ledger
 from cloudsieve.operations.queue import capture_order
 from cloudsieve.pipeline.run import OUTPUTS, SUMMARY, Engine, run
 from cloudsieve.progress import Progress, silent
-from cloudsieve.scenes.calibration import find_sensor
 from cloudsieve.scenes.datasets.catalogue import fingerprint
 from cloudsieve.scenes.datasets.entries import Entry, Label, Reading
 from cloudsieve.scenes.datasets.finding import find_scenes
-from cloudsieve_golden.header import LONGEST_RUN
+from cloudsieve.scenes.sensor.calibration import find_sensor
+from cloudsieve_golden.formats.header import LONGEST_RUN
 
 _RESULTS = {BATCH_RESULTS: json_with("kept", "scenes")}
 
 
 @dataclass(frozen=True)
-class Outcome(Finding):
+class SceneStatus(Finding):
     """``name`` is the scene's folder. ``reused`` says that an earlier batch had finished it.
 
     ``left_out`` names the input's bands that are not in the file. ``guess`` says why the bands'
@@ -59,7 +59,7 @@ class Batch:
     failed: int
     reused: int
     health_warning: str | None
-    scenes: list[Outcome]
+    scenes: list[SceneStatus]
 
 
 @dataclass(frozen=True)
@@ -87,12 +87,12 @@ class _Job:
         settings = [table and table.model_dump_json() for table in tables]
         return fingerprint([self.entry], options, settings, self.model_digest, mission=mission)
 
-    def outcome(self, *, reused: bool) -> Outcome:
+    def outcome(self, *, reused: bool) -> SceneStatus:
         summary = json.loads((self.folder / SUMMARY).read_bytes())
-        shared = {each.name for each in fields(Outcome)} & summary.keys()
-        return Outcome(self.entry.name, reused=reused, **{key: summary[key] for key in shared})
+        shared = {each.name for each in fields(SceneStatus)} & summary.keys()
+        return SceneStatus(self.entry.name, reused=reused, **{key: summary[key] for key in shared})
 
-    def finished(self) -> Outcome | None:
+    def finished(self) -> SceneStatus | None:
         """The ledger is removed first and written last, so it vouches for the other files."""
         with suppress(OSError, ValueError, KeyError, BadInput):
             sizes = {name: (self.folder / name).stat().st_size for name in OUTPUTS}
@@ -103,7 +103,7 @@ class _Job:
         return None
 
 
-def _screen(job: _Job) -> Outcome:
+def _screen(job: _Job) -> SceneStatus:
     try:
         (job.folder / LEDGER).unlink(missing_ok=True)
         for path in (job.entry.image, job.entry.label):
@@ -127,18 +127,18 @@ def _screen(job: _Job) -> Outcome:
             make_ledger(scene, file, clear, stamp).save(job.folder / LEDGER)
     except (CloudsieveError, OSError) as error:
         status = getattr(error, "exit_status", BadInput.exit_status)
-        return Outcome(job.entry.name, error=str(error), exit_status=status)
+        return SceneStatus(job.entry.name, error=str(error), exit_status=status)
     return job.outcome(reused=False)
 
 
-def _outcome(name: str, result: Outcome | Exception) -> Outcome:
-    if isinstance(result, Outcome):
+def _outcome(name: str, result: SceneStatus | Exception) -> SceneStatus:
+    if isinstance(result, SceneStatus):
         return result
     # Such as a worker that the scene killed.
-    return Outcome(name, error=f"{type(result).__name__}: {result}", exit_status=1)
+    return SceneStatus(name, error=f"{type(result).__name__}: {result}", exit_status=1)
 
 
-def _miscounted(jobs: list[_Job], done: dict[str, Outcome]) -> Iterator[_Job]:
+def _miscounted(jobs: list[_Job], done: dict[str, SceneStatus]) -> Iterator[_Job]:
     """The scenes that would have fared otherwise, had they known of the run before them."""
     if not any(outcome.anomaly_run or outcome.anomaly_run_before for outcome in done.values()):
         return
@@ -183,7 +183,7 @@ def batch(
     reading = Reading(mission, bands, sensor, sun_elevation)
     jobs = [_Job(entry, out / entry.name, reading, engine, digest, force) for entry in entries]
 
-    def screen_all(jobs: Iterable[_Job], stage: str, *, reuse: bool) -> dict[str, Outcome]:
+    def screen_all(jobs: Iterable[_Job], stage: str, *, reuse: bool) -> dict[str, SceneStatus]:
         by_name = {job.entry.name: job for job in jobs}
         results = resume(
             {name: partial(_screen, job) for name, job in by_name.items()},

@@ -17,10 +17,10 @@ from cloudsieve.ground.masks import Mask, pixel_mask
 from cloudsieve.ground.rhb import Rhb, RhbPart, has_pass_2
 from cloudsieve.parallel import coded_strips
 from cloudsieve.scenes.scene import Scene
-from cloudsieve_golden.coding import Coding
+from cloudsieve_golden.coding.parameters import Coding
 from cloudsieve_golden.downlink.layout import CLEAR_VALUE, UNSCREENED_VALUE
-from cloudsieve_golden.parts import coded_pixels
-from cloudsieve_golden.records import Kind, file_order
+from cloudsieve_golden.formats.parts import coded_pixels
+from cloudsieve_golden.formats.records import Kind, file_order
 
 LEDGER = "ledger.npz"
 VERSION = 2

@@ -18,10 +18,10 @@ from cloudsieve.ground.requests import Range
 from cloudsieve.ground.rhb import Extent, Rhb, RhbPart, has_pass_2, no_data_places, open_rhb
 from cloudsieve.operations.ledger import LEDGER, Ledger
 from cloudsieve.progress import Progress
-from cloudsieve_golden import nodata
 from cloudsieve_golden.capture import Capture
-from cloudsieve_golden.coding import Coding
-from cloudsieve_golden.records import Kind
+from cloudsieve_golden.coding.parameters import Coding
+from cloudsieve_golden.formats import nodata
+from cloudsieve_golden.formats.records import Kind
 
 Rows = NDArray[np.bool_]  # (strips, rows) of a part
 

@@ -13,7 +13,7 @@ from cloudsieve.operations.queue import Queued, complete_parts
 from cloudsieve.reports.page import render
 from cloudsieve.reports.pictures import Picture, Tone, data_url
 from cloudsieve.scenes.capture import describe
-from cloudsieve_golden import cells
+from cloudsieve_golden.screening import cells
 
 _SIDE = 64
 _MAX_PICTURES = 1500  # A few megabytes.

@@ -62,7 +62,7 @@ def request(
         if rhb.record_bytes != rhb.size:
             raise BadInput(f"{path} is not whole, so it needs the name that `receive` gave it")
         file_id = id_of(path)
-    wanted = commands.Request(file_id, priority, left, top, right - left, bottom - top)
+    wanted = commands.AreaRequest(file_id, priority, left, top, right - left, bottom - top)
     with writing_file(out, _is_telecommands, inputs=[path], force=force) as draft:
         draft.write_bytes(commands.request(wanted, (mission or Mission()).link.apid))
     return Requested(out, capture.scene_id, (x, y, across, down), priority)
@@ -77,7 +77,7 @@ def read_commands(path: Path, apid: int, on_board: Container[bytes]) -> list[byt
         try:
             content = commands.parse(packets[-1], apid)
             # A report would tell the queue, but not the modelled ground, what has arrived.
-            if not isinstance(content, commands.Request):
+            if not isinstance(content, commands.AreaRequest):
                 raise ValueError("it is the ground's report; give its missing.json to --requests")
             if content.file_id not in on_board:
                 raise ValueError("it asks for a file that is not in the queue; was it run again?")

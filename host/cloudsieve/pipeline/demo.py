@@ -9,9 +9,9 @@ from cloudsieve.pipeline.run import Engine, run
 from cloudsieve.pipeline.summary import Summary
 from cloudsieve.progress import Progress, silent
 from cloudsieve.scenes import generate_scene, read_scene, write_scene
-from cloudsieve.scenes.column_tables import is_column_tables, write_responses
-from cloudsieve.scenes.synthetic import GENERATED_NOTE, GENERATED_TIME
-from cloudsieve.scenes.synthetic_cameras import RECORDERS
+from cloudsieve.scenes.sensor.column_tables import is_column_tables, write_responses
+from cloudsieve.scenes.synthetic.cameras import RECORDERS
+from cloudsieve.scenes.synthetic.landscape import GENERATED_NOTE, GENERATED_TIME
 
 _RECOGNISED_BYTES = 1 << 16
 _is_generated_tiff = marked(f"{GENERATED_TIME:%Y:%m:%d %H:%M:%S}".encode())

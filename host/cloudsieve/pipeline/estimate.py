@@ -12,13 +12,13 @@ from typing import NamedTuple
 from cloudsieve.mission import Payload
 from cloudsieve.pipeline.job import FlownPart, Job
 from cloudsieve.pipeline.timeline import PASS_1, PASS_2, SCREENING, Span
-from cloudsieve_golden import cells, survey
-from cloudsieve_golden.budget_forecast import MAX_SAMPLED_COLUMNS, MAX_SAMPLED_ROWS
 from cloudsieve_golden.capture import PartKind
-from cloudsieve_golden.coding import FILL_IN_ROWS, Coding
-from cloudsieve_golden.header import Reason
+from cloudsieve_golden.coding.budget_forecast import MAX_SAMPLED_COLUMNS, MAX_SAMPLED_ROWS
+from cloudsieve_golden.coding.parameters import FILL_IN_ROWS, Coding
+from cloudsieve_golden.formats.header import Reason
 from cloudsieve_golden.model import Model
 from cloudsieve_golden.payload import CELL, FrameLayout
+from cloudsieve_golden.screening import cells, survey
 
 _SLOTS = 3  # Parts that the sequencer holds at once.
 

@@ -12,7 +12,7 @@ from typing import IO
 
 from cloudsieve.arm.connect import emulator_ram
 from cloudsieve.arm.emulator.testbed import FLIGHT_RAM_KIB, Spacecraft
-from cloudsieve.arm.shared_memory import Request, SharedMemory
+from cloudsieve.arm.shared_memory import FlownScene, SharedMemory
 from cloudsieve.errors import BadInput, LinkError
 from cloudsieve.files import cache_dir
 from cloudsieve.harness.checks import Check, compare_records
@@ -23,7 +23,7 @@ from cloudsieve.pipeline.timeline import Span
 from cloudsieve.progress import Progress
 from cloudsieve_firmware.messages import Refusal
 from cloudsieve_firmware.orders import Outcome
-from cloudsieve_golden import records
+from cloudsieve_golden.formats import records
 from cloudsieve_golden.payload import FrameLayout
 from cloudsieve_hdl.build import Build
 
@@ -70,7 +70,7 @@ def fly(
 def memory_for(
     job: Job, payload: Payload, stored: tuple[Path, FrameLayout] | None = None
 ) -> SharedMemory:
-    request = Request(
+    request = FlownScene(
         job.capture, job.pixels, job.model, job.tables, job.segment_rows, job.regions, stored
     )
     return SharedMemory(request, payload)

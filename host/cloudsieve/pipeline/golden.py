@@ -12,12 +12,14 @@ from cloudsieve.files import cache_dir
 from cloudsieve.parallel import coded_strips, threaded_survey
 from cloudsieve.pipeline.job import Flight, Job
 from cloudsieve.progress import PASS_1, PASS_2, SCREENING, Progress
-from cloudsieve_golden import budget, parts, screening
 from cloudsieve_golden.capture import Capture, PartKind
-from cloudsieve_golden.coding import Coding, Frame
-from cloudsieve_golden.records import ADDRESS_BITS, file_order
-from cloudsieve_golden.screening import Screening
-from cloudsieve_golden.survey import Survey
+from cloudsieve_golden.coding import budget
+from cloudsieve_golden.coding.parameters import Coding, Frame
+from cloudsieve_golden.formats import parts
+from cloudsieve_golden.formats.records import ADDRESS_BITS, file_order
+from cloudsieve_golden.screening import decision
+from cloudsieve_golden.screening.decision import Screening
+from cloudsieve_golden.screening.survey import Survey
 
 _QUEUE_BYTES_IN_MEMORY = 16 << 20
 
@@ -30,12 +32,12 @@ def _fly_part(
     job: Job, rhb: IO[bytes], part: Capture, progress: Progress
 ) -> tuple[Survey | None, Screening]:
     if part.extent.kind is PartKind.REGION:
-        surveyed, screened = None, screening.pass_region(part)
+        surveyed, screened = None, decision.pass_region(part)
     else:
         pixels = parts.surveyed_pixels(part, job.pixels)
         surveyed = threaded_survey(part, pixels, job.model, job.tables, partial(progress, PASS_1))
         progress(SCREENING, 0)
-        screened = screening.screen(part, surveyed, job.model)
+        screened = decision.screen(part, surveyed, job.model)
         progress(SCREENING, 1)
     with closing(_Queues(parts.coded_pixels(part, job.pixels), screened, progress)) as queues:
         if surveyed and part.max_bytes:

@@ -18,10 +18,10 @@ from cloudsieve.link.client import BITS_PER_BYTE
 from cloudsieve.mission import Payload
 from cloudsieve.pipeline.job import Flight, Job
 from cloudsieve.progress import PASS_1, PASS_2, SCREENING, Progress
-from cloudsieve_golden import budget
 from cloudsieve_golden.capture import Capture
-from cloudsieve_golden.screening import Screening
-from cloudsieve_golden.survey import Survey
+from cloudsieve_golden.coding import budget
+from cloudsieve_golden.screening.decision import Screening
+from cloudsieve_golden.screening.survey import Survey
 
 START = "Starting the ARM"
 _MIN_LOOK_AHEAD_PIXELS = 1 << 15  # A smaller pass 2 is over before a second core has opened.

@@ -15,15 +15,16 @@ from cloudsieve.models import mission_model
 from cloudsieve.pipeline.timeline import Span
 from cloudsieve.progress import PASS_1, PASS_2, SCREENING, Progress
 from cloudsieve.scenes import Scene, capture_of, regions_of
-from cloudsieve_golden import cells, parts
 from cloudsieve_golden.capture import Capture, PartKind
-from cloudsieve_golden.coding import Frame
-from cloudsieve_golden.correction import ColumnTables
-from cloudsieve_golden.header import Verdict
+from cloudsieve_golden.coding.parameters import Frame
+from cloudsieve_golden.formats import parts
+from cloudsieve_golden.formats.header import Verdict
+from cloudsieve_golden.formats.parts import Context, Rectangle
 from cloudsieve_golden.model import Model
-from cloudsieve_golden.parts import Context, Region
-from cloudsieve_golden.screening import Screening
-from cloudsieve_golden.survey import Survey
+from cloudsieve_golden.screening import cells
+from cloudsieve_golden.screening.correction import ColumnTables
+from cloudsieve_golden.screening.decision import Screening
+from cloudsieve_golden.screening.survey import Survey
 
 _CELLS_SHOWN = 1024  # Along either side of the report's low-pass picture.
 
@@ -71,7 +72,7 @@ class Job:
     model: Model
     tables: ColumnTables | None
     segment_rows: int | None
-    regions: tuple[Region, ...]
+    regions: tuple[Rectangle, ...]
     parts: list[Capture]
 
     @classmethod

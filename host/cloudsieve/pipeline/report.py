@@ -29,11 +29,11 @@ from cloudsieve.reports.pictures import (
     with_mask,
 )
 from cloudsieve.scenes.scene import Scene
-from cloudsieve_golden import cells
 from cloudsieve_golden.capture import PartKind
-from cloudsieve_golden.coding import LANES
-from cloudsieve_golden.grids import CellClass
-from cloudsieve_golden.records import Kind
+from cloudsieve_golden.coding.parameters import LANES
+from cloudsieve_golden.formats.grids import CellClass
+from cloudsieve_golden.formats.records import Kind
+from cloudsieve_golden.screening import cells
 
 _DETAIL_SIDE = 192
 _BAND_THINNING = 4

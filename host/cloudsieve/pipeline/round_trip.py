@@ -21,8 +21,8 @@ from cloudsieve.pipeline.job import FlownPart
 from cloudsieve.progress import Progress
 from cloudsieve.scenes.scene import Scene
 from cloudsieve_golden.capture import Capture, PartKind
-from cloudsieve_golden.coding import Coding
-from cloudsieve_golden.header import Header
+from cloudsieve_golden.coding.parameters import Coding
+from cloudsieve_golden.formats.header import Header
 
 STAGE = "Decoding and checking"
 _THUMBNAIL_PIXELS = 1 << 20

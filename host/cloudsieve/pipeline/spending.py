@@ -5,7 +5,7 @@ from collections import Counter
 from cloudsieve.errors import BadInput
 from cloudsieve.ground.rhb import Rhb
 from cloudsieve.pipeline.job import Job
-from cloudsieve_golden.records import Kind
+from cloudsieve_golden.formats.records import Kind
 
 
 def bytes_over_budget(job: Job, file: Rhb) -> int | None:

@@ -8,12 +8,12 @@ from cloudsieve.mission import Mission
 from cloudsieve.pipeline.estimate import estimated_spans
 from cloudsieve.pipeline.job import Flight, FlownPart, Job
 from cloudsieve.pipeline.round_trip import RoundTrip
-from cloudsieve.pipeline.summary import Region, Segment, Summary
+from cloudsieve.pipeline.summary import RegionSummary, Segment, Summary
 from cloudsieve.pipeline.timeline import timeline
 from cloudsieve.scenes import Scene
-from cloudsieve.scenes.calibration import HOW_TO_CALIBRATE
+from cloudsieve.scenes.sensor.calibration import HOW_TO_CALIBRATE
 from cloudsieve_golden.capture import PartKind
-from cloudsieve_golden.header import Header, Reason
+from cloudsieve_golden.formats.header import Header, Reason
 
 _CALIBRATION_REFUSED = {Reason.NO_CALIBRATION, Reason.CONTRADICTED, Reason.TOO_DARK}
 
@@ -56,7 +56,7 @@ def summarise(
         engine=engine,
         sure_fraction=sum(each.sure_pixels for each in screened) / valid if valid else None,
         segments=segments,
-        regions=[Region(*(scale * side for side in region)) for region in job.regions],
+        regions=[RegionSummary(*(scale * side for side in region)) for region in job.regions],
         max_cloud=capture.max_cloud,
         polar=capture.polar,
         guess=scene.guess,

@@ -8,7 +8,7 @@ from cloudsieve.pipeline.timeline import Timeline
 
 
 @dataclass(frozen=True)
-class Region:
+class RegionSummary:
     """In the input's pixels."""
 
     left: int
@@ -51,7 +51,7 @@ class Summary(Finding):
     kept_for_doubt: bool
     not_screened: str | None
     segments: list[Segment]
-    regions: list[Region]
+    regions: list[RegionSummary]
     max_cloud: float
     polar: bool
     guess: str | None

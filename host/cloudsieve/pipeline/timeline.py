@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from cloudsieve.mission import Payload
-from cloudsieve_golden.coding import Coding
+from cloudsieve_golden.coding.parameters import Coding
 
 PASS_1, SCREENING, PASS_2 = "pass 1", "screening", "pass 2"
 

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from cloudsieve.ground.masks import Mask
 from cloudsieve.scenes.scene import Description
-from cloudsieve_golden.coding import LANES
+from cloudsieve_golden.coding.parameters import LANES
 
 Picture = NDArray[np.uint8]
 

@@ -6,14 +6,14 @@ from datetime import UTC, datetime
 
 from cloudsieve.errors import BadInput
 from cloudsieve.mission import Mission
-from cloudsieve.scenes.bands import has_colour
-from cloudsieve.scenes.geometry import BAYER_PATTERNS
-from cloudsieve.scenes.georeference import Georeference, creation_options, poleward_latitude
+from cloudsieve.scenes.maps.georeference import Georeference, creation_options, poleward_latitude
+from cloudsieve.scenes.reading.bands import has_colour
+from cloudsieve.scenes.reading.source import gdal
 from cloudsieve.scenes.scene import Band, Calibration, Description, Scene
-from cloudsieve.scenes.source import gdal
+from cloudsieve.scenes.sensor.geometry import BAYER_PATTERNS
 from cloudsieve_golden import capture as golden
-from cloudsieve_golden import gains
-from cloudsieve_golden.coding import Coding
+from cloudsieve_golden.coding import gains
+from cloudsieve_golden.coding.parameters import Coding
 
 _GEOREFERENCE_KEYS = ("crs", "transform", "gcps", "rpcs", "point")
 _RAW_BYTES_A_PREVIEW_BYTE = 512

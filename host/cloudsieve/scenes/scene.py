@@ -10,14 +10,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cloudsieve.scenes.frame_store import Pixels
-from cloudsieve.scenes.geometry import Geometry
-from cloudsieve.scenes.georeference import Georeference, shifted
-from cloudsieve.scenes.raw_layout import RawLayout
-from cloudsieve_golden.coding import LANES
+from cloudsieve.scenes.maps.georeference import Georeference, shifted
+from cloudsieve.scenes.reading.raw_layout import RawLayout
+from cloudsieve.scenes.sensor.geometry import Geometry
+from cloudsieve_golden.coding.parameters import LANES
 from cloudsieve_golden.payload import FrameLayout
 
 if TYPE_CHECKING:
-    from cloudsieve_golden.correction import ColumnTables
+    from cloudsieve_golden.screening.correction import ColumnTables
 
 
 @dataclass(frozen=True)

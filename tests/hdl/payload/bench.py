@@ -12,13 +12,15 @@ from cocotb.triggers import ClockCycles, RisingEdge
 from cocotbext.axi import AxiBus, AxiLiteBus, AxiLiteMaster, AxiResp, AxiSlave
 
 from cloudsieve.fpga import payload_memory, streams
-from cloudsieve_golden import cases, cells, payload, registers
-from cloudsieve_golden.coding import Coding
-from cloudsieve_golden.correction import ColumnTables
-from cloudsieve_golden.grids import CellClass
+from cloudsieve_golden import cases, payload
+from cloudsieve_golden.coding.parameters import Coding
+from cloudsieve_golden.formats.grids import CellClass
+from cloudsieve_golden.interfaces import registers
+from cloudsieve_golden.interfaces.registers import Command
 from cloudsieve_golden.payload import Status
-from cloudsieve_golden.registers import Command
-from cloudsieve_golden.survey import Survey
+from cloudsieve_golden.screening import cells
+from cloudsieve_golden.screening.correction import ColumnTables
+from cloudsieve_golden.screening.survey import Survey
 from tests.hdl.payload import jobs
 
 BASE = 0x8000_0F00  # Near a 4 KiB boundary, which no burst may cross.

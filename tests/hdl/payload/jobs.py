@@ -5,8 +5,9 @@ from math import lcm
 
 import numpy as np
 
-from cloudsieve_golden import cells, payload
+from cloudsieve_golden import payload
 from cloudsieve_golden.payload import BandLayout, FrameLayout, Packing
+from cloudsieve_golden.screening import cells
 
 INTERLEAVES = ("band", "line", "pixel", "bayer")
 PACKINGS = ("words", "top", "bits", "mipi")

@@ -4,10 +4,13 @@ import pytest
 
 from cloudsieve.fpga import payload_memory
 from cloudsieve.fpga.payload_simulator import BusError
-from cloudsieve_golden import encoder, payload, records, registers
-from cloudsieve_golden.coding import Coding
+from cloudsieve_golden import payload
+from cloudsieve_golden.coding import encoder
+from cloudsieve_golden.coding.parameters import Coding
+from cloudsieve_golden.formats import records
+from cloudsieve_golden.interfaces import registers
+from cloudsieve_golden.interfaces.registers import Command
 from cloudsieve_golden.payload import Status
-from cloudsieve_golden.registers import Command
 from tests.hdl.payload.test_payload import COMMAND, opened
 
 CORE = registers.REGISTERS

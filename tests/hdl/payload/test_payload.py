@@ -9,11 +9,15 @@ import pytest
 
 from cloudsieve.fpga import payload_memory
 from cloudsieve.fpga.payload_simulator import BusError, MemoryTiming, SimulatedPayload
-from cloudsieve_golden import cases, cells, encoder, payload, records, registers, survey
-from cloudsieve_golden.coding import Coding
-from cloudsieve_golden.grids import CellClass
+from cloudsieve_golden import cases, payload
+from cloudsieve_golden.coding import encoder
+from cloudsieve_golden.coding.parameters import Coding
+from cloudsieve_golden.formats import records
+from cloudsieve_golden.formats.grids import CellClass
+from cloudsieve_golden.interfaces import registers
+from cloudsieve_golden.interfaces.registers import Command
 from cloudsieve_golden.payload import Status
-from cloudsieve_golden.registers import Command
+from cloudsieve_golden.screening import cells, survey
 from cloudsieve_hdl.build import Build
 from tests.hdl.payload import jobs
 

@@ -9,7 +9,7 @@ from rasterio.control import GroundControlPoint
 
 from cloudsieve import decode, info, read_scene
 from cloudsieve.errors import BadInput
-from cloudsieve_golden import records
+from cloudsieve_golden.formats import records
 from tests.host.making import (
     COLOURS,
     assert_stock_decoders_give,

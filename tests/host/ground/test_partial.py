@@ -13,8 +13,8 @@ from cloudsieve import decode, info
 from cloudsieve.errors import BadInput
 from cloudsieve.ground import rhb
 from cloudsieve.scenes import Calibration
-from cloudsieve_golden import records
-from cloudsieve_golden.records import Kind, Place
+from cloudsieve_golden.formats import records
+from cloudsieve_golden.formats.records import Kind, Place
 from tests.host.making import bare_scene, cloudy, decoded, read, rhb_of
 
 

@@ -11,9 +11,9 @@ from hypothesis import strategies as st
 from cloudsieve import decode, decode_folder, info
 from cloudsieve.errors import BadInput
 from cloudsieve.scenes import Band, Calibration
-from cloudsieve.scenes.geometry import Planes
-from cloudsieve_golden import records
-from cloudsieve_golden.records import Kind
+from cloudsieve.scenes.sensor.geometry import Planes
+from cloudsieve_golden.formats import records
+from cloudsieve_golden.formats.records import Kind
 from tests.host.ground.test_decode import saved
 from tests.host.ground.test_partial import without
 from tests.host.making import (

@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 
 from cloudsieve import decode, load_mission, receive
-from cloudsieve_golden import header
-from cloudsieve_golden.coding import BLOCK_ROWS
-from cloudsieve_golden.lifting import SCHEMES
+from cloudsieve_golden.coding.lifting import SCHEMES
+from cloudsieve_golden.coding.parameters import BLOCK_ROWS
+from cloudsieve_golden.formats import header
 from tests.host.making import opened, read
 
 SAMPLES = Path(__file__).with_name("samples")

@@ -22,9 +22,9 @@ from cloudsieve.harness.check import check, read_junit
 from cloudsieve.harness.evidence import load
 from cloudsieve.link import serve
 from cloudsieve_firmware import build
-from cloudsieve_golden.bridge import BAUD, Request
-from cloudsieve_golden.protocol import VERSION, Deframer, Device, Frame, Reply
-from cloudsieve_golden.registers import REGISTERS, identity
+from cloudsieve_golden.interfaces.bridge import BAUD, BridgeRequest
+from cloudsieve_golden.interfaces.protocol import VERSION, Deframer, Device, Frame, Reply
+from cloudsieve_golden.interfaces.registers import REGISTERS, identity
 from tests.host.harness.planting import planted_image
 
 
@@ -74,7 +74,10 @@ def hung_core(board):
     }
 
     def reply(request):
-        others = {Request.HELLO: bytes([VERSION, Device.FPGA]), Request.PIXELS: b"\0\0\1"}
+        others = {
+            BridgeRequest.HELLO: bytes([VERSION, Device.FPGA]),
+            BridgeRequest.PIXELS: b"\0\0\1",
+        }
         payload = reads.get(request.payload, others.get(request.kind, b""))
         return Frame(Reply.DONE, request.sequence, payload).encode()
 

@@ -16,7 +16,7 @@ from cloudsieve.harness.cases import CASES
 from cloudsieve.harness.evidence import Case
 from cloudsieve.harness.faults.arm_upsets import _Rig
 from cloudsieve.harness.faults.campaign import CAMPAIGNS, faults
-from cloudsieve.harness.faults.outcomes import Outcome
+from cloudsieve.harness.faults.outcomes import Effect
 from cloudsieve.harness.flatsat import Flatsat
 from cloudsieve.harness.judge import Judge
 from cloudsieve.harness.wire import Wire, WiredBoard
@@ -24,7 +24,7 @@ from cloudsieve.link import Link
 from cloudsieve.mission import Mission
 from cloudsieve.models import mission_model
 from cloudsieve.scenes import generate_scene
-from cloudsieve_golden.header import Reason
+from cloudsieve_golden.formats.header import Reason
 from tests.host.harness.planting import planted_image
 
 ONCE = Mission(payload={"repeat_passes": False})
@@ -111,7 +111,7 @@ def test_a_wrong_mask_that_nothing_reports_counts_as_silent_and_as_lost_ground()
     # The blob ends with the logit's four terms and its weights. Bit 30 of its term makes all cloud.
     inputs = mission_model(Mission()).network.channels[-2]
     upset = rig.upset(model + size - 4 * (inputs + 4) + 3, 6, cycle=1)
-    assert (upset.outcome, upset.lost_ground) == (Outcome.SILENTLY_WRONG, True)
+    assert (upset.outcome, upset.lost_ground) == (Effect.SILENTLY_WRONG, True)
 
 
 def test_choosing_nothing_is_an_error():

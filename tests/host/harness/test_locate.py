@@ -19,9 +19,10 @@ from cloudsieve.harness.flatsat import Flatsat
 from cloudsieve.harness.replay import replay
 from cloudsieve.harness.wire import WiredBoard
 from cloudsieve.link import serve
-from cloudsieve_golden import encoder, records, wavelet
-from cloudsieve_golden.coding import Coding, Orientation
-from cloudsieve_golden.records import Place
+from cloudsieve_golden.coding import encoder, wavelet
+from cloudsieve_golden.coding.parameters import Coding, Orientation
+from cloudsieve_golden.formats import records
+from cloudsieve_golden.formats.records import Place
 from tests.host.harness.planting import planted_image
 
 

@@ -5,7 +5,7 @@ import rasterio
 
 from cloudsieve.learning.cameras import Ground
 from cloudsieve.scenes import generate_scene, write_scene
-from cloudsieve.scenes.source import gdal
+from cloudsieve.scenes.reading.source import gdal
 
 
 def write_image(path, values, driver="GTiff", palette=None, **options):

@@ -26,8 +26,8 @@ from cloudsieve.scenes import generate_scene, write_scene
 from cloudsieve.scenes.datasets.catalogue import open_dataset
 from cloudsieve.scenes.datasets.entries import Label, Reading, opened
 from cloudsieve.scenes.datasets.samples import sample_of
-from cloudsieve_golden import cells
 from cloudsieve_golden.model import Declaration
+from cloudsieve_golden.screening import cells
 from tests.host.learning.making import write_image
 
 

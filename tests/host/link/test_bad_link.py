@@ -10,8 +10,8 @@ from cloudsieve.arm import Arm, firmware_image, open_arm
 from cloudsieve.arm.emulator.board import Board
 from cloudsieve.errors import BadInput, LinkError
 from cloudsieve.link import open_link, serve
-from cloudsieve_golden import protocol
-from cloudsieve_golden.protocol import Deframer, Device, Frame, Reply
+from cloudsieve_golden.interfaces import protocol
+from cloudsieve_golden.interfaces.protocol import Deframer, Device, Frame, Reply
 from tests.firmware.scenes import capture_for, screened, small_model, survey_for
 
 FALSE_START = Frame(5, 9, bytes(1000)).encode()[: protocol.HEAD_BYTES]

@@ -15,10 +15,10 @@ from cloudsieve.fpga.board import BoardCore
 from cloudsieve.fpga.designs import fast_core_verilog
 from cloudsieve.fpga.simulator import SimulatedCore
 from cloudsieve.link import Link
-from cloudsieve_golden.bridge import BAUD, POSITION, PROGRESS, Request
-from cloudsieve_golden.coding import Coding
-from cloudsieve_golden.protocol import MAX_PAYLOAD, Deframer, Frame, Reply
-from cloudsieve_golden.registers import REGISTERS
+from cloudsieve_golden.coding.parameters import Coding
+from cloudsieve_golden.interfaces.bridge import BAUD, POSITION, PROGRESS, BridgeRequest
+from cloudsieve_golden.interfaces.protocol import MAX_PAYLOAD, Deframer, Frame, Reply
+from cloudsieve_golden.interfaces.registers import REGISTERS
 from tests.hdl.checking import assert_pass_1, assert_pass_2
 
 BYTE_SECONDS, LATENCY_SECONDS = 10 / BAUD, 0.016
@@ -36,11 +36,11 @@ class MockBridge:
         self.position, self.output, self.refusals = 0, b"", 0
 
     def answer(self, kind, payload):
-        if kind == Request.WRITE:
+        if kind == BridgeRequest.WRITE:
             self.core.write(*struct.unpack("<IB", payload)[::-1])
             self.position = 0
             return b""
-        if kind == Request.READ:
+        if kind == BridgeRequest.READ:
             return self.core.read(payload[0]).to_bytes(4, "little")
         beats = np.frombuffer(payload[POSITION.size :], np.uint64)
         if not beats.size:
@@ -126,7 +126,7 @@ def test_refused_pixels_are_sent_again(bridge, rng):
 def test_a_hung_core_is_given_up_within_seconds(bridge, taken, message):
     answer = bridge.answer
     bridge.answer = lambda kind, payload: (
-        PROGRESS.pack(taken, True) if kind == Request.PIXELS else answer(kind, payload)
+        PROGRESS.pack(taken, True) if kind == BridgeRequest.PIXELS else answer(kind, payload)
     )
     adapter = SlowAdapter(bridge)
     with pytest.raises(LinkError, match=message):

@@ -15,14 +15,14 @@ from cloudsieve.errors import Mismatch
 from cloudsieve.ground.downlink import UNLIMITED
 from cloudsieve.ground.requests import Holding, gaps, report
 from cloudsieve.operations.contacts import CheckedQueue
-from cloudsieve_golden import records
 from cloudsieve_golden.downlink import commands
 from cloudsieve_golden.downlink.index import file_id, tree_shape
 from cloudsieve_golden.downlink.layout import DATA_HEAD_BYTES, PassSettings, QueueSettings
 from cloudsieve_golden.downlink.packets import pieces_in, size_of, space_packet
 from cloudsieve_golden.downlink.queue import Queue
 from cloudsieve_golden.downlink.ranking import rank_tree, worth_key
-from cloudsieve_golden.header import Anomaly, header_record, parse_header
+from cloudsieve_golden.formats import records
+from cloudsieve_golden.formats.header import Anomaly, header_record, parse_header
 from tests.host.making import bare_scene, cloudy, rhb_of
 
 APID, STACK_PAINT = 0x100, 0xDEADC0DE
@@ -101,7 +101,7 @@ def test_the_firmware_sends_the_golden_packets_through_a_random_mission(files, s
         for file in waiting[4 * turn : 4 * turn + 4] if seed else waiting * (not turn):
             board.add(file)
         area = rng.integers(0, [60, 200, 120, 700])
-        wanted = commands.Request(file_id(files[rng.integers(3, 9)]), turn % 4, *area.tolist())
+        wanted = commands.AreaRequest(file_id(files[rng.integers(3, 9)]), turn % 4, *area.tolist())
         board.command(commands.request(wanted, APID))
         packet_bytes = int(rng.choice([64, 300, 1024, 40_000]))
         parity = int(rng.integers(3)) * (packet_bytes < 2000)
@@ -179,7 +179,7 @@ def test_resets_in_the_middle_of_writes_lose_nothing(small, rng, memory):
         board.countdown = round_ + 1
         for file in files:
             board.attempt(board.add, file)
-        wanted = commands.Request(file_id(files[1]), 3, 0, 0, 9, 9)
+        wanted = commands.AreaRequest(file_id(files[1]), 3, 0, 0, 9, 9)
         board.attempt(board.command, commands.request(wanted, APID))
         for _ in range(60):
             board.attempt(board.fill_pass, PassSettings(5000, 300, 256, 1), ground.hear)
@@ -215,7 +215,7 @@ def test_both_queues_refuse_the_same_telecommands_and_are_not_changed_by_them(sm
     board.add(small[0])
     good = [
         commands.report(commands.holding_items(key, [(0, 99), (4000, 4100)]), APID)[0],
-        commands.request(commands.Request(key, 2, 1, 2, 3, 4), APID),
+        commands.request(commands.AreaRequest(key, 2, 1, 2, 3, 4), APID),
         commands.report([], APID)[0],
     ]
     refused = 0

@@ -18,8 +18,8 @@ from cloudsieve.pipeline.golden import fly
 from cloudsieve.pipeline.job import Job
 from cloudsieve.progress import silent
 from cloudsieve_golden.downlink.queue import Use
-from cloudsieve_golden.header import header_record, parse_header
-from cloudsieve_golden.records import scan
+from cloudsieve_golden.formats.header import header_record, parse_header
+from cloudsieve_golden.formats.records import scan
 from tests.host.making import read
 from tests.host.operations.making import decoded_clear, list_as_batch
 

@@ -6,13 +6,13 @@ from spacepackets.ccsds.spacepacket import PacketType
 
 from cloudsieve.ground.downlink import UNLIMITED
 from cloudsieve.operations.contacts import CheckedQueue
-from cloudsieve_golden import records
 from cloudsieve_golden.downlink import commands
 from cloudsieve_golden.downlink.index import file_id
 from cloudsieve_golden.downlink.layout import VERSION, Command, PassSettings, QueueSettings
 from cloudsieve_golden.downlink.packets import space_packet
-from cloudsieve_golden.header import SceneFields
-from cloudsieve_golden.records import Kind, Place
+from cloudsieve_golden.formats import records
+from cloudsieve_golden.formats.header import SceneFields
+from cloudsieve_golden.formats.records import Kind, Place
 from tests.host.making import cloudy, rhb_of
 
 APID = 0x123
@@ -132,7 +132,10 @@ def test_requests_at_the_edges_of_parts_strips_and_blocks(rng):
     for _ in range(40):
         (left, right), (top, bottom) = (np.sort(rng.choice(x, 2, False)) for x in (columns, rows))
         area = map(int, (left, top, right - left, bottom - top))
-        for wanted in (commands.Request(key, 0, 0, 0, 0, 0), commands.Request(key, 1, *area)):
+        for wanted in (
+            commands.AreaRequest(key, 0, 0, 0, 0, 0),
+            commands.AreaRequest(key, 1, *area),
+        ):
             queue.command(commands.request(wanted, APID))
         assert sent_by(queue, len(file) // 2)
         queue.command(commands.report([], APID)[0])  # Nothing arrived, so all is owed again.

@@ -14,8 +14,8 @@ from cloudsieve.errors import BadInput
 from cloudsieve.ground.masks import Mask
 from cloudsieve.ground.rhb import Rhb
 from cloudsieve.mission import Mission
-from cloudsieve_golden import parts
-from cloudsieve_golden.records import Kind
+from cloudsieve_golden.formats import parts
+from cloudsieve_golden.formats.records import Kind
 from tests.firmware.scenes import capture_for
 from tests.host.making import CORNERS, bare_scene, cloudy, decoded, model_file, rhb_of
 

@@ -16,9 +16,9 @@ import pytest
 from cloudsieve import Mission, decode, info, read_scene, run
 from cloudsieve.models import mission_model
 from cloudsieve.scenes import capture_of
-from cloudsieve_golden.coding import STRIP_WIDTHS
-from cloudsieve_golden.screening import screen, stand_in
-from cloudsieve_golden.survey import survey
+from cloudsieve_golden.coding.parameters import STRIP_WIDTHS
+from cloudsieve_golden.screening.decision import screen, stand_in
+from cloudsieve_golden.screening.survey import survey
 from tests.host.making import assert_stock_decoders_give, command, read
 
 pytestmark = pytest.mark.campaign

@@ -13,8 +13,10 @@ from cloudsieve.errors import Mismatch
 from cloudsieve.fpga import Fpga, open_fpga
 from cloudsieve.fpga.look_ahead import LookAheadFpga
 from cloudsieve.fpga.streams import Inputs
-from cloudsieve_golden import cells, records, registers
-from cloudsieve_golden.coding import Coding
+from cloudsieve_golden.coding.parameters import Coding
+from cloudsieve_golden.formats import records
+from cloudsieve_golden.interfaces import registers
+from cloudsieve_golden.screening import cells
 from tests.host.making import COLOURS, CORNERS, cloudy, model_file, write
 
 

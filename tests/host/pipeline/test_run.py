@@ -7,7 +7,7 @@ import pytest
 from cloudsieve import Mission, decode, read_scene, run
 from cloudsieve.errors import BadInput, Mismatch
 from cloudsieve.scenes import Calibration
-from cloudsieve_golden import encoder
+from cloudsieve_golden.coding import encoder
 from tests.host.making import (
     COLOURS,
     CORNERS,

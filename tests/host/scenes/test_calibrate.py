@@ -5,9 +5,9 @@ import pytest
 
 from cloudsieve import Mission, read_scene
 from cloudsieve.errors import BadInput
-from cloudsieve.scenes.calibrate import calibrate
-from cloudsieve.scenes.column_tables import read_responses
-from cloudsieve.scenes.synthetic_cameras import flawed_response, through_columns
+from cloudsieve.scenes.sensor.calibrate import calibrate
+from cloudsieve.scenes.sensor.column_tables import read_responses
+from cloudsieve.scenes.synthetic.cameras import flawed_response, through_columns
 from tests.host.making import COLOURS, cloudy, write
 
 WIDTH, PEDESTAL = 200, 100

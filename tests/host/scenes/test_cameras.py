@@ -14,9 +14,9 @@ from cloudsieve.mission import mission_text
 from cloudsieve.pipeline.golden import fly
 from cloudsieve.pipeline.job import Job
 from cloudsieve.progress import silent
-from cloudsieve.scenes import synthetic_cameras as cameras
 from cloudsieve.scenes.datasets.catalogue import open_dataset
 from cloudsieve.scenes.datasets.entries import Label
+from cloudsieve.scenes.synthetic import cameras as cameras
 from tests.host.making import COLOURS, cloudy, decoded, model_file, opened, read, write
 from tests.host.pipeline.test_large_scene import cost
 
@@ -142,7 +142,7 @@ def flawed_strip(folder, pixels, rng):
 def test_a_calibrated_pushbroom_screens_as_well_as_a_flawless_one(
     shared_data, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr("cloudsieve.scenes.calibrate._plot", lambda *_: None)
+    monkeypatch.setattr("cloudsieve.scenes.sensor.calibrate._plot", lambda *_: None)
     totals, rng = defaultdict(Counter), np.random.default_rng(0)
     for group, pixels, labels in held_out_scenes(shared_data):
         strip, tables = flawed_strip(tmp_path, pixels, rng)

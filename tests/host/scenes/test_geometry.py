@@ -2,7 +2,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cloudsieve.scenes.geometry import Geometry, Planes
+from cloudsieve.scenes.sensor.geometry import Geometry, Planes
 
 OFFSETS = st.tuples(st.integers(-9, 9), st.integers(-13, 13))
 

@@ -9,7 +9,7 @@ from cloudsieve import Mission, read_scene
 from cloudsieve.errors import BadInput
 from cloudsieve.scenes import capture_of, frame_store
 from cloudsieve.scenes.capture import describe
-from cloudsieve.scenes.raw import RawFrame, open_raw
+from cloudsieve.scenes.reading.raw import RawFrame, open_raw
 from cloudsieve_golden.payload import Packing
 from tests.host.making import COLOURS, write
 

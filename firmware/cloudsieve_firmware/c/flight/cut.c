@@ -5,42 +5,42 @@
 #include "capture.h"
 #include "cloudsieve_payload.h"
 
-static struct region region_at(const struct order *order, unsigned index)
+static struct region_fields region_at(const struct order *order, unsigned index)
 {
-    return ((const struct region *)board_memory(order->regions))[index];
+    return ((const struct region_fields *)board_memory(order->regions))[index];
 }
 
-static struct region segment_at(const struct cut *cut, uint32_t top)
+static struct region_fields segment_at(const struct cut *cut, uint32_t top)
 {
     const struct order *order = cut->order;
-    return (struct region){0, top, order->scene.width, min(cut->segment_rows, order->rows - top)};
+    return (struct region_fields){0, top, order->scene.width, min(cut->segment_rows, order->rows - top)};
 }
 
 /* Its height is 0 if the region misses the segment. */
-static struct region clipped(struct region region, struct region segment)
+static struct region_fields clipped(struct region_fields region, struct region_fields segment)
 {
     int top = max(region.top, segment.top);
     int bottom = min(region.top + region.height, segment.top + segment.height);
-    return (struct region){region.left, top, region.width, max(bottom - top, 0)};
+    return (struct region_fields){region.left, top, region.width, max(bottom - top, 0)};
 }
 
 /* Regions are coded on top of their segment. Past half of it, one exact copy is smaller. */
-static bool is_protected(const struct order *order, struct region segment)
+static bool is_protected(const struct order *order, struct region_fields segment)
 {
     uint32_t covered = 0, half = segment.width * segment.height / 2;
     for (unsigned index = 0; index < order->region_count && covered <= half; index++) {
-        struct region inside = clipped(region_at(order, index), segment);
+        struct region_fields inside = clipped(region_at(order, index), segment);
         covered += inside.width * inside.height;
     }
     return covered > half;
 }
 
 /* Moves on to the next region that is coded apart. False if there is none. */
-static bool next_region(struct cut *cut, struct region *found)
+static bool next_region(struct cut *cut, struct region_fields *found)
 {
     const struct order *order = cut->order;
     for (; cut->top < order->rows; cut->top += cut->segment_rows, cut->region = 0) {
-        struct region segment = segment_at(cut, cut->top);
+        struct region_fields segment = segment_at(cut, cut->top);
         if (!cut->region && is_protected(order, segment))
             continue;
         while (cut->region < order->region_count)
@@ -90,7 +90,7 @@ static bool order_is_valid(const struct order *order)
         (order->regions | order->work.address | order->extents.address) % sizeof(uint32_t))
         return false;
     for (unsigned index = 0; index < order->region_count; index++) {
-        struct region region = region_at(order, index);
+        struct region_fields region = region_at(order, index);
         if (!fits(region.left, region.width, scene->width) ||
             !fits(region.top, region.height, order->rows))
             return false;
@@ -111,7 +111,7 @@ bool cut_begin(struct cut *cut, const struct order *order, const struct blob_hea
         .alignment = max(order->scene.has_fill * FILL_IN_ROWS, stride << levels),
     };
     cut->parts = cut->segments = quotient(order->rows + cut->segment_rows - 1, cut->segment_rows);
-    struct region region;
+    struct region_fields region;
     while (cut->parts <= MAX_PARTS && next_region(cut, &region))
         cut->parts++;
     return cut->parts <= MAX_PARTS;
@@ -136,7 +136,7 @@ void cut_next(struct cut *cut, struct begin *part)
 {
     const struct order *order = cut->order;
     struct scene_fields *scene = &part->scene;
-    struct region place;
+    struct region_fields place;
     *part = (struct begin){.widest_strip = MAX_STRIP};
     memcpy(scene, &order->scene, sizeof *scene);
     cut->regions_are_done = cut->regions_are_done || !next_region(cut, &place);

@@ -9,16 +9,16 @@ import numpy as np
 from cloudsieve.arm import firmware_image
 from cloudsieve.errors import LinkError, Mismatch
 from cloudsieve.harness.evidence import Case
-from cloudsieve.harness.faults.outcomes import Outcome, Upset
+from cloudsieve.harness.faults.outcomes import Effect, Upset
 from cloudsieve.harness.judge import Judge
 from cloudsieve.harness.wire import WiredBoard
 from cloudsieve.mission import Mission, Payload
 from cloudsieve.progress import Progress, silent
 from cloudsieve.scenes import generate_scene
 from cloudsieve_firmware.compiler.blob import BlobHeader
-from cloudsieve_golden import screening
-from cloudsieve_golden.header import Reason
-from cloudsieve_golden.screening import Screening
+from cloudsieve_golden.formats.header import Reason
+from cloudsieve_golden.screening import decision
+from cloudsieve_golden.screening.decision import Screening
 
 Target = Literal[
     "weights", "thresholds", "calibration", "counters", "activations", "variables", "stack", "code"
@@ -53,9 +53,9 @@ class _Rig:
     def __init__(self, board: WiredBoard, repeat: bool) -> None:
         case = Case.of(generate_scene(_HEIGHT, _WIDTH)[0], Mission())
         self.board, self.survey = board, Judge(case).golden_survey
-        cloud = screening.screen(case.capture, self.survey, case.model).cloud_fraction or 0
+        cloud = decision.screen(case.capture, self.survey, case.model).cloud_fraction or 0
         self.capture = replace(case.capture, max_cloud=cloud + _SPARE_CLOUD)
-        self.clean = screening.screen(self.capture, self.survey, case.model)
+        self.clean = decision.screen(self.capture, self.survey, case.model)
         board.limit_work()
         board.arm.load(case.model)
         self._begin = partial(board.arm.begin, self.capture, repeat=repeat)
@@ -95,13 +95,13 @@ class _Rig:
             not result.keep or (result.blank_cells & ~self.clean.blank_cells).any()
         )
         if lost or not (result is None or kept_whole or self._is_clean(result)):
-            outcome = Outcome.SILENTLY_WRONG
+            outcome = Effect.SILENTLY_WRONG
         elif board.hangs > hangs:
-            outcome = Outcome.HANG
+            outcome = Effect.HANG
         elif result is None or kept_whole or self._alarms() != alarms:
-            outcome = Outcome.DETECTED
+            outcome = Effect.DETECTED
         else:
-            outcome = Outcome.HARMLESS
+            outcome = Effect.HARMLESS
         board.limit_work()
         recovered = self._is_clean(self._screen())
         return Upset(f"{address:#x} bit {bit}", outcome, lost, recovered)

@@ -8,7 +8,7 @@ from typing import get_args
 
 from cloudsieve.errors import BadInput
 from cloudsieve.harness.faults import arm_upsets, fpga_upsets
-from cloudsieve.harness.faults.outcomes import Outcome, Upset
+from cloudsieve.harness.faults.outcomes import Effect, Upset
 from cloudsieve.mission import Mission
 from cloudsieve.progress import Progress, silent
 
@@ -82,7 +82,7 @@ def _tally(target: str, upsets: list[Upset]) -> Tally:
     return Tally(
         target,
         len(upsets),
-        **{outcome.name.lower(): outcomes[outcome] for outcome in Outcome},
+        **{outcome.name.lower(): outcomes[outcome] for outcome in Effect},
         lost_data=sum(upset.lost_ground for upset in upsets),
         not_recovered=sum(not upset.recovered for upset in upsets),
     )

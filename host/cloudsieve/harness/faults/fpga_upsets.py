@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cloudsieve.arm.emulator.testbed import Spacecraft
-from cloudsieve.arm.shared_memory import Request, SharedMemory
+from cloudsieve.arm.shared_memory import FlownScene, SharedMemory
 from cloudsieve.errors import BadInput, LinkError, Mismatch
 from cloudsieve.fpga import designs
 from cloudsieve.fpga.payload_simulator import SimulatedPayload
@@ -19,12 +19,12 @@ from cloudsieve.fpga.probes import Site, exposed, sites_of
 from cloudsieve.ground.rhb import Rhb
 from cloudsieve.ground.strips import decode_strip
 from cloudsieve.harness.evidence import Case
-from cloudsieve.harness.faults.outcomes import Outcome, Upset
+from cloudsieve.harness.faults.outcomes import Effect, Upset
 from cloudsieve.mission import Mission, Payload
 from cloudsieve.progress import Progress, silent
 from cloudsieve.scenes import generate_scene
 from cloudsieve_firmware import orders
-from cloudsieve_golden.registers import REGISTERS, Command
+from cloudsieve_golden.interfaces.registers import REGISTERS, Command
 from cloudsieve_hdl.build import Build
 
 Target = Literal["registers", "memories", "mask"]
@@ -95,7 +95,7 @@ def fpga_upsets(
             flip = partial(site.flip, int(rng.integers(_bits(site))))
             rig.fpga.during(run, int(rng.integers(clocks[run])), flip)
             outcome, file = rig.fly()
-            lost = outcome is Outcome.SILENTLY_WRONG and rig.loses_ground(file)
+            lost = outcome is Effect.SILENTLY_WRONG and rig.loses_ground(file)
             # After a right file, the next upset's flight stands for a clean one.
             recovered = (file == rig.clean and done < count) or rig.fly()[1] == rig.clean
             found.append(Upset(site.name, outcome, lost, recovered))
@@ -127,7 +127,7 @@ class _Rig:
     def __init__(self, height: int, payload: Payload) -> None:
         case = _case(height)
         self._payload, self._pixels = payload, np.asarray(case.pixels)
-        self._memory = SharedMemory(Request(case.capture, case.pixels, case.model), payload)
+        self._memory = SharedMemory(FlownScene(case.capture, case.pixels, case.model), payload)
         order = self._memory.mailbox.order
         order.timeout_clocks, order.patience_ticks = _TIMEOUT_CLOCKS, _PATIENCE_TICKS
         self._loaded = self._memory.bytes.copy()
@@ -146,7 +146,7 @@ class _Rig:
     def close(self) -> None:
         self._craft.close()
 
-    def fly(self) -> tuple[Outcome, bytes]:
+    def fly(self) -> tuple[Effect, bytes]:
         """How the order ended, and its file if the sequencer called that whole."""
 
         def give_up() -> None:
@@ -163,12 +163,12 @@ class _Rig:
         if report.outcome in _STUCK:
             self.close()
             self._power_up()
-            return Outcome.HANG, b""
+            return Effect.HANG, b""
         if report.outcome:
-            return Outcome.DETECTED, b""
+            return Effect.DETECTED, b""
         if (file := b"".join(self._memory.file())) != self.clean:
-            return Outcome.SILENTLY_WRONG, file
-        return Outcome.DETECTED if report.retries else Outcome.HARMLESS, file
+            return Effect.SILENTLY_WRONG, file
+        return Effect.DETECTED if report.retries else Effect.HARMLESS, file
 
     def loses_ground(self, file: bytes) -> bool:
         """Whether any sample that a clean file gives exactly is wrong, or does not decode."""

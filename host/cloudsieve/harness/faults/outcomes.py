@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 
-class Outcome(StrEnum):
+class Effect(StrEnum):
     HARMLESS = "harmless"
     DETECTED = "detected"  # by the product's own checks, with no golden model to compare with
     HANG = "hang"
@@ -19,6 +19,6 @@ class Upset:
     """
 
     site: str
-    outcome: Outcome
+    outcome: Effect
     lost_ground: bool
     recovered: bool

@@ -6,9 +6,10 @@ from cloudsieve.harness.rtl import traffic
 from cloudsieve.harness.rtl.beats import Beats, Fields, Messages
 from cloudsieve.harness.rtl.catalogue import BUILD
 from cloudsieve.harness.rtl.rig import Outputs, Rig, bench
-from cloudsieve_golden import encoder, ht, records, wavelet
-from cloudsieve_golden.coding import LANES, MAX_PARTS
-from cloudsieve_golden.records import Kind
+from cloudsieve_golden.coding import encoder, ht, wavelet
+from cloudsieve_golden.coding.parameters import LANES, MAX_PARTS
+from cloudsieve_golden.formats import records
+from cloudsieve_golden.formats.records import Kind
 
 
 @bench

@@ -9,8 +9,10 @@ from cloudsieve.harness.rtl import traffic
 from cloudsieve.harness.rtl.beats import Beats
 from cloudsieve.harness.rtl.rig import Rig, bench
 from cloudsieve.harness.rtl.traffic import raster
-from cloudsieve_golden import cases, cells, correction, encoder, error_bound, survey, wavelet
-from cloudsieve_golden.coding import FILL_IN_ROWS, LANES, MAX_ERROR, MAX_LEVELS
+from cloudsieve_golden import cases
+from cloudsieve_golden.coding import encoder, error_bound, wavelet
+from cloudsieve_golden.coding.parameters import FILL_IN_ROWS, LANES, MAX_ERROR, MAX_LEVELS
+from cloudsieve_golden.screening import cells, correction, survey
 
 
 @bench

@@ -18,8 +18,9 @@ from cloudsieve.errors import BadInput
 from cloudsieve.harness.rtl import catalogue, traffic
 from cloudsieve.harness.rtl.beats import Beats, Expected, Fields, Messages, unpacked
 from cloudsieve.harness.rtl.runner import COMPONENT_VARIABLE, SEED_VARIABLE, WORKBENCH_MODULE
-from cloudsieve_golden import cases, cells
-from cloudsieve_golden.coding import LANES, Coding
+from cloudsieve_golden import cases
+from cloudsieve_golden.coding.parameters import LANES, Coding
+from cloudsieve_golden.screening import cells
 from cloudsieve_hdl import layouts
 
 _SILENCE_CYCLES = 400  # longer than any component works without touching a stream

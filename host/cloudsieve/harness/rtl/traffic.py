@@ -13,10 +13,13 @@ from numpy.typing import ArrayLike, NDArray
 from cloudsieve.errors import BadInput
 from cloudsieve.fpga import streams
 from cloudsieve.harness.rtl.beats import Beats, Fields, Messages, Queues
-from cloudsieve_golden import cells, codestream, encoder, ht, nodata, records, registers
-from cloudsieve_golden.coding import BLOCK_ROWS, Coding, Orientation
-from cloudsieve_golden.records import Kind, Place
-from cloudsieve_golden.survey import Survey
+from cloudsieve_golden.coding import encoder, ht
+from cloudsieve_golden.coding.parameters import BLOCK_ROWS, Coding, Orientation
+from cloudsieve_golden.formats import codestream, nodata, records
+from cloudsieve_golden.formats.records import Kind, Place
+from cloudsieve_golden.interfaces import registers
+from cloudsieve_golden.screening import cells
+from cloudsieve_golden.screening.survey import Survey
 
 Origin = tuple[int, int]
 

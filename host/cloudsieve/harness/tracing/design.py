@@ -11,8 +11,8 @@ from amaranth.lib.wiring import Out
 
 from cloudsieve.fpga import designs, probes
 from cloudsieve.harness.rtl import catalogue
-from cloudsieve_golden.coding import LANES
-from cloudsieve_golden.lifting import Wavelet
+from cloudsieve_golden.coding.lifting import Wavelet
+from cloudsieve_golden.coding.parameters import LANES
 from cloudsieve_hdl import layouts
 from cloudsieve_hdl.build import Build
 from cloudsieve_hdl.core import AxiCore

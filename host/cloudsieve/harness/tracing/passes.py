@@ -11,10 +11,13 @@ from cloudsieve.fpga.port import CorePort
 from cloudsieve.fpga.streams import CellFlags
 from cloudsieve.harness.evidence import Fault
 from cloudsieve.harness.stages import Repairs
-from cloudsieve_golden import cells, encoder, records, registers, survey
-from cloudsieve_golden.coding import LANES, Coding, Frame
-from cloudsieve_golden.correction import ColumnTables
-from cloudsieve_golden.parts import Crop, Region
+from cloudsieve_golden.coding import encoder
+from cloudsieve_golden.coding.parameters import LANES, Coding, Frame
+from cloudsieve_golden.formats import records
+from cloudsieve_golden.formats.parts import Crop, Rectangle
+from cloudsieve_golden.interfaces import registers
+from cloudsieve_golden.screening import cells, survey
+from cloudsieve_golden.screening.correction import ColumnTables
 
 # A part starts where every level's packets and the fill-in do, so its own begin in the same rows.
 _ALIGNED_ROWS = 512
@@ -104,7 +107,7 @@ class Pass:
         return replace(
             self,
             coding=coding,
-            pixels=Crop(self.pixels, Region(left, top, coding.width, coding.height)),
+            pixels=Crop(self.pixels, Rectangle(left, top, coding.width, coding.height)),
             repairs=repairs,
             blank_cells=cut(self.blank_cells),
             cloud_cells=cut(self.cloud_cells),

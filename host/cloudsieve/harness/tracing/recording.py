@@ -12,7 +12,7 @@ from cloudsieve.fpga.simulator import SimulatedCore
 from cloudsieve.harness.tracing import design
 from cloudsieve.harness.tracing.design import PAYLOAD_OFFSET, RING_CLOCKS, Probe
 from cloudsieve.harness.tracing.passes import Pass
-from cloudsieve_golden.lifting import Wavelet
+from cloudsieve_golden.coding.lifting import Wavelet
 from cloudsieve_hdl.build import Build
 
 _VALID, _READY = 1, 2

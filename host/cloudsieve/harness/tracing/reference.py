@@ -13,8 +13,10 @@ from cloudsieve.harness.rtl import traffic
 from cloudsieve.harness.rtl.beats import Beats, Expected, Fields, Queues
 from cloudsieve.harness.rtl.traffic import Origin, raster
 from cloudsieve.harness.tracing.passes import Pass
-from cloudsieve_golden import cells, encoder, records, survey, wavelet
-from cloudsieve_golden.coding import Coding
+from cloudsieve_golden.coding import encoder, wavelet
+from cloudsieve_golden.coding.parameters import Coding
+from cloudsieve_golden.formats import records
+from cloudsieve_golden.screening import cells, survey
 from cloudsieve_hdl.layouts import TABLE_ROWS
 
 _PASS_2_SETTINGS = (

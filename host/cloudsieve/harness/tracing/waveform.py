@@ -18,7 +18,8 @@ from cloudsieve.harness.rtl.beats import Field, fields_of
 from cloudsieve.harness.tracing.design import PAYLOAD_OFFSET, RING_CLOCKS, Probe
 from cloudsieve.harness.tracing.passes import Pass
 from cloudsieve.harness.tracing.recording import RecordedCore
-from cloudsieve_golden import cells, records
+from cloudsieve_golden.formats import records
+from cloudsieve_golden.screening import cells
 
 CLOCKS_EACH_SIDE = 400
 _MARK_CLOCKS = 50

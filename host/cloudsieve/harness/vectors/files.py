@@ -20,7 +20,7 @@ from cloudsieve.mission import Mission
 from cloudsieve.models import mission_model
 from cloudsieve.progress import Progress, silent
 from cloudsieve.scenes import capture_of, generate_scene, read_scene
-from cloudsieve_golden.coding import MAX_SIDE
+from cloudsieve_golden.coding.parameters import MAX_SIDE
 
 VERSION = 2
 MANIFEST = "manifest.json"

@@ -11,23 +11,17 @@ from numpy.typing import NDArray
 
 from cloudsieve.fpga import streams
 from cloudsieve.harness.stages import Repairs, prepared, repaired
-from cloudsieve_golden import (
-    cases,
-    cells,
-    encoder,
-    features,
-    gains,
-    registers,
-    screening,
-    wavelet,
-)
+from cloudsieve_golden import cases, features
 from cloudsieve_golden.capture import Capture
-from cloudsieve_golden.coding import Coding, Frame
-from cloudsieve_golden.correction import ColumnTables
-from cloudsieve_golden.lifting import Wavelet
+from cloudsieve_golden.coding import encoder, gains, wavelet
+from cloudsieve_golden.coding.lifting import Wavelet
+from cloudsieve_golden.coding.parameters import Coding, Frame
+from cloudsieve_golden.formats.records import Kind, Place, file_order
+from cloudsieve_golden.interfaces import registers
 from cloudsieve_golden.model import Model
-from cloudsieve_golden.records import Kind, Place, file_order
-from cloudsieve_golden.survey import Survey, survey, windows
+from cloudsieve_golden.screening import cells, decision
+from cloudsieve_golden.screening.correction import ColumnTables
+from cloudsieve_golden.screening.survey import Survey, survey, windows
 
 _GRID = ("cell row", "cell column")
 _PICTURE = ("band", "row", "column")
@@ -108,9 +102,9 @@ def scene_case(
 ) -> Case:
     """Both processors' stages. The scene is never dropped, so that pass 2 has vectors too."""
     capture = replace(capture, max_cloud=1.0)
-    repairs = Repairs(screening.stand_in(capture), screening.despeckles(model), tables)
+    repairs = Repairs(decision.stand_in(capture), decision.despeckles(model), tables)
     surveyed = survey(capture.coding, pixels, *repairs)
-    screened = screening.screen(capture, surveyed, model)
+    screened = decision.screen(capture, surveyed, model)
     vectors = _pass_1_vectors(capture.coding, repairs, pixels, surveyed)
     inputs = streams.Inputs(pixels, screened.blank_cells, screened.cloud_cells)
     vectors |= _pass_2_vectors(capture.coding, inputs)

@@ -16,8 +16,8 @@ from cloudsieve_firmware.compiler import rewrites
 from cloudsieve_firmware.compiler.importer import import_graph
 from cloudsieve_firmware.compiler.quantiser import quantise_layers
 from cloudsieve_golden.features import Inputs
-from cloudsieve_golden.layers import Format
-from cloudsieve_golden.network import Network
+from cloudsieve_golden.screening.layers import Format
+from cloudsieve_golden.screening.network import Network
 
 _WIDE, _NARROW = 20, 8
 _REBUILT_TEXTURES = 3

@@ -18,11 +18,11 @@ from cloudsieve.scenes import Calibration, Scene, capture_of
 from cloudsieve.scenes.datasets.entries import Entry, Reading
 from cloudsieve.scenes.datasets.samples import SUB_SCENE
 from cloudsieve.scenes.frame_store import thin
-from cloudsieve_golden.coding import LANES
+from cloudsieve_golden.coding.parameters import LANES
 from cloudsieve_golden.features import features
 from cloudsieve_golden.model import Declaration
-from cloudsieve_golden.screening import doubt, stand_in
-from cloudsieve_golden.survey import survey
+from cloudsieve_golden.screening.decision import doubt, stand_in
+from cloudsieve_golden.screening.survey import survey
 
 ORDINARY = "ordinary"
 _MAX_FRAMES = 16  # Of one image, so that a large one does not swamp the rest.

@@ -31,9 +31,9 @@ from cloudsieve.scenes.datasets.catalogue import open_dataset
 from cloudsieve.scenes.datasets.entries import Reading
 from cloudsieve.scenes.datasets.samples import Sample, sample_of, sub_samples
 from cloudsieve_firmware.compiler.quantiser import cloud_layers, run_float
-from cloudsieve_golden import cells
-from cloudsieve_golden.layers import Layer
 from cloudsieve_golden.model import Declaration
+from cloudsieve_golden.screening import cells
+from cloudsieve_golden.screening.layers import Layer
 
 _SCORES = {"scores.json": json_with("digest", "overall")}
 _MAPS = {"maps/[0-9][0-9][0-9]*-*.png": marked(start=b"\x89PNG")}

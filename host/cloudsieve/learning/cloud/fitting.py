@@ -20,7 +20,7 @@ from cloudsieve.learning.loop import Batch, fit
 from cloudsieve_firmware.compiler import quantise
 from cloudsieve_golden.features import Inputs
 from cloudsieve_golden.model import Declaration, Model, load_model
-from cloudsieve_golden.network import Network
+from cloudsieve_golden.screening.network import Network
 
 _SHOWINGS = 4  # Making a crop costs about as much as training on it once.
 _FLIPS = (), (1,), (2,), (1, 2)

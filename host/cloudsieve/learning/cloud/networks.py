@@ -11,8 +11,8 @@ import onnx
 import torch
 from torch import Tensor, nn
 
-from cloudsieve_golden import network as integer
-from cloudsieve_golden.layers import WEIGHTED
+from cloudsieve_golden.screening import network as integer
+from cloudsieve_golden.screening.layers import WEIGHTED
 
 Block = Callable[..., nn.Sequential]
 Network = TypeVar("Network", bound=nn.Module)

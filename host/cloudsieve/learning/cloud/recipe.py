@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from cloudsieve.errors import BadInput
-from cloudsieve_golden.coding import LANES
+from cloudsieve_golden.coding.lifting import Wavelet
+from cloudsieve_golden.coding.parameters import LANES
 from cloudsieve_golden.features import Inputs, Plane
-from cloudsieve_golden.lifting import Wavelet
 
 SLIM = "mobunet-slim"
 PAPER_NETWORKS = ("unet", "mobunet", "deconvnet", "mobdeconvnet")

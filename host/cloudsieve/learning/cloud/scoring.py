@@ -11,9 +11,9 @@ from cloudsieve.learning.metrics import Confusion, Scores, confusion, scores
 from cloudsieve.scenes.datasets.entries import Entry
 from cloudsieve.scenes.datasets.samples import Counts, Sample
 from cloudsieve_golden.features import Plane
-from cloudsieve_golden.grids import CellClass
+from cloudsieve_golden.formats.grids import CellClass
 from cloudsieve_golden.model import Model
-from cloudsieve_golden.screening import Screening, screen
+from cloudsieve_golden.screening.decision import Screening, screen
 
 MOSTLY_CLEAR, OVERCAST = 0.5, 0.9  # Cloud shares of the frames that must be kept, and dropped.
 BRIGHT = 0.25  # Desert, salt and unlabelled ice: cloudless cells above this in the red.

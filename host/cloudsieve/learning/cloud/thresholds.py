@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from cloudsieve.learning.cloud.scoring import MOSTLY_CLEAR
 from cloudsieve.scenes.datasets.samples import Sample
 from cloudsieve_golden.model import Declaration
-from cloudsieve_golden.screening import may_drop
+from cloudsieve_golden.screening.decision import may_drop
 
 # Over all random cameras. It is below the 1% that is promised for each, since some are worse.
 BLANKED_CLEAR = 0.007

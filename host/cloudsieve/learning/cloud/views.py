@@ -27,12 +27,12 @@ from cloudsieve.learning.reflectance import band_keys
 from cloudsieve.mission import Mission
 from cloudsieve.progress import Progress, silent
 from cloudsieve.scenes import Scene, generate_scene
-from cloudsieve.scenes.band_names import ROLES
 from cloudsieve.scenes.datasets.entries import Entry, Label, Reading
 from cloudsieve.scenes.datasets.samples import Sample, sample_of, sub_samples
-from cloudsieve_golden import cells
+from cloudsieve.scenes.reading.band_names import ROLES
 from cloudsieve_golden.features import Inputs, Plane
 from cloudsieve_golden.model import Declaration
+from cloudsieve_golden.screening import cells
 
 CROP = 32  # The side of a view, in cells.
 TRIAL_VIEWS = 8  # Of each image; the thresholds are set on these.

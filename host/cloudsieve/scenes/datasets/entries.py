@@ -16,8 +16,8 @@ from rasterio.errors import RasterioError
 from cloudsieve.errors import BadInput
 from cloudsieve.mission import Mission
 from cloudsieve.scenes import Scene, read_scene
-from cloudsieve.scenes.source import gdal
-from cloudsieve_golden.coding import MAX_ROWS, MAX_SIDE
+from cloudsieve.scenes.reading.source import gdal
+from cloudsieve_golden.coding.parameters import MAX_ROWS, MAX_SIDE
 
 Labels = NDArray[np.uint8]
 

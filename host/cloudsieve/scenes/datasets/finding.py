@@ -10,15 +10,15 @@ from cloudsieve.errors import BadInput
 from cloudsieve.files import BATCH_RESULTS
 from cloudsieve.scenes.datasets.entries import Entry
 from cloudsieve.scenes.datasets.manifest import read_manifest
-from cloudsieve.scenes.products import metadata_file
-from cloudsieve.scenes.rasters import (
+from cloudsieve.scenes.reading.products import metadata_file
+from cloudsieve.scenes.reading.rasters import (
     ARCHIVE_SUFFIXES,
     CAMERA_RAW_SUFFIXES,
     IMAGE_SUFFIXES,
     open_file,
 )
-from cloudsieve.scenes.raw import RAW_SUFFIXES
-from cloudsieve.scenes.source import gdal
+from cloudsieve.scenes.reading.raw import RAW_SUFFIXES
+from cloudsieve.scenes.reading.source import gdal
 
 _LABEL = ".label.png"
 PLOT_SUFFIX = ".plot.png"

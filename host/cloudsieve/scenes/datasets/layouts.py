@@ -10,9 +10,9 @@ from rasterio.windows import Window
 
 from cloudsieve.errors import BadInput
 from cloudsieve.scenes import Band, Calibration, Scene
-from cloudsieve.scenes.band_names import ROLES
-from cloudsieve.scenes.calibration import SENSORS
 from cloudsieve.scenes.datasets.entries import Entry, Label, Labels, Reading, opened
+from cloudsieve.scenes.reading.band_names import ROLES
+from cloudsieve.scenes.sensor.calibration import SENSORS
 
 TEST_EVERY = 5  # Where the makers give no split, every fifth scene by name is a test scene.
 # Shadow, shadow over water, water, snow, land, cloud, flooded land.

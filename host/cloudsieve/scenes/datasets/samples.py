@@ -9,11 +9,11 @@ from numpy.typing import NDArray
 from cloudsieve.mission import Mission
 from cloudsieve.scenes import Scene, capture_of
 from cloudsieve.scenes.datasets.entries import Label, Labels
-from cloudsieve_golden import cells
 from cloudsieve_golden.capture import Capture
 from cloudsieve_golden.features import VALUE_BITS, Inputs, Plane, features, measure
-from cloudsieve_golden.screening import stand_in
-from cloudsieve_golden.survey import Survey, survey, windows
+from cloudsieve_golden.screening import cells
+from cloudsieve_golden.screening.decision import stand_in
+from cloudsieve_golden.screening.survey import Survey, survey, windows
 
 SUB_SCENE = 300  # The side of the paper's frames, in pixels.
 # A cell holds under 1,024 pixels, so one sum can carry the counts of three classes.

@@ -21,8 +21,9 @@ from cloudsieve.scenes.datasets.entries import Entry, Reading
 from cloudsieve.studies.autoencoder.codec import LATENT_VALUES, PATCH, Codec, Floats, scaled
 from cloudsieve.studies.common import Data
 from cloudsieve.studies.patches import Patch, Tiling, cut_patches, random_view
-from cloudsieve_golden import codestream, encoder, gains
-from cloudsieve_golden.coding import Coding
+from cloudsieve_golden.coding import encoder, gains
+from cloudsieve_golden.coding.parameters import Coding
+from cloudsieve_golden.formats import codestream
 
 TILING = Tiling(PATCH, most_no_data=0)
 _STARTING_CROPS, _RATE = 1024, 3e-4

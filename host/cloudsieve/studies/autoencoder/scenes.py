@@ -18,11 +18,11 @@ from cloudsieve.progress import Progress, silent
 from cloudsieve.scenes import capture_of
 from cloudsieve.scenes.capture import describe
 from cloudsieve.scenes.datasets.entries import Reading
-from cloudsieve.scenes.geotiff import geotiff_writer
+from cloudsieve.scenes.maps.geotiff import geotiff_writer
 from cloudsieve.studies.autoencoder.codec import PATCH, Codec
-from cloudsieve_golden import header
-from cloudsieve_golden.coding import Coding
-from cloudsieve_golden.records import CRC_BYTES, HEAD_BYTES
+from cloudsieve_golden.coding.parameters import Coding
+from cloudsieve_golden.formats import header
+from cloudsieve_golden.formats.records import CRC_BYTES, HEAD_BYTES
 
 VERSION = 1
 _INDEX, _HEADER, _PATCH, _NO_DATA = "index.json", "header", "{}/{}-{}", "{}/no-data"

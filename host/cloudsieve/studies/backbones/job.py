@@ -19,8 +19,8 @@ from cloudsieve.scenes.datasets.entries import Entry, Reading
 from cloudsieve.scenes.datasets.samples import sample_of
 from cloudsieve.studies.common import Data
 from cloudsieve.studies.patches import Tiling, cut_patches
-from cloudsieve_golden import cells
 from cloudsieve_golden.model import load_model
+from cloudsieve_golden.screening import cells
 
 SIMPLE, FLIGHT = "simple", "flight"
 PAPER_SIDE, PAPER_EPOCHS = 384, 50

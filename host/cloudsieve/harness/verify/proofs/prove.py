@@ -19,7 +19,7 @@ from cloudsieve.harness.verify import clone
 from cloudsieve.harness.verify.proofs import netlists
 from cloudsieve.harness.verify.steps import Steps
 from cloudsieve.progress import Progress
-from cloudsieve_golden.registers import REGISTERS
+from cloudsieve_golden.interfaces.registers import REGISTERS
 
 _FOLDER = Path(__file__).parent
 _SEARCH_CLOCKS, _PATIENCE_SECONDS = 40, 1800

@@ -1,0 +1,1 @@
+"""The bytes of a `.rhb` file, and of the codestream that its packets make."""

@@ -1,0 +1,1 @@
+"""How the processors are spoken to: the core's registers and the serial link."""

@@ -1,0 +1,119 @@
+"""From a path to a scene: find the reader, choose the bands, load and calibrate."""
+
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from cloudsieve.errors import BadInput
+from cloudsieve.mission import Mission
+from cloudsieve.scenes.frame_store import fits_in_memory
+from cloudsieve.scenes.maps.regions import regions_of
+from cloudsieve.scenes.reading.band_names import ROLES
+from cloudsieve.scenes.reading.bands import choose_layers, coded_order, guess_in
+from cloudsieve.scenes.reading.loading import load, require_one_grid
+from cloudsieve.scenes.reading.opening import open_source, with_mission_files
+from cloudsieve.scenes.reading.source import Layer, LeftOut, gdal
+from cloudsieve.scenes.scene import Band, RawFile, Scene
+from cloudsieve.scenes.sensor import camera as cameras
+from cloudsieve.scenes.sensor.calibration import calibrated, find_calibration, find_sensor
+from cloudsieve.scenes.sensor.column_tables import tables_for
+from cloudsieve.scenes.sensor.geometry import Geometry, Planes
+from cloudsieve_golden.coding.parameters import LANES
+
+
+def read_scene(
+    path: Path | str,
+    *,
+    bands: str | Sequence[str] | None = None,
+    sensor: str | None = None,
+    sun_elevation: float | None = None,
+    mission: Mission | None = None,
+    model_bands: Collection[str] | None = None,
+) -> Scene:
+    """Read an image file, a folder of bands, a Landsat or Sentinel-2 product, or a raw frame.
+
+    ``bands``, ``sensor`` and ``sun_elevation`` are the command line's options of those names.
+    ``model_bands`` go in the first group of four, which is all that a model can read; by default
+    they are those of the mission's model.
+    """
+    path, mission = Path(path), mission or Mission()
+    camera = mission.camera
+    if sun_elevation is not None and not -90 <= sun_elevation <= 90:
+        raise BadInput(f"--sun-elevation is in degrees from -90 to 90, not {sun_elevation}")
+    if bands and camera.bayer:
+        raise BadInput("--bands cannot be used with a Bayer mosaic, whose pattern names its bands")
+    numbering = find_sensor(sensor)[1].numbering if sensor else None
+    requested = bands.split(",") if isinstance(bands, str) else bands
+    with gdal():
+        source = open_source(path, camera)
+        names = None if camera.bayer else camera.bands
+        stored, left_out = choose_layers(source, requested, names, numbering)
+        require_one_grid(source, stored)
+        cameras.require_cameras_size(source, stored[0], camera)
+        chosen = cameras.bayer_planes(source, stored, camera.bayer) if camera.bayer else stored
+        if model_bands is None:
+            model_bands = _bands_of_models(mission) if len(chosen) > LANES else ()
+        order = coded_order(chosen, [name.strip().lower() for name in model_bands])
+        layers = [chosen[position] for position in order]
+        offsets = cameras.band_offsets(source, layers, camera)
+        tables = camera.column_tables and tables_for(Path(camera.column_tables), layers, offsets)
+        loaded = load(source, stored, camera)
+    geometry = Geometry(tuple(order), camera.bayer, offsets)
+    planes = Planes(loaded.pixels, geometry)
+    guess = guess_in(chosen, len(source.layers))
+    notes = loaded.note, _listed(left_out), guess, _advice(layers)
+    exposure = mission.exposure_of(path)
+    suns = (sun_elevation, exposure.sun_elevation if exposure else None, source.sun_elevation)
+    raw_bands = tuple(layer.index - 1 for layer in layers)
+    scene = Scene(
+        name=source.name,
+        pixels=planes[:, :, :] if fits_in_memory(planes.shape, planes.dtype) else planes,
+        bands=tuple(Band(x.name, x.role, at) for x, at in zip(layers, order, strict=True)),
+        depth=loaded.depth,
+        fill=loaded.fill,
+        time=(exposure.time if exposure else None) or source.time,
+        sun_elevation=next((sun for sun in suns if sun is not None and abs(sun) <= 90), None),
+        latitude=exposure.latitude if exposure else None,
+        georeference=layers[0].georeference,
+        bayer=camera.bayer,
+        band_offsets=offsets,
+        column_tables=tables or None,
+        raw=RawFile(path, source.raw_layout, raw_bands) if source.raw_layout else None,
+        notes=(*filter(None, notes), *cameras.notes(source, geometry, camera)),
+        left_out=tuple(part.label for part in left_out),
+        guess=guess,
+        path=path,
+        files=with_mission_files(source.files, mission),
+    )
+    if mission.regions:
+        note = f"Regions that lie in this scene: {len(regions_of(scene, mission))}."
+        scene = replace(scene, notes=(*scene.notes, note))
+    return calibrated(
+        scene, find_calibration(source, layers, sensor, camera, exposure), loaded.unit
+    )
+
+
+def _bands_of_models(mission: Mission) -> list[str]:
+    from cloudsieve.models import mission_model  # onnx is slow to load
+
+    model = mission_model(mission)
+    networks = (model, model.detector) if model.detector else (model,)
+    return [band for network in networks for band in network.declaration.inputs.bands]
+
+
+def _listed(left_out: Sequence[LeftOut]) -> str | None:
+    by_reason = defaultdict(list)
+    for label, why in left_out:
+        by_reason[why].append(label)
+    parts = [f"{', '.join(labels)} ({why})" for why, labels in by_reason.items()]
+    return f"Bands left out: {'; '.join(parts)}." if parts else None
+
+
+def _advice(layers: Sequence[Layer]) -> str | None:
+    if set(ROLES[:3]) <= {layer.role for layer in layers}:
+        return None
+    return (
+        "Blue, green and red were not all found. If the scene has them, "
+        "name its bands in order, as in --bands blue,green,red,nir."
+    )

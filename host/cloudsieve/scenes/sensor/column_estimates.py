@@ -1,0 +1,99 @@
+"""Estimating one band's column response, from calibration frames or from ordinary ground."""
+
+from typing import Any
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
+
+from cloudsieve.scenes.sensor.column_tables import Response
+
+Floats = NDArray[np.floating[Any]]
+
+_MAX_GAIN = 3.0  # A column that needs more than this, or less than its inverse, is dead.
+_DEAD_CONTRAST = 0.2  # Of the contrast of the columns around it.
+_NEIGHBOURS = 15
+_ROUNDS = 8
+_WIDEST_STRIPE = 20  # in columns, roughly
+_GAIN_PRIOR = 0.05  # The gain error that a column is expected to have.
+
+
+def from_frames(dark: Floats | None, flat: Floats | None) -> Response:
+    """From each column's mean in the dark and under even light; one of the two may be None."""
+    # A dark column may hold nothing but 0, which is often the no-data value too.
+    levels = np.zeros_like(flat, np.float64) if dark is None else np.nan_to_num(dark).astype(float)
+    if flat is None:
+        return Response(levels, np.ones_like(levels))
+    signal = np.nan_to_num(flat - levels)
+    typical = np.median(signal)
+    live = (signal > typical / _MAX_GAIN) & (signal < typical * _MAX_GAIN)
+    gain = np.zeros(len(signal))
+    gain[live] = np.minimum(signal[live].mean() / signal[live], _MAX_GAIN)
+    return Response(levels, gain)
+
+
+def from_ground(rows: Floats) -> Response:
+    """From (rows, columns) of ordinary scenes, with NaN where a sample is missing or saturated.
+
+    Neighbouring columns see nearly the same ground, so a difference that lasts is the detector's.
+    """
+    usable = np.isfinite(rows)
+    counts = usable.sum(axis=0)
+    filled = np.where(usable, rows, 0)
+    centred = np.where(usable, filled - filled.sum(axis=0) / np.maximum(counts, 1), 0)
+    contrast = np.abs(centred).sum(axis=0) / np.maximum(counts, 1)
+    padded = np.pad(contrast, _NEIGHBOURS // 2, mode="reflect")
+    around = np.median(sliding_window_view(padded, _NEIGHBOURS), axis=1)
+    live = contrast >= _DEAD_CONTRAST * around
+    dark, gain = np.zeros((2, rows.shape[1]))
+    gain[live] = 1
+    if (seen := live & (counts > 0)).sum() > 1:
+        dark[seen], gain[seen] = _level(filled[:, seen], usable[:, seen])
+    return Response(dark, gain)
+
+
+def _level(rows: Floats, usable: NDArray[np.bool_]) -> tuple[Floats, Floats]:
+    """The dark levels and gains that remove the steps between neighbouring columns.
+
+    A column's error is fitted as ``bias + slope * (sample - typical)``.
+    """
+    typical = np.float32(np.median(rows[usable]))
+    rows, paired = rows - typical, usable[:, 1:] & usable[:, :-1]
+    errors = np.zeros((2, rows.shape[1]), np.float32)
+    for _ in range(_ROUNDS if paired.any() else 0):
+        corrected = (rows - errors[0]) / (1 + errors[1])
+        steps, levels = np.diff(corrected, axis=1), (corrected[:, 1:] + corrected[:, :-1]) / 2
+        # Cauchy weights let smooth ground decide, and edges count for little.
+        spread = np.float32(max(float(np.median(np.abs(steps[paired]))), 0.5))
+        weights = paired / (spread**2 + steps * steps)
+        halves = zip(*(np.array_split(part, 2) for part in (levels, steps, weights)), strict=True)
+        first, second = (_profiles(*half) for half in halves)
+        estimates = errors + _profiles(levels, steps, weights)
+        errors[:] = list(map(_without_ground, estimates, (first - second) / 2))
+        errors[1] = errors[1].clip(1 / _MAX_GAIN - 1, _MAX_GAIN - 1)
+    bias, slope = errors
+    return bias - slope * typical, 1 / (1 + slope)
+
+
+def _profiles(levels: Floats, steps: Floats, weights: Floats) -> Floats:
+    """Each column's bias and slope: running sums of a line fitted between each pair."""
+    total = weights.sum(axis=0) + 1e-12
+    mean_level, mean_step = ((weights * part).sum(axis=0) / total for part in (levels, steps))
+    levels = levels - mean_level
+    weights = weights * levels
+    # Without this prior, a scene of one brightness would give any slope.
+    slope = (weights * steps).sum(axis=0) / ((weights * levels).sum(axis=0) + _GAIN_PRIOR**-2)
+    return np.pad([mean_step - slope * mean_level, slope], ((0, 0), (1, 0))).cumsum(axis=1)
+
+
+def _without_ground(profile: Floats, noise: Floats) -> Floats:
+    """A Wiener filter. Stripes are taken as white; ``noise`` is a sample of the ground's share."""
+    spectrum, noise_spectrum = (np.fft.rfft(np.r_[x, x[::-1]]) for x in (profile, noise))
+    power, noise_power = np.abs(spectrum) ** 2, np.abs(noise_spectrum) ** 2
+    bins = np.arange(len(power))
+    stripes = max((power - noise_power)[len(power) // 2 :].mean(), 0)
+    ground = np.array([noise_power[at // 2 : at + at // 2 + 3].mean() for at in bins])
+    kept = stripes / (stripes + ground + 1e-30)
+    # A wide feature, such as a coast along the track, is ground though every row shows it.
+    kept *= 1 - np.exp(-((bins * _WIDEST_STRIPE / len(profile)) ** 2))
+    return np.fft.irfft(spectrum * kept)[: len(profile)]

@@ -1,0 +1,1 @@
+"""Generated scenes, and the frames that cameras would write of them."""
