@@ -2,9 +2,12 @@
 
 import difflib
 import json
+import os
 import re
 import tomllib
-from collections.abc import Mapping, Sequence
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, datetime
 from importlib import resources
 from pathlib import Path
@@ -279,7 +282,7 @@ class RegionEntry(_Table):
         return self
 
     def applies_to(self, path: Path | None) -> bool:
-        return self.file is None or (path is not None and _same_name(self.file, path))
+        return self.file is None or (path is not None and _file_key(self.file) == _scene_key(path))
 
 
 class Mission(_Table):
@@ -299,14 +302,38 @@ class Mission(_Table):
     def _frames_are_distinct(self) -> Self:
         seen = set()
         for frame in self.frames:
-            if _file_name(frame.file) in seen:
+            if (key := _file_key(frame.file)) in seen:
                 raise ValueError(f"two [[frames]] entries name the file '{frame.file}'")
-            seen.add(_file_name(frame.file))
+            seen.add(key)
         return self
 
     def exposure_of(self, path: Path) -> Exposure | None:
         """The ``[[frames]]`` entry with this file's name."""
-        return next((frame for frame in self.frames if _same_name(frame.file, path)), None)
+        key = _scene_key(path)
+        return next((frame for frame in self.frames if _file_key(frame.file) == key), None)
+
+    def for_scenes(self, paths: Iterable[Path]) -> list["Mission"]:
+        """For each scene, a copy with only the ``[[frames]]`` and ``[[regions]]`` that it uses."""
+        frames = {_file_key(frame.file): (frame,) for frame in self.frames}
+        places = defaultdict(list)  # of the regions, by file; under None if for every scene
+        for place, region in enumerate(self.regions):
+            places[None if region.file is None else _file_key(region.file)].append(place)
+
+        def cut(key: str) -> Mission:
+            regions = tuple(self.regions[place] for place in sorted(places[None] + places[key]))
+            return self.model_copy(update={"frames": frames.get(key, ()), "regions": regions})
+
+        return [cut(_scene_key(path)) for path in paths]
+
+    def unmatched(self, paths: Iterable[Path]) -> list[str]:
+        """Each ``[[frames]]`` or ``[[regions]]`` entry whose ``file`` is none of these scenes."""
+        keys = set(map(_scene_key, paths))
+        return [
+            f"[[{table}]] file '{entry.file}'"
+            for table in ("frames", "regions")
+            for entry in getattr(self, table)
+            if entry.file is not None and _file_key(entry.file) not in keys
+        ]
 
     def with_files_from(self, folder: Path) -> "Mission":
         """A copy whose models, column tables and GeoJSON files are found from ``folder``."""
@@ -413,12 +440,15 @@ def _is_onnx(name: str) -> bool:
     return name.lower().endswith(".onnx")
 
 
-def _same_name(listed: str, path: Path) -> bool:
-    return _file_name(listed) == _file_name(path.name)
+def _file_key(typed: str) -> str:
+    """A file's name, without the case or the composed accents that file systems change."""
+    name = typed.strip().replace("\\", "/").rstrip("/").rpartition("/")[2]
+    return unicodedata.normalize("NFD", name).casefold()
 
 
-def _file_name(path: str) -> str:
-    return path.replace("\\", "/").rsplit("/", 1)[-1].strip().lower()
+def _scene_key(path: Path) -> str:
+    # Not `resolve`, since a link goes by its own name.
+    return _file_key(os.path.abspath(path))  # noqa: PTH100
 
 
 def _advice(key: str, table: type[BaseModel]) -> str:

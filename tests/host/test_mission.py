@@ -115,6 +115,26 @@ def test_regions_of_the_command_line_join_the_missions():
             Mission().with_regions(text)
 
 
+def test_entries_are_matched_to_scenes_however_their_names_are_stored(tmp_path, monkeypatch):
+    square = {"x": 0, "y": 0, "width": 1, "height": 1}
+    names = ["day 1\\Z\u00fcrich.RAW", "S2A.SAFE/", "gone.raw"]
+    mission = Mission(
+        frames=[{"file": name, "latitude": at} for at, name in enumerate(names)],
+        regions=[square | {"file": names[0]}, square, square | {"file": "zurich.raw"}],
+    )
+    (tmp_path / "S2A.SAFE").mkdir()
+    monkeypatch.chdir(tmp_path / "S2A.SAFE")
+    paths = [Path("frames/zu\u0308rich.raw"), Path(), Path("other.raw")]
+    cut = mission.for_scenes(paths)
+    assert [each.frames for each in cut] == [mission.frames[:1], mission.frames[1:2], ()]
+    assert [each.regions for each in cut] == [mission.regions[:2], *[mission.regions[1:2]] * 2]
+    assert [mission.exposure_of(path) for path in paths] == [*mission.frames[:2], None]
+    assert mission.unmatched(paths) == [
+        "[[frames]] file 'gone.raw'",
+        "[[regions]] file 'zurich.raw'",
+    ]
+
+
 def test_a_template_for_each_kind_of_camera(tmp_path):
     for camera in ("pushbroom", "Bayer"):
         write_mission_template(tmp_path / camera, camera)
