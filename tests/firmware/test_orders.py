@@ -24,7 +24,11 @@ CUT, ORDER, MODEL, REGIONS, PART = range(5)  # Places in memory.
 
 @pytest.fixture(scope="module")
 def call():
-    return Functions("flight")
+    functions = Functions("flight")
+    # A write to the watchdog would stop the emulator in mid-call.
+    kick = functions.at["port_kick_watchdog"]
+    functions.engine.mem_write(kick & ~1, bytes.fromhex("7047" if kick & 1 else "1eff2fe1"))
+    return functions
 
 
 def order_of(call, capture, segment_rows=0, regions=()):
@@ -88,7 +92,7 @@ def test_a_region_must_lie_within_the_scene(call):
 def test_regions_count_among_the_parts(call):
     capture, tall = capture_for(100, 32 * 4096), Rectangle(0, 0, 1, 32 * 4096)
     assert is_accepted(call, order_of(call, capture, 32, [tall]))
-    assert not is_accepted(call, order_of(call, capture, 32, [tall, Rectangle(0, 0, 1, 1)]))
+    assert not is_accepted(call, order_of(call, capture, 32, [tall, Rectangle(1, 0, 1, 1)]))
 
 
 def assert_cut_alike(call, capture, model, segment_rows, regions):
@@ -108,7 +112,7 @@ def assert_cut_alike(call, capture, model, segment_rows, regions):
 def cuts(draw):
     width, height = draw(st.integers(1, 60)), draw(st.integers(1, 700))
     regions = []
-    for _ in range(draw(st.integers(0, 3))):
+    for _ in range(draw(st.integers(0, 6))):
         left, top = draw(st.integers(0, width - 1)), draw(st.integers(0, height - 1))
         size = draw(st.integers(1, width - left)), draw(st.integers(1, height - top))
         regions.append(Rectangle(left, top, *size))
@@ -121,6 +125,12 @@ def cuts(draw):
 def test_any_scene_is_cut_as_the_golden_model_cuts_it(call, cut):
     capture, segment_rows, regions = cut
     assert_cut_alike(call, capture, small_model(), segment_rows, regions)
+
+
+def test_crowded_regions_are_cut_alike(call, rng):
+    for _ in range(40):
+        regions = [Rectangle(*box) for box in rng.integers(1, [14, 50, 10, 20], (12, 4)).tolist()]
+        assert_cut_alike(call, capture_for(30, 70), small_model(), 32, regions)
 
 
 def test_cuts_at_the_limits(call):

@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from cloudsieve.pipeline.round_trip import window_of
 from cloudsieve_golden.capture import Band, Margins, PartKind
 from cloudsieve_golden.coding import error_bound
 from cloudsieve_golden.coding.lifting import SCHEMES
@@ -70,6 +71,22 @@ def test_regions_come_first_and_exact_and_a_covered_segment_is_coded_once():
     assert (plain.extent.kind, plain.coding.max_error) == (PartKind.SEGMENT, (2, 2, 2))
     assert covered.extent.kind is PartKind.PROTECTED_SEGMENT
     assert (covered.coding.lossless, covered.blank, covered.max_cloud) == (True, False, 1)
+
+
+def test_overlapping_regions_are_coded_and_counted_once(rng):
+    for _ in range(50):
+        regions = [Rectangle(*box) for box in rng.integers(1, [14, 40, 12, 24], (12, 4)).tolist()]
+        union, coded = np.zeros((2, 64, 26), int)
+        for left, top, width, height in regions:
+            union[top : top + height, left : left + width] = 1
+        for part in parts.cut(capture_for(26, 64), CONTEXT, 32, regions):
+            window = window_of(part)
+            if part.extent.kind is PartKind.REGION:
+                coded[window] += 1
+            else:
+                is_protected = part.extent.kind is PartKind.PROTECTED_SEGMENT
+                assert is_protected == (union[window].mean() > 0.5)
+                np.testing.assert_array_equal(coded[window], union[window] * (not is_protected))
 
 
 def test_too_many_parts_are_refused():

@@ -63,8 +63,9 @@ def tile_body(coding: Coding, packets: Mapping[Place, bytes], strip: int) -> byt
 
 
 def _narrowed(coding: Coding, strip: int) -> Coding:
-    columns = coding.strips[strip]
-    return replace(coding, width=columns.stop - columns.start, dropped_planes=(), fill=None)
+    """With no sample values, which would be out of range in a signed carrier."""
+    width = coding.strips[strip].stop - coding.strips[strip].start
+    return replace(coding, width=width, dropped_planes=(), fill=None, blank_values=())
 
 
 def _framed(main_header: bytes, bodies: Iterable[bytes]) -> Iterator[bytes]:

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+import numpy as np
 from numpy.typing import NDArray
 
 from cloudsieve_golden.capture import Capture, Extent, PartKind
@@ -26,6 +27,10 @@ class Rectangle(NamedTuple):
     top: int
     width: int
     height: int
+
+    @property
+    def bottom(self) -> int:
+        return self.top + self.height
 
 
 class Context(NamedTuple):
@@ -83,13 +88,13 @@ def cut(
     segment_rows: int | None = None,
     regions: Sequence[Rectangle] = (),
 ) -> list[Capture]:
-    """The parts in file order. A region is cut where segments meet, and must lie in the scene."""
+    """The parts in file order. Regions must lie in the scene, and may overlap."""
     width, height = scene.coding.width, scene.coding.height
     rows = segment_height(height, segment_rows)
     wanted, segments = [], []
     for top in range(0, height, rows):
         segment = Rectangle(0, top, width, min(rows, height - top))
-        inside = list(_within(regions, segment))
+        inside = list(_disjoint(list(_within(regions, segment))))
         # Regions are coded on top of their segment. Past half of it, one exact copy is smaller.
         if 2 * sum(each.width * each.height for each in inside) > width * segment.height:
             segments.append((PartKind.PROTECTED_SEGMENT, segment))
@@ -117,16 +122,41 @@ def _with_share_of_budget(part: Capture) -> Capture:
 
 def _within(regions: Sequence[Rectangle], segment: Rectangle) -> Iterator[Rectangle]:
     for region in regions:
-        top = max(region.top, segment.top)
-        bottom = min(region.top + region.height, segment.top + segment.height)
+        top, bottom = max(region.top, segment.top), min(region.bottom, segment.bottom)
         if top < bottom:
             yield region._replace(top=top, height=bottom - top)
+
+
+def _disjoint(regions: Sequence[Rectangle]) -> Iterator[Rectangle]:
+    """Each region less those before it, so that no pixel is counted or coded twice."""
+    boxes = np.array(regions, int).reshape(-1, 4)
+    starts, ends = boxes[:, :2], boxes[:, :2] + boxes[:, 2:]
+    for at, region in enumerate(regions):
+        overlaps = ((starts[:at] < ends[at]) & (ends[:at] > starts[at])).all(axis=1)
+        yield from _uncovered(region, [regions[each] for each in np.flatnonzero(overlaps)])
+
+
+def _uncovered(region: Rectangle, covers: Sequence[Rectangle]) -> list[Rectangle]:
+    """Pieces in reading order. Each is a run of uncovered columns, for as long as it lasts."""
+    edges = {row for each in (region, *covers) for row in (each.top, each.bottom)}
+    pieces: list[Rectangle] = []
+    tops: dict[tuple[int, int], int] = {}  # of the runs that have not ended
+    for row in sorted(row for row in edges if region.top <= row <= region.bottom):
+        runs, column = [], region.left
+        for cover in sorted(each for each in covers if each.top <= row < each.bottom):
+            runs.append((column, cover.left))
+            column = max(column, cover.left + cover.width)
+        runs.append((column, region.left + region.width))
+        going = {run: tops.pop(run, row) for run in runs if run[0] < run[1] and row < region.bottom}
+        pieces += [Rectangle(x, top, end - x, row - top) for (x, end), top in tops.items()]
+        tops = going
+    return sorted(pieces, key=lambda piece: (piece.top, piece.left))
 
 
 def _part(
     scene: Capture, context: Context, kind: PartKind, place: Rectangle, number: int, parts: int
 ) -> Capture:
-    bottom = scene.coding.height - place.top - place.height
+    bottom = scene.coding.height - place.bottom
     right = scene.coding.width - place.left - place.width
     coding = replace(
         scene.coding,

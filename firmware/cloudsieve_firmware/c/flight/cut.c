@@ -4,6 +4,7 @@
 #include "budget_forecast.h"
 #include "capture.h"
 #include "cloudsieve_payload.h"
+#include "port.h"
 
 static struct region_fields region_at(const struct order *order, unsigned index)
 {
@@ -24,28 +25,97 @@ static struct region_fields clipped(struct region_fields region, struct region_f
     return (struct region_fields){region.left, top, region.width, max(bottom - top, 0)};
 }
 
+/* The first run of the walk's region, in `row` and from `column` on, that no earlier region covers.
+ * It is empty if there is none. */
+static struct range uncovered_run(const struct region_walk *walk, int row, int column)
+{
+    struct region_fields own = region_at(walk->order, walk->region);
+    struct range run = {column, own.left + own.width};
+    for (unsigned index = 0; index < walk->region && run.first < run.end;) {
+        struct region_fields cover = region_at(walk->order, index++);
+        struct range columns = {cover.left, cover.left + cover.width};
+        if (!within(row, cover.top, cover.top + cover.height - 1))
+            continue;
+        if (in_range(run.first, columns)) {
+            run = (struct range){columns.end, own.left + own.width};
+            index = 0;
+        } else if (columns.first > run.first) {
+            run.end = min(run.end, columns.first);
+        }
+    }
+    return run;
+}
+
+static bool row_has_run(const struct region_walk *walk, int row, struct range run)
+{
+    int left = region_at(walk->order, walk->region).left;
+    struct range found = uncovered_run(walk, row, max(run.first - 1, left));
+    return found.first == run.first && found.end == run.end;
+}
+
+/* The first row below `row` in which the runs of `own` may change, or the row after its last. */
+static int next_edge(const struct region_walk *walk, struct region_fields own, int row)
+{
+    int edge = own.top + own.height;
+    for (unsigned index = 0; index < walk->region; index++) {
+        struct region_fields cover = region_at(walk->order, index);
+        int next = (int)cover.top > row ? cover.top : cover.top + cover.height;
+        if (next > row && cover.left < own.left + own.width && own.left < cover.left + cover.width)
+            edge = min(edge, next);
+    }
+    return edge;
+}
+
+/* Walks each region less those before it, so that no pixel is counted or coded twice. A piece is a
+ * run of uncovered columns, for as long as it lasts. False after the segment's last. */
+static bool next_piece(struct region_walk *walk, struct region_fields segment,
+                       struct region_fields *piece)
+{
+    for (; walk->region < walk->order->region_count; walk->region++, walk->row = walk->column = 0) {
+        struct region_fields own = clipped(region_at(walk->order, walk->region), segment);
+        const int top = own.top, bottom = own.top + own.height;
+        port_kick_watchdog(); /* Thousands of regions take seconds. */
+        for (int row; (row = max(walk->row, top)) < bottom;) {
+            struct range run = uncovered_run(walk, row, max(walk->column, own.left));
+            if (run.first >= run.end) {
+                walk->row = next_edge(walk, own, row);
+                walk->column = 0;
+                continue;
+            }
+            walk->column = run.end;
+            if (row > top && row_has_run(walk, row - 1, run))
+                continue;
+            int end = next_edge(walk, own, row);
+            while (end < bottom && row_has_run(walk, end, run))
+                end = next_edge(walk, own, end);
+            *piece = (struct region_fields){run.first, row, run.end - run.first, end - row};
+            return true;
+        }
+    }
+    return false;
+}
+
 /* Regions are coded on top of their segment. Past half of it, one exact copy is smaller. */
 static bool is_protected(const struct order *order, struct region_fields segment)
 {
+    struct region_walk walk = {.order = order};
+    struct region_fields piece;
     uint32_t covered = 0, half = segment.width * segment.height / 2;
-    for (unsigned index = 0; index < order->region_count && covered <= half; index++) {
-        struct region_fields inside = clipped(region_at(order, index), segment);
-        covered += inside.width * inside.height;
-    }
+    while (covered <= half && next_piece(&walk, segment, &piece))
+        covered += piece.width * piece.height;
     return covered > half;
 }
 
-/* Moves on to the next region that is coded apart. False if there is none. */
+/* Moves on to the next piece of a region that is coded apart. False if there is none. */
 static bool next_region(struct cut *cut, struct region_fields *found)
 {
-    const struct order *order = cut->order;
-    for (; cut->top < order->rows; cut->top += cut->segment_rows, cut->region = 0) {
+    for (; cut->top < cut->order->rows; cut->top += cut->segment_rows) {
         struct region_fields segment = segment_at(cut, cut->top);
-        if (!cut->region && is_protected(order, segment))
-            continue;
-        while (cut->region < order->region_count)
-            if ((*found = clipped(region_at(order, cut->region++), segment)).height)
-                return true;
+        bool has_begun = cut->walk.column; /* Any piece leaves it above 0. */
+        if ((has_begun || !is_protected(cut->order, segment)) &&
+            next_piece(&cut->walk, segment, found))
+            return true;
+        cut->walk.region = 0;
     }
     cut->top = 0;
     return false;
@@ -105,6 +175,7 @@ bool cut_begin(struct cut *cut, const struct order *order, const struct blob_hea
     unsigned levels = order->scene.levels, stride = 1u << (model ? model->halvings : 0);
     *cut = (struct cut){
         .order = order,
+        .walk = {.order = order},
         .segment_rows = segment_height(order),
         /* The mask has one more row than the segment, and a pass gets its outer cells wrong. */
         .context_rows = ((model ? model->reach : 0) + max(CELLS_BEFORE, 1 + CELLS_AFTER)) << levels,

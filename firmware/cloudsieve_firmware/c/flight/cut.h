@@ -3,11 +3,18 @@
 #define CUT_H
 #include "blob.h"
 
+/* Where the search for the next piece of a region goes on. */
+struct region_walk {
+    const struct order *order;
+    uint32_t region, row, column;
+};
+
 struct cut {
     const struct order *order;
     uint32_t segment_rows, segments, parts;
     uint32_t context_rows, alignment; /* Pass 1 reads these beyond a segment, from a multiple. */
-    uint32_t number, top, region;     /* the next part, and where the search for it starts */
+    uint32_t number, top;             /* the next part, and the segment where it is sought */
+    struct region_walk walk;
     bool regions_are_done;
 };
 
