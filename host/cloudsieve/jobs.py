@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 from filelock import FileLock
 
-from cloudsieve.cluster import open_cluster
+from cloudsieve.cluster import as_they_end, open_cluster
 from cloudsieve.errors import BadInput
 from cloudsieve.files import cache_dir, replacing
 from cloudsieve.progress import Progress, silent
@@ -46,19 +46,13 @@ def resume(
         if (result := finished(key)) is not None:
             advance(key, 1)
             yield key, result
-    if waiting := [key for key in work if not done[key]]:
-        from distributed import as_completed
-
+    if waiting := {key: call for key, call in work.items() if not done[key]}:
         with open_cluster(scheduler, workers) as client:
             # A job has its scoring still to do when its training ends.
             client.subscribe_topic(_TOPIC, lambda event: advance(event[1][0], 0.9 * event[1][1]))
-            futures = {
-                client.submit(work[key], pure=False, priority=-order): key
-                for order, key in enumerate(waiting)
-            }
-            for future in as_completed(futures):
-                advance(futures[future], 1)
-                yield futures[future], future.exception() or future.result()
+            for key, ending in as_they_end(client, waiting):
+                advance(key, 1)
+                yield key, ending
     progress(stage, 1)
 
 

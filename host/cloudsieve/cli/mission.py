@@ -66,7 +66,7 @@ def batch(
     if as_json:
         print_figures(done)
     else:
-        for scene in done.scenes:
+        for scene in done.scenes[done.earlier :]:
             cloud = scene.not_screened or f"{percent(scene.cloud_fraction or 0)} cloud"
             outcome = scene.error or f"{scene.decision}, {size(scene.rhb_bytes or 0)}, {cloud}"
             strange = f", {scene.anomaly}" if scene.anomaly_run else ""
@@ -78,10 +78,17 @@ def batch(
                 say(f"  {scene.guess}")
         counts = f"{done.kept} kept, {done.dropped} dropped, {done.failed} failed"
         say(f"{counts}; {done.reused} were done already.")
+        if done.earlier:
+            say(f"{out} also keeps {done.earlier} scenes of earlier batches, for `plan`.")
+        if done.unlisted:
+            say(f"No longer in {scenes}, so not planned or sent: {', '.join(done.unlisted)}.")
+        for entry in done.unmatched:
+            say(f"The mission's {entry} names none of these scenes, so it was not used.")
         if done.health_warning:
             say(done.health_warning)
     if done.failed:
-        typer.echo(f"cloudsieve: {done.failed} of {len(done.scenes)} scenes failed", err=True)
+        count = len(done.scenes) - done.earlier
+        typer.echo(f"cloudsieve: {done.failed} of {count} scenes failed", err=True)
         raise typer.Exit(min(scene.exit_status for scene in done.scenes if scene.error))
 
 

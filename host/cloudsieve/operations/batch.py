@@ -27,6 +27,7 @@ from cloudsieve.scenes.sensor.calibration import find_sensor
 from cloudsieve_golden.formats.header import LONGEST_RUN
 
 _RESULTS = {BATCH_RESULTS: json_with("kept", "scenes")}
+_SET_ASIDE = ".earlier-batch.json"  # The last listing, until the next one is whole.
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,8 @@ class SceneStatus(Finding):
     """``name`` is the scene's folder. ``reused`` says that an earlier batch had finished it.
 
     ``left_out`` names the input's bands that are not in the file. ``guess`` says why the bands'
-    roles are only a guess, so that nothing was dropped or blanked.
+    roles are only a guess, so that nothing was dropped or blanked. ``source`` is the folder or the
+    manifest that named its ``image``.
     """
 
     name: str
@@ -49,21 +51,34 @@ class SceneStatus(Finding):
     reused: bool = False
     error: str | None = None
     exit_status: int = 0
+    source: str | None = None
+    image: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
 class Batch:
-    version: int = 1
+    """``scenes`` begins with the ``earlier`` ones, which other sources left in the same folder.
+
+    The other counts leave those out. ``unlisted`` names the scenes that this source no longer has.
+    ``unmatched`` names the mission's frames and regions that are for none of its scenes.
+    """
+
+    version: int = 2
     kept: int
     dropped: int
     failed: int
     reused: int
+    earlier: int
+    unlisted: list[str]
+    unmatched: list[str]
     health_warning: str | None
     scenes: list[SceneStatus]
 
 
 @dataclass(frozen=True)
-class _Job:
+class _Task:
+    """One scene's screening. Its mission has only this scene's frame and regions."""
+
     entry: Entry
     folder: Path
     reading: Reading
@@ -77,14 +92,8 @@ class _Job:
         """Changes with the scene's files, and with any setting that shapes its results."""
         reading, mission = self.reading, self.reading.mission
         options = reading.bands, reading.sensor, reading.sun_elevation, self.engine
-        tables = (
-            mission.camera,
-            mission.coding,
-            mission.screening,
-            mission.exposure_of(self.entry.image),
-            *(region for region in mission.regions if region.applies_to(self.entry.image)),
-        )
-        settings = [table and table.model_dump_json() for table in tables]
+        tables = mission.camera, mission.coding, mission.screening, *mission.frames
+        settings = [table.model_dump_json() for table in (*tables, *mission.regions)]
         return fingerprint([self.entry], options, settings, self.model_digest, mission=mission)
 
     def outcome(self, *, reused: bool) -> SceneStatus:
@@ -103,32 +112,32 @@ class _Job:
         return None
 
 
-def _screen(job: _Job) -> SceneStatus:
+def _screen(task: _Task) -> SceneStatus:
     try:
-        (job.folder / LEDGER).unlink(missing_ok=True)
-        for path in (job.entry.image, job.entry.label):
+        (task.folder / LEDGER).unlink(missing_ok=True)
+        for path in (task.entry.image, task.entry.label):
             if path and not path.exists():
                 raise BadInput(f"{path} does not exist")
-        stamp, mission = job.fingerprint, job.reading.mission
-        if job.entry.label:
-            scene, labels = job.entry.read(job.reading)
+        stamp, mission = task.fingerprint, task.reading.mission
+        if task.entry.label:
+            scene, labels = task.entry.read(task.reading)
         else:
-            scene, labels = job.entry.read_scene(job.reading), None
+            scene, labels = task.entry.read_scene(task.reading), None
         run(
             scene,
-            job.folder,
+            task.folder,
             mission=mission,
-            engine=job.engine,
-            anomaly_run=job.anomaly_run,
-            force=job.force,
+            engine=task.engine,
+            anomaly_run=task.anomaly_run,
+            force=task.force,
         )
         clear = None if labels is None else (labels == Label.CLEAR) | (labels == Label.SNOW)
-        with open_rhb(job.folder / RHB) as file:
-            make_ledger(scene, file, clear, stamp).save(job.folder / LEDGER)
+        with open_rhb(task.folder / RHB) as file:
+            make_ledger(scene, file, clear, stamp).save(task.folder / LEDGER)
     except (CloudsieveError, OSError) as error:
         status = getattr(error, "exit_status", BadInput.exit_status)
-        return SceneStatus(job.entry.name, error=str(error), exit_status=status)
-    return job.outcome(reused=False)
+        return SceneStatus(task.entry.name, error=str(error), exit_status=status)
+    return task.outcome(reused=False)
 
 
 def _outcome(name: str, result: SceneStatus | Exception) -> SceneStatus:
@@ -138,22 +147,43 @@ def _outcome(name: str, result: SceneStatus | Exception) -> SceneStatus:
     return SceneStatus(name, error=f"{type(result).__name__}: {result}", exit_status=1)
 
 
-def _miscounted(jobs: list[_Job], done: dict[str, SceneStatus]) -> Iterator[_Job]:
+def _miscounted(tasks: list[_Task], done: dict[str, SceneStatus]) -> Iterator[_Task]:
     """The scenes that would have fared otherwise, had they known of the run before them."""
     if not any(outcome.anomaly_run or outcome.anomaly_run_before for outcome in done.values()):
         return
 
-    def order(job: _Job) -> tuple[float, str]:
-        with open_rhb(job.folder / RHB) as file:
-            return capture_order(file.capture, job.entry.name)
+    def order(task: _Task) -> tuple[float, str]:
+        with open_rhb(task.folder / RHB) as file:
+            return capture_order(file.capture, task.entry.name)
 
     before = 0
-    for job in sorted((job for job in jobs if done[job.entry.name].anomaly), key=order):
-        outcome, limit = done[job.entry.name], job.reading.mission.screening.anomalies_in_a_row
+    for task in sorted((task for task in tasks if done[task.entry.name].anomaly), key=order):
+        outcome, limit = done[task.entry.name], task.reading.mission.screening.anomalies_in_a_row
         told = outcome.anomaly_run_before
         if told != before and (outcome.anomaly_run or max(told, before) >= limit):
-            yield replace(job, anomaly_run=before)
+            yield replace(task, anomaly_run=before)
         before = min(before + 1, LONGEST_RUN) if outcome.anomaly_run else 0
+
+
+def _last_listing(out: Path) -> list[SceneStatus]:
+    """The scenes that the last finished batch left in a folder."""
+    for path in (out / BATCH_RESULTS, out / _SET_ASIDE):
+        with suppress(OSError, ValueError, LookupError, TypeError):
+            listed = [SceneStatus(**each) for each in json.loads(path.read_bytes())["scenes"]]
+            return [each for each in listed if (out / each.name / LEDGER).exists()]
+    return []
+
+
+def _refuse_namesakes(others: list[SceneStatus], entries: list[Entry], out: Path) -> None:
+    """Two cameras often number their frames alike."""
+    images = {entry.name.casefold(): entry.image.resolve() for entry in entries}
+    for other in others:
+        image = images.get(other.name.casefold())
+        if image and other.image and image != Path(other.image).resolve():
+            raise BadInput(
+                f"{out / other.name} holds {other.image}, which {image} would replace; choose "
+                "another --out and give both folders to `plan`, or give --force to replace it"
+            )
 
 
 def batch(
@@ -172,21 +202,25 @@ def batch(
 ) -> Batch:
     """Run each scene of a folder or a manifest into ``out/NAME``, unless that is already done.
 
-    A scene that fails is listed with its error. A cluster's workers must see the same paths.
+    A scene that fails is listed with its error. Scenes that came to ``out`` from elsewhere stay
+    listed. A cluster's workers must see the same paths.
     """
     out, mission = Path(out).absolute(), mission or Mission()
-    entries = find_scenes(Path(scenes).absolute(), out)
+    entries, source = find_scenes(Path(scenes).absolute(), out), str(Path(scenes).resolve())
     if sensor:
         find_sensor(sensor)  # A misspelt name should fail once, not for every scene.
     digest = models_digest(mission)
-    mission = mission.with_files_from(Path.cwd())
-    reading = Reading(mission, bands, sensor, sun_elevation)
-    jobs = [_Job(entry, out / entry.name, reading, engine, digest, force) for entry in entries]
+    mission, images = mission.with_files_from(Path.cwd()), [entry.image for entry in entries]
+    readings = (Reading(own, bands, sensor, sun_elevation) for own in mission.for_scenes(images))
+    tasks = [
+        _Task(entry, out / entry.name, reading, engine, digest, force)
+        for entry, reading in zip(entries, readings, strict=True)
+    ]
 
-    def screen_all(jobs: Iterable[_Job], stage: str, *, reuse: bool) -> dict[str, SceneStatus]:
-        by_name = {job.entry.name: job for job in jobs}
+    def screen_all(tasks: Iterable[_Task], stage: str, *, reuse: bool) -> dict[str, SceneStatus]:
+        by_name = {task.entry.name: task for task in tasks}
         results = resume(
-            {name: partial(_screen, job) for name, job in by_name.items()},
+            {name: partial(_screen, task) for name, task in by_name.items()},
             lambda name: by_name[name].finished() if reuse else None,
             stage,
             scheduler=scheduler,
@@ -202,21 +236,31 @@ def batch(
     except Timeout:
         raise BadInput(f"another batch is writing to {out}") from None
     with lock:
-        (out / BATCH_RESULTS).unlink(missing_ok=True)  # So that `plan` never reads half a batch.
-        done = screen_all(jobs, f"Screening {len(jobs)} scenes", reuse=True)
+        listed = _last_listing(out)
+        if not force:
+            _refuse_namesakes([each for each in listed if each.source != source], entries, out)
+        with suppress(FileNotFoundError):  # `plan` must never read half a batch.
+            (out / BATCH_RESULTS).replace(out / _SET_ASIDE)
+        done = screen_all(tasks, f"Screening {len(tasks)} scenes", reuse=True)
         # Each scene ran as if the one before it had been ordinary.
-        if again := list(_miscounted(jobs, done)):
+        if again := list(_miscounted(tasks, done)):
             done |= screen_all(again, "Counting runs of strange scenes", reuse=False)
-        outcomes = [done[entry.name] for entry in entries]
+        outcomes = [replace(done[e.name], source=source, image=str(e.image)) for e in entries]
+        rest = [each for each in listed if each.name not in done]
+        earlier = [each for each in rest if each.source != source]
         results = Batch(
             kept=sum(outcome.decision == "keep" for outcome in outcomes),
             dropped=sum(outcome.decision == "drop" for outcome in outcomes),
             failed=sum(outcome.error is not None for outcome in outcomes),
             reused=sum(outcome.reused for outcome in outcomes),
+            earlier=len(earlier),
+            unlisted=[each.name for each in rest if each.source == source],
+            unmatched=mission.unmatched(images),
             health_warning=health_warning(outcomes),
-            scenes=outcomes,
+            scenes=earlier + outcomes,
         )
         with writing(out, _RESULTS, force=force) as drafts:
             listing = json.dumps(asdict(results), indent=2) + "\n"
             (drafts / BATCH_RESULTS).write_text(listing, encoding="utf-8")
+        (out / _SET_ASIDE).unlink(missing_ok=True)
     return results

@@ -1,9 +1,11 @@
 import json
 import os
+import pickle
 import re
 import signal
 import subprocess
 import time
+from functools import partial
 
 import pytest
 from typer.testing import CliRunner
@@ -11,6 +13,7 @@ from typer.testing import CliRunner
 from cloudsieve import Mission, batch, downlink
 from cloudsieve.cli import app
 from cloudsieve.errors import BadInput
+from cloudsieve.ground.downlink import screened_names
 from cloudsieve.scenes import write_scene
 from cloudsieve.scenes.datasets.finding import find_scenes
 from tests.host.making import COLOURS, cloudy, command, model_file, write
@@ -56,7 +59,8 @@ def test_a_changed_sidecar_or_region_runs_a_scene_again_and_a_removed_one_is_not
         assert [name for name, scene in screened(folder).items() if not scene.reused] == [name]
     (folder / "b.tif").unlink()
     mission = Mission().override(model=model_file(tmp_path)).with_regions("0,0,9,9")
-    assert not batch(folder, folder / "out", mission=mission, workers=1).reused
+    again = batch(folder, folder / "out", mission=mission, workers=1)
+    assert (again.reused, again.unlisted) == (0, ["b"])
     sent = downlink([folder / "out"], tmp_path / "pass.bin")
     assert (sent.files, sent.left_out) == (1, [folder / "out" / "b" / "scene.rhb"])
 
@@ -70,17 +74,62 @@ def test_a_batch_says_what_each_scene_left_out(tmp_path):
         assert re.search("Left out: .*swir", CliRunner().invoke(app, line).stdout)
 
 
-def test_a_killed_batch_resumes(tmp_path):
+def test_a_second_batch_keeps_the_first_ones_scenes_and_replaces_none(tmp_path):
+    for place in ("one/a", "two/b", "three/a"):
+        write_scene(cloudy(), tmp_path / f"{place}.tif")
+    out, mission = tmp_path / "out", Mission().override(model=model_file(tmp_path))
+    screen = partial(batch, out=out, mission=mission, workers=1)
+
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    screen(tmp_path / "one")
+    with pytest.raises(KeyboardInterrupt):
+        screen(tmp_path / "two", progress=interrupt)
+    assert screened_names(out) is None
+    assert screen(tmp_path / "two").earlier == 1 and screened_names(out) == ["a", "b"]
+    with pytest.raises(BadInput, match=r"three/a\.tif would replace"):
+        screen(tmp_path / "three")
+    assert screen(tmp_path / "one").reused == 1 and screened_names(out) == ["b", "a"]
+
+
+def test_a_scene_gets_only_its_own_entries_and_those_for_no_scene_are_named(tmp_path, monkeypatch):
+    write_scene(cloudy(), tmp_path / "in" / "a.tif")
+    names = ["a.tif", *(f"b{number}.tif" for number in range(999))]
+    region = "[[regions]]\nx = 0\ny = 0\nwidth = 9\nheight = 9\nfile = 'c.tif'\n"
+    frames = "".join(f"[[frames]]\nfile = '{name}'\nlatitude = 5\n" for name in names)
+    (tmp_path / "m.toml").write_text(frames + region)
+    sizes = []
+
+    def resume(work, *arguments, **options):
+        sizes.extend(len(pickle.dumps(call)) for call in work.values())
+        return [(name, call()) for name, call in work.items()]
+
+    monkeypatch.setattr("cloudsieve.operations.batch.resume", resume)
+    line = ["batch", tmp_path / "in", "--out", tmp_path / "out", "--mission", tmp_path / "m.toml"]
+    said = CliRunner().invoke(app, [*map(str, line), "--model", model_file(tmp_path)]).stdout
+    assert re.findall(r"file '(.*)'", said) == [*names[1:], "c.tif"]
+    assert 0 < max(sizes) < 10_000
+
+
+@pytest.mark.parametrize(
+    "stop", [signal.SIGKILL, pytest.param(signal.SIGINT, marks=pytest.mark.campaign)]
+)
+def test_a_stopped_batch_resumes(tmp_path, stop):
     for index in range(24):
         write_scene(cloudy(), tmp_path / "in" / f"{index}.tif")
     out = tmp_path / "out"
     line = command(
         "batch", tmp_path / "in", "--out", out, "--model", model_file(tmp_path), "--json"
     )
-    with subprocess.Popen([*line, "--workers", "2"], start_new_session=True) as first:
+    options = {"start_new_session": True, "stderr": subprocess.PIPE}
+    # A shell's background jobs ignore Ctrl-C, and so would their children.
+    options["preexec_fn"] = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    with subprocess.Popen([*line, "--workers", "2"], **options) as first:
         while len(list(out.glob("*/ledger.npz"))) < 2 and first.poll() is None:
             time.sleep(0.005)
-        os.killpg(first.pid, signal.SIGKILL)
+        os.killpg(first.pid, stop)
+        assert b"Traceback" not in first.communicate()[1] and first.returncode
     finished = {
         path.parent / "scene.rhb": path.stat().st_mtime_ns for path in out.glob("*/ledger.npz")
     }
