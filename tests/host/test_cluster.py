@@ -38,7 +38,7 @@ def test_a_scheduler_with_no_workers_and_a_lost_one_are_named(monkeypatch, caplo
     work = {str(number): partial(abs, -number) for number in range(5)}
     with open_cluster(workers=1) as owner, open_cluster(owner.scheduler.address) as guest:
         assert dict(as_they_end(guest, work)) == {key: int(key) for key in work}
-        owner.retire_workers(list(owner.nthreads()), close_workers=True)
+        owner.sync(owner.cluster.workers[0].close)
         with pytest.raises(ToolError, match="has no workers; start one"):
             list(as_they_end(guest, work))
         assert "has no workers; waiting" in caplog.text
