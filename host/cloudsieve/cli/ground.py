@@ -1,5 +1,6 @@
 """Commands for the ground: from packets to files, and from files to pictures."""
 
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -9,11 +10,13 @@ import cloudsieve
 from cloudsieve.cli import shared
 from cloudsieve.cli.app import AsJson, Force, app
 from cloudsieve.cli.shared import print_figures, say, shown_progress
+from cloudsieve.errors import BadInput
 from cloudsieve.reports.units import duration, percent, size
 
 if TYPE_CHECKING:
     from cloudsieve.ground.decode import Decoded
     from cloudsieve.ground.info import Area
+    from cloudsieve.ground.store import Rebuilt
 
 RhbPath = Annotated[Path, typer.Argument(help="A .rhb file, whole or not.", metavar="FILE.rhb")]
 
@@ -48,7 +51,7 @@ def downlink(
 
 @app.command()
 def receive(
-    passes: Annotated[list[Path], typer.Argument(help="Files of space packets, in any order.")],
+    passes: Annotated[list[Path], typer.Argument(help="Space packets, bare or in KISS files.")],
     out: shared.OutFolder,
     mission: shared.MissionFile = None,
     force: Force = False,
@@ -63,15 +66,29 @@ def receive(
         f"Intact packets: {received.packets:,}; rebuilt from parity: "
         f"{received.recovered_packets:,}; bytes skipped: {received.skipped_bytes:,}."
     )
+    for warning in received.warnings:
+        say(warning)
     for file in received.files:
-        ranges = [f"{start}-{stop - 1}" for start, stop in file.missing[:_RANGES_SHOWN]]
-        if more := len(file.missing) - len(ranges):
-            ranges.append(f"and {more} more ranges")
-        state = f"{percent(1 - file.missing_bytes / file.size)}, lacks bytes {', '.join(ranges)}"
-        say(f"{file.path}: {state if ranges else 'whole'}{'' if file.decodable else '; no header'}")
+        say(f"{file.path}: {'; '.join(_state_of(file))}")
     say(f"The report to send up is {received.report}.")
     if any(file.missing for file in received.files):
         say(f"For the rest, give `plan` or `downlink` the option --requests {received.requests}")
+
+
+def _state_of(file: "Rebuilt") -> Iterator[str]:
+    if file.missing:
+        ranges = [f"{start}-{stop - 1}" for start, stop in file.missing[:_RANGES_SHOWN]]
+        if more := len(file.missing) - len(ranges):
+            ranges.append(f"and {more} more ranges")
+        yield f"{percent(1 - file.missing_bytes / file.size)}, lacks bytes {', '.join(ranges)}"
+    elif file.flawed_bytes:
+        yield f"all arrived, but {size(file.flawed_bytes)} of it is damaged on board"
+    else:
+        yield "whole"
+    if file.damaged:
+        yield "the stored file had been damaged, so its records were checked"
+    if not file.decodable:
+        yield "no header"
 
 
 @app.command()
@@ -93,14 +110,21 @@ def decode(
     with shown_progress() as progress:
         command = cloudsieve.decode_folder if many else cloudsieve.decode
         result = command(file, out, force=force, progress=progress)
-    if as_json:
-        return print_figures(result)
     if isinstance(result, Decoded):
-        return _print_decoded(result)
-    for decoded in result.scenes:
-        _print_decoded(decoded)
-    for why in result.undecodable.values():
-        say(f"No picture: {why}.")
+        return print_figures(result) if as_json else _print_decoded(result)
+    if as_json:
+        print_figures(result)
+    else:
+        for decoded in result.scenes:
+            _print_decoded(decoded)
+        for why in result.undecodable.values():
+            say(f"No picture: {why}.")
+    _fail_for(result.failed)
+
+
+def _fail_for(names: list[str]) -> None:
+    if names:
+        raise BadInput(f"these files do not decode: {', '.join(names)}")
 
 
 def _print_decoded(decoded: "Decoded") -> None:

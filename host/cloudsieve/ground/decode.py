@@ -13,7 +13,7 @@ from cloudsieve.ground.findings import overall
 from cloudsieve.ground.j2c import is_codestream, write_codestream
 from cloudsieve.ground.masks import Mask, is_decoded_mask, mask_writer
 from cloudsieve.ground.picture import is_picture, write_picture
-from cloudsieve.ground.rhb import Rhb, open_rhb
+from cloudsieve.ground.rhb import NoHeader, Rhb, Undecodable, open_rhb, rhb_files_in
 from cloudsieve.ground.strips import Strip
 from cloudsieve.progress import Progress, silent
 from cloudsieve.scenes.capture import describe
@@ -44,10 +44,14 @@ class Decoded:
 
 @dataclass(frozen=True)
 class DecodedFolder:
-    """``undecodable`` says, by name, why a file gave no picture."""
+    """``undecodable`` says, by name, why a file gave no picture.
+
+    ``failed`` names those of them that lack more than their header, which a later pass may bring.
+    """
 
     scenes: list[Decoded]
     undecodable: dict[str, str]
+    failed: list[str]
 
 
 def decode(
@@ -61,7 +65,7 @@ def decode(
     if out.suffix.lower() not in IMAGE_SUFFIXES:
         raise BadInput(f"--out must name a .tif or a .j2c file, not {out}")
     if path.is_dir():
-        first, *others = _files_in(path)
+        first, *others = rhb_files_in(path)
         if others:
             raise BadInput(f"{path} holds {len(others) + 1} scenes, so --out must name a folder")
         path = first
@@ -73,27 +77,21 @@ def decode_folder(
     folder: Path | str, out: Path | str, *, force: bool = False, progress: Progress = silent
 ) -> DecodedFolder:
     """Decode each ``NAME.rhb`` of a folder, such as `receive` writes, to ``out/NAME.tif``."""
-    paths, scenes, undecodable = _files_in(Path(folder)), [], {}
+    paths, result = rhb_files_in(Path(folder)), DecodedFolder([], {}, [])
     for done, path in enumerate(paths):
         progress(_STAGE, done / len(paths))
-        with path.open("rb") as file:
-            try:
-                rhb = Rhb(file, str(path))
-            except BadInput as error:  # After a pass with losses, a file may well lack its header.
-                undecodable[path.name] = str(error)
-                continue
-            scenes.append(_decode(rhb, path, Path(out) / f"{path.stem}.tif", force, silent))
-    if not scenes:
-        raise BadInput(next(iter(undecodable.values())))
+        try:
+            with open_rhb(path) as rhb:
+                image = Path(out) / f"{path.stem}.tif"
+                result.scenes.append(_decode(rhb, path, image, force, silent))
+        except Undecodable as error:
+            result.undecodable[path.name] = str(error)
+            if not isinstance(error, NoHeader):
+                result.failed.append(path.name)
+    if not result.scenes:
+        raise BadInput("; ".join(result.undecodable.values()))
     progress(_STAGE, 1)
-    return DecodedFolder(scenes, undecodable)
-
-
-def _files_in(folder: Path) -> list[Path]:
-    paths = sorted(path for path in folder.glob("[!.]*.rhb") if path.is_file())
-    if not paths:
-        raise BadInput(f"{folder} holds no .rhb file")
-    return paths
+    return result
 
 
 def _decode(rhb: Rhb, path: Path, out: Path, force: bool, progress: Progress) -> Decoded:

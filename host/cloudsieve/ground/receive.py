@@ -1,26 +1,25 @@
 """`receive`: rebuild `.rhb` files from packets that are lost, repeated, corrupt or out of order."""
 
-import hashlib
-import re
-import shutil
 import struct
 import zlib
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from itertools import groupby
 from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import NamedTuple
 
 import zfec
 from filelock import FileLock
 from spacepackets.ccsds.spacepacket import PacketType
 
 from cloudsieve.errors import BadInput
-from cloudsieve.files import Recogniser, draft_folder, json_with, writing
-from cloudsieve.ground.downlink import id_of, is_packets, mapped, packet_at
-from cloudsieve.ground.requests import Holding, Range, gaps, read_holdings, report, write_holdings
-from cloudsieve.ground.rhb import open_rhb, scan_file
+from cloudsieve.files import draft_folder
+from cloudsieve.ground import kiss
+from cloudsieve.ground.downlink import mapped, packet_at
+from cloudsieve.ground.store import REPORT, REQUESTS, Rebuilt, Store
+from cloudsieve.ground.store import id_in_name as id_in_name
 from cloudsieve.mission import Mission
 from cloudsieve_golden.downlink.layout import (
     CRC_BYTES,
@@ -32,21 +31,12 @@ from cloudsieve_golden.downlink.layout import (
 )
 from cloudsieve_golden.downlink.packets import GROUP, SECONDARY, Piece, pieces_in, space_packet
 
-REQUESTS, REPORT = "missing.json", "report.bin"
-_ID_IN_NAME = re.compile(r"(?:.*-)?([0-9a-f]{10}|[0-9a-f]{16})\.rhb")
 # A version 1 packet has one piece: after the version, the file's id and size, and the offset.
-_VERSION_1, _VERSION_1_ID_BYTES = struct.Struct(">x5sII"), 5
-
-
-@dataclass(frozen=True)
-class Rebuilt:
-    """``decodable`` says that a header has arrived."""
-
-    path: Path
-    size: int
-    missing_bytes: int
-    missing: list[Range]
-    decodable: bool
+_VERSION_1 = struct.Struct(">x5sII")
+_FRAMING = (
+    "A likely cause is framing that cuts into the packets: save them bare or as a KISS file, "
+    "without transfer frames or channel coding."
+)
 
 
 @dataclass(frozen=True)
@@ -54,6 +44,7 @@ class Received:
     """``skipped_bytes`` belonged to damaged packets or to other applications.
 
     ``recovered_packets`` were lost, and rebuilt from parity. ``report`` is for the uplink.
+    ``warnings`` name the captures that are mostly something else than our packets.
     """
 
     packets: int
@@ -62,6 +53,7 @@ class Received:
     requests: Path
     report: Path
     files: list[Rebuilt]
+    warnings: list[str]
 
 
 def intact_packets(path: Path, apid: int) -> Iterator[tuple[int, bytes]]:
@@ -80,7 +72,7 @@ class Reception:
 
     def __init__(self, streams: Sequence[Path], apid: int) -> None:
         self.streams, self.apid = streams, apid
-        self.packets = self.packet_bytes = self.recovered = 0
+        self.packets = self.recovered = 0
         # By tag and place, where each packet of a group lies: its stream, start and length.
         self._groups: dict[int, dict[int, tuple[Path, int, int]]] = defaultdict(dict)
         self._shapes: dict[int, tuple[int, int, int]] = {}
@@ -88,7 +80,7 @@ class Reception:
     def __iter__(self) -> Iterator[Piece]:
         for path in self.streams:
             for start, packet in intact_packets(path, self.apid):
-                self.packets, self.packet_bytes = self.packets + 1, self.packet_bytes + len(packet)
+                self.packets += 1
                 yield from self._pieces(path, start, packet[:-CRC_BYTES])
         for tag, shape in self._shapes.items():
             for body in self._recover(self._groups[tag], *shape):
@@ -136,11 +128,6 @@ class Reception:
         return [bodies[place] for place in lost] if mended else []
 
 
-def id_in_name(path: Path) -> str | None:
-    """The id of a file that `receive` named."""
-    return found[1] if (found := _ID_IN_NAME.fullmatch(path.name)) else None
-
-
 def receive(
     streams: Sequence[Path | str],
     out: Path | str,
@@ -150,96 +137,64 @@ def receive(
 ) -> Received:
     """Add the packets of some passes to the files in ``out``, and list what is still missing.
 
-    A file keeps each byte at its true offset, with zeros in the holes, so it decodes as it is.
+    A capture holds bare packets, or is a KISS file. A file keeps each byte at its true offset,
+    with zeros in the holes, so it decodes as it is.
     """
     apid, out, paths = (mission or Mission()).link.apid, Path(out), list(map(Path, streams))
     for path in paths:
         if not path.is_file():
             raise BadInput(f"{path} is not a file of packets")
-    if not next(iter(Reception(paths, apid)), None):
-        raise BadInput(
-            f"no intact space packet of APID {apid} is in "
-            f"{', '.join(map(str, streams))}; if the link uses another, give --mission"
-        )
-    with draft_folder(out) as scratch, FileLock(out / ".lock"):
-        known = read_holdings(out / REQUESTS) if (out / REQUESTS).exists() else {}
-        by_length = sorted(out.glob("*.rhb"), key=lambda path: len(path.name))
-        earlier = {id_in_name(path): path for path in by_length}
-        reception, drafts = Reception(paths, apid), dict[str, _Draft]()
-        for (raw_id, size), run in groupby(reception, lambda piece: piece[:2]):
-            if (identity := raw_id.hex()) not in drafts:
-                holding = known.pop(identity, None)
-                drafts[identity] = _Draft(scratch / identity, size, earlier.get(identity), holding)
-            drafts[identity].add(run)
-        changed = {identity: draft.finish() for identity, draft in drafts.items()}
-        # A whole file may have been archived, but of one that is gone unfinished nothing is held.
-        for identity, holding in known.items():
-            if holding.missing and identity not in earlier:
-                holding.missing = [(0, holding.size)]
-        known |= changed
-        # A file's name holds its id, so it is ours. One that has just got a name loses its old one.
-        names = [name for key, each in changed.items() for name in (f"{key}.rhb", each.file)]
-        members: dict[str, Recogniser] = dict.fromkeys(names, lambda _: True)
-        members |= {REPORT: is_packets, REQUESTS: json_with("files")}
-        with writing(out, members, inputs=paths, force=force) as final:
-            for identity, holding in changed.items():
-                drafts[identity].path.replace(final / holding.file)
-            (final / REPORT).write_bytes(b"".join(report(known, len(changed), apid)))
-            write_holdings(final / REQUESTS, known)
-    files = [
-        Rebuilt(
-            out / holding.file,
-            holding.size,
-            sum(stop - start for start, stop in holding.missing),
-            holding.missing,
-            decodable=holding.file != f"{identity}.rhb",
-        )
-        for identity, holding in known.items()
-        if identity in earlier or identity in changed
+    with TemporaryDirectory() as unframed:
+        captures = [_read(path, apid, Path(unframed, str(at))) for at, path in enumerate(paths)]
+        if not any(capture.packet_bytes for capture in captures):
+            raise BadInput(
+                f"no intact space packet of APID {apid} is in {', '.join(map(str, streams))}. "
+                f"{_FRAMING} If the link uses another APID, give --mission."
+            )
+        reception = Reception([capture.packets for capture in captures], apid)
+        with draft_folder(out) as scratch, FileLock(out / ".lock"):
+            store = Store(out, scratch)
+            for (file_id, size), pieces in groupby(reception, lambda piece: piece[:2]):
+                store.add(file_id.hex(), size, pieces)
+            files = store.save(apid, inputs=paths, force=force)
+    warnings = [
+        f"Only {100 * each.packet_bytes // each.size}% of {path} is intact packets of APID "
+        f"{apid}. {_FRAMING} The rest may also be noise, or another application's packets."
+        for path, each in zip(paths, captures, strict=True)
+        if 2 * each.packet_bytes < each.size
     ]
-    skipped = sum(path.stat().st_size for path in paths) - reception.packet_bytes
-    files.sort(key=lambda file: file.path)
+    skipped = sum(capture.size - capture.packet_bytes for capture in captures)
     return Received(
-        reception.packets, reception.recovered, skipped, out / REQUESTS, out / REPORT, files
+        reception.packets,
+        reception.recovered,
+        skipped,
+        out / REQUESTS,
+        out / REPORT,
+        files,
+        warnings,
     )
 
 
-class _Draft:
-    """A file being added to, named by its id: a copy of what earlier passes left, if anything."""
+class _Capture(NamedTuple):
+    """``packets`` is a file of ``size`` bytes with no framing, of which so many are our packets."""
 
-    def __init__(self, path: Path, size: int, earlier: Path | None, listed: Holding | None) -> None:
-        self.path, self.size = path, size
-        self.held: list[Range] = []
-        path.touch()
-        if earlier:
-            shutil.copyfile(earlier, path)
-            self.held = self._intact_records()  # They vouch for themselves, if the list is lost.
-            if listed:
-                self.held += gaps(listed.missing, path.stat().st_size)
+    packets: Path
+    size: int
+    packet_bytes: int
 
-    def add(self, pieces: Iterator[Piece]) -> None:
-        with self.path.open("r+b") as file:
-            for piece in pieces:
-                file.seek(piece.offset)
-                file.write(piece.data)
-                self.held.append((piece.offset, file.tell()))
 
-    def finish(self) -> Holding:
-        missing = gaps(self.held, self.size)
-        if not missing and self._true_id() != self.path.name:
-            missing = gaps(self._intact_records(), self.size)
-        name = f"{self.path.name}.rhb"
-        with suppress(BadInput), open_rhb(self.path) as rhb:
-            scene = re.sub(r"[^\w.+-]+", "_", rhb.capture.scene_id, flags=re.ASCII)
-            name = f"{scene.lstrip('.-')[:100] or 'scene'}-{name}"
-        return Holding(file=name, size=self.size, missing=missing)
+def _read(path: Path, apid: int, spare: Path) -> _Capture:
+    """A capture as it is or as KISS, whichever gives more. KISS has no mark to know it by."""
 
-    def _intact_records(self) -> list[Range]:
-        with self.path.open("rb") as file:
-            return [(record.offset, record.offset + record.size) for record in scan_file(file)]
+    def measured(file: Path) -> _Capture:
+        intact = sum(len(packet) for _, packet in intact_packets(file, apid))
+        return _Capture(file, file.stat().st_size, intact)
 
-    def _true_id(self) -> str:
-        if len(self.path.name) != 2 * _VERSION_1_ID_BYTES:
-            return id_of(self.path).hex()
-        with self.path.open("rb") as file:
-            return hashlib.file_digest(file, "sha256").digest()[:_VERSION_1_ID_BYTES].hex()
+    bare = measured(path)
+    if bare.packet_bytes == bare.size:
+        return bare
+    with mapped(path) as capture:
+        spare.write_bytes(kiss.unwrapped(capture))
+    unwrapped = measured(spare)
+    # Short packets with nothing to escape are found either way.
+    return unwrapped if unwrapped.packet_bytes >= max(bare.packet_bytes, 1) else bare

@@ -15,11 +15,18 @@ _REPORT_BYTES = 2048
 
 
 class Holding(BaseModel):
-    """``missing`` holds ranges of bytes, each from its start up to, not including, its stop."""
+    """``missing`` holds ranges of bytes, each from its start up to, not including, its stop.
+
+    ``crc`` is that of the file as it was stored. ``flawed`` bytes arrived in records that fail
+    their own CRC. ``restarts`` counts the times that the file left the folder unfinished.
+    """
 
     file: str
     size: NonNegativeInt
     missing: list[Range]
+    crc: int | None = None
+    flawed: list[Range] = []
+    restarts: NonNegativeInt = 0
 
 
 class _Holdings(BaseModel):
@@ -76,3 +83,7 @@ def gaps(held: Iterable[Range], size: int) -> list[Range]:
     return [
         (start, stop) for start, stop in zip(edges[::2], edges[1::2], strict=True) if start < stop
     ]
+
+
+def total_bytes(ranges: Iterable[Range]) -> int:
+    return sum(stop - start for start, stop in ranges)

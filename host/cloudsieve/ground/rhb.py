@@ -35,6 +35,14 @@ _LONGEST_RECORD = HEAD_BYTES + MAX_PAYLOAD + CRC_BYTES
 is_rhb = marked(start=records.SYNC + bytes([Kind.HEADER]))
 
 
+class Undecodable(BadInput):
+    """A file gives no picture. Commands that take many files go on with the others."""
+
+
+class NoHeader(Undecodable):
+    """After a pass with losses this is no fault: the header may come with the next."""
+
+
 class Extent(NamedTuple):
     """Where a record lies in its file, framing included."""
 
@@ -143,11 +151,11 @@ class Rhb:
             self.record_bytes += record.size
         self.size = file.seek(0, 2)
         if not payloads:
-            raise BadInput(self._why_no_header())
+            raise NoHeader(self._why_no_header())
         try:
             self.headers = {n: _consistent(parse_header(payloads[n]), n) for n in sorted(payloads)}
         except ValueError as error:
-            raise BadInput(f"{name} has a header that cannot be used: {error}") from None
+            raise Undecodable(f"{name} has a header that cannot be used: {error}") from None
         self.version = payloads[min(payloads)][0]
         kinds = {number: header.capture.extent.kind for number, header in self.headers.items()}
         self.regions = [number for number, kind in kinds.items() if kind is PartKind.REGION]
@@ -166,8 +174,8 @@ class Rhb:
                 raise self._mixed()
             next_row = part.extent.top + part.coding.height
 
-    def _mixed(self) -> BadInput:
-        return BadInput(f"{self.name} holds more than one scene; keep one scene to a file")
+    def _mixed(self) -> Undecodable:
+        return Undecodable(f"{self.name} holds more than one scene; keep one scene to a file")
 
     def _why_no_header(self) -> str:
         if found := sum(map(len, self._index.values())) // 2:
@@ -230,5 +238,16 @@ def open_rhb(path: Path | str) -> Iterator[Rhb]:
     path = Path(path)
     if not path.is_file():
         raise BadInput(f"{path} {'is not a file' if path.exists() else 'does not exist'}")
-    with path.open("rb") as file:
+    try:
+        file = path.open("rb")
+    except PermissionError as error:
+        raise Undecodable(f"{path} cannot be read: {error.strerror}") from None
+    with file:
         yield Rhb(file, str(path))
+
+
+def rhb_files_in(folder: Path) -> list[Path]:
+    paths = sorted(path for path in folder.glob("[!.]*.rhb") if path.is_file())
+    if not paths:
+        raise BadInput(f"{folder} holds no .rhb file")
+    return paths

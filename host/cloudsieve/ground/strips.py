@@ -7,10 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from cloudsieve.errors import BadInput
 from cloudsieve.ground.masks import Mask, pixel_mask
 from cloudsieve.ground.reach import due_resolutions, missing_resolutions, rows_reached
-from cloudsieve.ground.rhb import RhbPart, no_data_places
+from cloudsieve.ground.rhb import RhbPart, Undecodable, no_data_places
 from cloudsieve.ground.stock import stock_decode
 from cloudsieve.scenes.maps.geotiff import checksum
 from cloudsieve_golden.coding import error_bound
@@ -78,7 +77,7 @@ def decode_strip(part: RhbPart, strip: int, resolutions: int | None = None) -> S
             pixels[band] = error_bound.from_bins(coding, pixels[band], band)
         settled = _settle(part, strip, pixels, rows, _unknown_rows(part, lost))
     except ValueError as error:
-        raise BadInput(
+        raise Undecodable(
             f"{part.name}: the records of strip {strip} pass their CRC but do not decode ({error})"
         ) from None
     return replace(settled, as_coded=standard and checksum(pixels) == as_decoded)

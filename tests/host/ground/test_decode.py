@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from rasterio.control import GroundControlPoint
 
-from cloudsieve import decode, info, read_scene
+from cloudsieve import decode, decode_folder, info, read_scene
 from cloudsieve.errors import BadInput
 from cloudsieve_golden.formats import records
 from tests.host.making import (
@@ -185,6 +185,18 @@ def test_a_malformed_packet_with_a_good_crc_is_an_error_not_a_picture(wavelet):
     kind, address, payload, offset, _ = list(records.scan(data))[-1]
     with pytest.raises(BadInput, match="do not decode"):
         decoded(data[:offset] + records.frame(kind, address, payload[:-2] + b"\xff\xff"))
+
+
+def test_a_file_that_does_not_decode_stops_no_other(tmp_path):
+    data = rhb_of(cloudy(), blank=False)
+    kind, address, payload, offset, _ = list(records.scan(data))[-1]
+    malformed = data[:offset] + records.frame(kind, address, payload[:-2] + b"\xff\xff")
+    for name, content in {"a": malformed, "b": data[50:], "c": data}.items():
+        (tmp_path / f"{name}.rhb").write_bytes(content)
+    result = decode_folder(tmp_path, tmp_path / "out")
+    assert (list(result.undecodable), result.failed) == (["a.rhb", "b.rhb"], ["a.rhb"])
+    assert sorted(path.name for path in (tmp_path / "out").iterdir()) == ["c.mask.tif", "c.tif"]
+    np.testing.assert_array_equal(read(result.scenes[0].image), cloudy().pixels)
 
 
 @pytest.mark.parametrize("out", ["out.png", "scene.rhb", "."])

@@ -1,4 +1,5 @@
 import json
+import re
 import struct
 from dataclasses import replace
 
@@ -10,6 +11,7 @@ from cloudsieve import Mission, decode, downlink, receive
 from cloudsieve.errors import BadInput
 from cloudsieve.ground.downlink import fade_odds, pass_settings
 from cloudsieve.ground.requests import gaps
+from cloudsieve_golden.formats import records
 from tests.host.making import cloudy, read, rhb_of
 
 
@@ -126,6 +128,117 @@ def test_a_deleted_file_is_owed_again_unless_it_was_whole(tmp_path, files, packe
     whole.path.unlink()
     heard(tmp_path, send(tmp_path, received.requests))
     assert on_ground(tmp_path) == {"generated-4": files["generated-4"]}
+
+
+def test_a_whole_file_that_was_moved_out_never_comes_back_as_a_stub(tmp_path, files, packets):
+    moved, other = heard(tmp_path, packets).files
+    moved.path.unlink()
+    received = heard(tmp_path, packets[:9])
+    assert list((tmp_path / "ground").glob("*.rhb")) == [other.path]
+    assert not send(tmp_path, received.requests)
+    assert bytes.fromhex(moved.path.stem[-16:]) in received.report.read_bytes()
+    heard(tmp_path, packets)
+    assert on_ground(tmp_path) == files
+
+
+def test_moving_every_file_out_after_each_pass_never_replaces_one_with_less(tmp_path, packets):
+    archive = {}
+    for some in (packets[:30], packets[:20], packets[:3], packets[5:9], packets[6:7], packets):
+        for file in heard(tmp_path, some).files:
+            assert file.missing_bytes <= archive.get(file.path.name, file.size)
+            archive[file.path.name] = file.missing_bytes
+            file.path.unlink()
+
+
+DAMAGE = {
+    "a flipped bit": lambda data: data[:9000] + bytes([data[9000] ^ 4]) + data[9001:],
+    "a zeroed sector": lambda data: data[:8192] + bytes(512) + data[8704:],
+    "its header": lambda data: bytes(20) + data[20:],
+    "a cut": lambda data: data[:-700],
+    "bytes added": lambda data: data + bytes(99),
+}
+
+
+@pytest.mark.parametrize("damage", DAMAGE)
+@pytest.mark.parametrize("first", [slice(30), slice(None)], ids=["begun", "whole"])
+@pytest.mark.parametrize("old_list", [False, True])
+def test_what_the_disk_damaged_is_asked_for_again(
+    tmp_path, files, packets, damage, first, old_list
+):
+    received = heard(tmp_path, packets[first])
+    stored = received.files[0].path
+    stored.write_bytes(DAMAGE[damage](stored.read_bytes()))
+    if old_list:
+        received.requests.write_text(re.sub(r',"crc":\d+', "", received.requests.read_text()))
+    received = heard(tmp_path, packets[30:] if first.stop else packets[-9:-8])
+    file = received.files[0]
+    assert file.damaged != old_list and file.missing_bytes < file.size / 4
+    assert (file.path.read_bytes() == files["generated-3"]) == (not file.missing)
+    if file.missing:
+        heard(tmp_path, send(tmp_path, received.requests))
+    assert on_ground(tmp_path) == files
+
+
+def test_another_scene_under_a_files_name_is_not_that_file(tmp_path, files, packets):
+    stored = heard(tmp_path, packets).files[0].path
+    *_, last = records.scan(data := stored.read_bytes())
+    stored.write_bytes(data[: last.offset] + records.frame(*last[:2], bytes(len(last.payload))))
+    heard(tmp_path, send(tmp_path, heard(tmp_path, packets[:1]).requests))
+    assert on_ground(tmp_path) == files
+
+
+def test_a_record_that_is_damaged_on_board_is_asked_for_once_more(tmp_path, files, packets):
+    path = tmp_path / "board" / "generated-3" / "scene.rhb"
+    path.write_bytes(DAMAGE["a flipped bit"](files["generated-3"]))
+    received = heard(tmp_path, send(tmp_path))
+    ((start, stop),) = received.files[0].missing
+    assert start <= 9000 < stop
+    received = heard(tmp_path, send(tmp_path, received.requests))
+    assert received.files[0].flawed_bytes == stop - start and not send(tmp_path, received.requests)
+
+
+def kiss_frame(command, data):
+    escaped = (bytes([command]) + data).replace(b"\xdb", b"\xdb\xdd").replace(b"\xc0", b"\xdb\xdc")
+    return b"\xc0" + escaped + b"\xc0"
+
+
+def ax25_header(*calls):
+    addresses = b"".join(bytes(ord(c) << 1 for c in call.ljust(6)) + b"\x60" for call in calls)
+    return addresses[:-1] + b"\x61\x03\xf0"
+
+
+@pytest.mark.parametrize(
+    "header", [b"", ax25_header("CQ", "SAT1"), ax25_header("CQ", "A", "WIDE1")]
+)
+@pytest.mark.parametrize(("packet_bytes", "frame_bytes"), [(1024, 1024), (64, 64), (1024, 200)])
+def test_a_kiss_capture_gives_what_bare_packets_do(
+    tmp_path, files, packets, header, packet_bytes, frame_bytes
+):
+    frames, port = [b"the end of a frame"], 0xC0 if header else 0
+    for packet in send(tmp_path, packet_bytes=packet_bytes):
+        for at in range(0, len(packet), frame_bytes):
+            frames.append(kiss_frame(9, bytes(range(8))))  # gr-satellites' time stamp
+            frames.append(kiss_frame(port, header + packet[at : at + frame_bytes]))
+            frames.append(kiss_frame(port, ax25_header("CQ", "OTHER") + b"73"))
+    received = heard(tmp_path, frames)
+    assert on_ground(tmp_path) == files and not received.warnings
+
+
+def test_a_stations_own_capture_is_read(tmp_path, shared_data):
+    case = shared_data.parent / "cases" / "open" / "kiss"
+    (file,) = receive([case / "pass.kss"], tmp_path).files
+    assert file.path.read_bytes() == (case / "expected.rhb").read_bytes()
+
+
+def test_a_capture_that_is_mostly_not_our_packets_names_framing(tmp_path, packets):
+    def in_frames(size):
+        stream = b"".join(packets)
+        return [b"\x1a\xcf\xfc\x1d" + stream[at : at + size] for at in range(0, len(stream), size)]
+
+    (warning,) = heard(tmp_path, in_frames(1115)).warnings
+    assert "pass.bin" in warning and "framing" in warning
+    with pytest.raises(BadInput, match="framing"):
+        heard(tmp_path, in_frames(223))
 
 
 def test_drafts_and_scenes_that_left_the_batch_are_not_sent(tmp_path, files, packets):
