@@ -16,7 +16,7 @@ MAY_IMPORT = {
 # Each part of the host imports only from its own line and those above it, and never in a circle.
 HOST_LAYERS = {
     "shared": {"errors", "progress", "parallel", "files", "extras", "cluster", "jobs"},
-    "input": {"mission", "scenes", "models"},
+    "input": {"mission", "old_missions", "scenes", "models"},
     "devices": {"link", "fpga", "arm"},
     "output": {"ground", "reports"},
     "verify": {"harness"},

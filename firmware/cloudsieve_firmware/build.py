@@ -18,7 +18,7 @@ FLAGS = ["-std=c11", "-Wall", "-Wextra", "-fno-strict-aliasing", "-Icore", "-Ise
 # Thumb, and what runs just a few times a scene stays in flash. Names are prefixes of paths.
 FAST_UNITS = [
     *(f"core/{name}.c" for name in ("cells", "inputs", "kernels", "mask", "preview", "support")),
-    *(f"core/{name}.c" for name in ("layers", "rows", "tensors")),
+    *(f"core/{name}.c" for name in ("layers", "rows", "tensors", "water")),
     *("kernels/", "ports/", "downlink/"),
 ]
 FLASH_UNITS = [

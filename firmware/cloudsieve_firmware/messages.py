@@ -6,7 +6,8 @@ from enum import IntEnum
 from cloudsieve_golden.capture import Capture
 from cloudsieve_golden.features import MAX_PLANES
 from cloudsieve_golden.formats import header
-from cloudsieve_golden.formats.header import DIGEST_BYTES, SceneFields
+from cloudsieve_golden.formats.fields import SceneFields
+from cloudsieve_golden.formats.header import DIGEST_BYTES
 from cloudsieve_golden.interfaces import protocol
 
 MAX_RUN = 64  # Cells in one message.

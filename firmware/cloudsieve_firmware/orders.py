@@ -7,7 +7,7 @@ from ctypes import LittleEndianStructure, c_uint32
 from enum import IntEnum
 
 from cloudsieve_golden.coding.parameters import MAX_BANDS
-from cloudsieve_golden.formats.header import SceneFields
+from cloudsieve_golden.formats.fields import SceneFields
 from cloudsieve_golden.payload import QUEUES
 
 # Parts under way at once. With three, the FPGA has work while the ARM screens the first and last.

@@ -3,10 +3,12 @@
 import math
 import zlib
 from dataclasses import dataclass, field, replace
-from enum import IntEnum
 from typing import NamedTuple
 
 from cloudsieve_golden.coding.parameters import LANES, MAX_PARTS, MAX_ROWS, MAX_SIDE, Coding
+from cloudsieve_golden.formats.fields import ANGLE_BITS, FIELDS, angle_steps
+from cloudsieve_golden.formats.fields import Margins as Margins
+from cloudsieve_golden.formats.fields import PartKind as PartKind
 
 MAX_METADATA = 32_768
 MAX_NAME = 255
@@ -14,40 +16,22 @@ ZERO_BITS = 8  # Fraction bits of a dark level, in samples.
 GAIN_BITS = 32  # Fraction bits of a gain, in reflectance per sample.
 GAIN_LIMIT = 1 << 31
 ZERO_LIMIT = 1 << 29
-ANGLE_BITS = 6  # Fraction bits of an elevation or a latitude, in degrees.
 COSECANT_BITS = 12
 # 1 / sin for each whole degree. The ARM interpolates, so there is one entry past the zenith.
 COSECANTS = tuple(
     round((1 << COSECANT_BITS) / math.sin(math.radians(max(degrees, 1)))) for degrees in range(92)
 )
-MILLION = 1_000_000  # The cloud limit is held in millionths, so that decimals are exact.
-LOGIT_BITS = 8  # Fraction bits of a threshold's logit.
-UNSET, NEVER = -0x8000, 0x7FFF  # In a 16-bit field: not given; a threshold that nothing passes.
 # The Antarctic's ice, and nearly all of Greenland's, lie beyond this latitude.
 POLAR_LATITUDE = 60.0
+# A coding checks its own fields.
+_LIMITS = {
+    each.source: each.limits for each in FIELDS if each.limits and each.source.isidentifier()
+}
 
 
 def band_tag(name: str) -> int:
     """The number by which the ARM matches a model's band with a scene's."""
     return zlib.crc32(name.strip().lower().encode())
-
-
-def angle_steps(degrees: float) -> int:
-    return round(degrees * (1 << ANGLE_BITS))
-
-
-def logit_steps(probability: float | None) -> int:
-    """A threshold as the ARM holds it."""
-    if probability is None or probability == 1:
-        return UNSET if probability is None else NEVER
-    steps = round(math.log(probability / (1 - probability)) * (1 << LOGIT_BITS))
-    return min(max(steps, UNSET + 1), NEVER)
-
-
-class PartKind(IntEnum):
-    SEGMENT = 0
-    REGION = 1  # Exact and not screened. The ground lays it over the segments.
-    PROTECTED_SEGMENT = 2  # Mostly regions, so all of it is exact, and none dropped or blanked.
 
 
 class Extent(NamedTuple):
@@ -59,15 +43,6 @@ class Extent(NamedTuple):
     right: int = 0
     parts: int = 1  # in the whole file
     kind: PartKind = PartKind.SEGMENT
-
-
-class Margins(NamedTuple):
-    """Pixels at each edge of the scene where band offsets leave the bands on different ground."""
-
-    top: int = 0
-    left: int = 0
-    bottom: int = 0
-    right: int = 0
 
 
 @dataclass(frozen=True)
@@ -110,7 +85,8 @@ class Capture:
     ``time`` is in Unix seconds and elevations are in degrees. Unless ``sun_corrected``, the ARM
     divides reflectance by the sine of the sun's elevation. ``metadata`` reaches the ground unread.
     A threshold of None is the model's own, and ``max_bytes`` of 0 sets no budget. ``corrected``
-    says that pass 1 is given column tables.
+    says that pass 1 is given column tables. A segment is dropped if its cloud is above
+    ``max_cloud``, and at least ``sure_share`` of that cloud is sure.
 
     Four fields are not stored in the header. ``anomaly_run`` is that of the last scene that was
     scored, ``above`` and ``below`` are the rows of context that pass 1 reads around a segment, and
@@ -125,8 +101,10 @@ class Capture:
     sun_corrected: bool = True
     min_sun_elevation: float = 10.0
     metadata: bytes = b""
-    max_cloud: float = 0.7
-    blank: bool = True
+    bands_guessed: bool = False
+    max_cloud: float = 1.0
+    sure_share: float = 0.0
+    blank: bool = False
     preview_budget: int = 16_000
     anomaly_run: int = 0
     cloud_threshold: float | None = None
@@ -146,14 +124,9 @@ class Capture:
             raise ValueError(f"{len(self.bands)} bands are described, of {self.coding.bands}")
         _require_name("the scene's id", self.scene_id)
         limits = [
-            ("the cloud limit", self.max_cloud, 0, 1),
-            ("the sun's elevation", self.sun_elevation or 0, -90, 90),
-            ("the lowest sun elevation", self.min_sun_elevation, 0, 90),
-            ("the preview's budget", self.preview_budget, 0, 1 << 30),
+            *((name, getattr(self, name) or 0, *ends) for name, ends in _LIMITS.items()),
             ("the run of anomalous scenes", self.anomaly_run, 0, 0xFFFF),
             ("the size of the metadata", len(self.metadata), 0, MAX_METADATA),
-            ("the latitude", self.latitude or 0, -90, 90),
-            ("the polar latitude", self.polar_latitude, 0, 90),
             ("the byte budget", self.max_bytes, 0, 0xFFFFFFFF),
             ("the widest margin", max(self.margins), 0, 0xFFFF),
             ("the scene's height", self.scene_shape[0], 1, MAX_ROWS),
@@ -185,15 +158,16 @@ class Capture:
         return self.above >> self.coding.levels
 
     @property
-    def max_cloud_millionths(self) -> int:
-        return round(self.max_cloud * MILLION)
-
-    @property
     def polar(self) -> bool:
         """Whether the ground may be an ice sheet, which three visible bands take for cloud."""
         if self.latitude is None:
             return False
         return abs(angle_steps(self.latitude)) >= angle_steps(self.polar_latitude)
+
+    @property
+    def trusts_mask(self) -> bool:
+        """A mask that rests on a guess, or may show ice, destroys nothing and steers nothing."""
+        return not (self.bands_guessed or self.polar)
 
     @property
     def sunlit(self) -> bool:

@@ -9,10 +9,11 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from cloudsieve_golden.capture import LOGIT_BITS, NEVER, Capture, logit_steps
+from cloudsieve_golden.capture import Capture
 from cloudsieve_golden.coding.lifting import SCHEMES, Wavelet
 from cloudsieve_golden.coding.parameters import LANES, MAX_LEVELS, MIN_LEVELS
 from cloudsieve_golden.features import Inputs, Plane
+from cloudsieve_golden.formats.fields import LOGIT_BITS, NEVER, logit_steps
 from cloudsieve_golden.formats.grids import CellClass
 from cloudsieve_golden.formats.header import DIGEST_BYTES, LONGEST_RUN, SCORE_BITS, USUAL_RUN_LIMIT
 from cloudsieve_golden.screening.layers import Op, Window
@@ -21,7 +22,6 @@ from cloudsieve_golden.screening.network import Network
 METADATA_KEY = "cloudsieve"
 DETECTOR_KEY = "cloudsieve-anomaly"  # A detector's file also has this, for its threshold.
 MODEL_VERSION = 2  # Version 1 lacks `despeckle`, `sure_share` and `mll_bias`: they default.
-SHARE_BITS = 8  # Fraction bits of the sure share.
 
 
 class ModelError(ValueError):
@@ -32,8 +32,8 @@ class ModelError(ValueError):
 class Declaration:
     """A cell is cloud, or sure cloud, where its probability is above the threshold.
 
-    A scene is dropped only if ``sure_share`` of its cloud is sure. ``despeckle`` asks pass 1 for a
-    median of three along rows, which removes stuck pixels.
+    ``despeckle`` asks pass 1 for a median of three along rows, which removes stuck pixels.
+    ``sure_share`` is read only for mission files of versions 1 and 2, which lack that key.
     """
 
     inputs: Inputs
@@ -60,11 +60,6 @@ class Declaration:
             raise ModelError(f"the planes name more than {LANES} bands")
         if any(plane.level > self.levels for plane in self.inputs.planes):
             raise ModelError(f"a texture plane is deeper than the model's {self.levels} levels")
-
-    @property
-    def sure_share_steps(self) -> int:
-        """Rounded up, which errs toward keeping."""
-        return math.ceil(self.sure_share * (1 << SHARE_BITS))
 
     def to_json(self) -> str:
         return json.dumps({"version": MODEL_VERSION, **asdict(self)})

@@ -32,8 +32,8 @@ from .pipeline.demo import demo as demo
 from .pipeline.run import run as run
 from .scenes import generate_scene as generate_scene
 from .scenes import read_scene as read_scene
-from .scenes.calibrate import calibrate as calibrate
 from .scenes.datasets.entries import Reading as Reading
+from .scenes.sensor.calibrate import calibrate as calibrate
 from .studies.autoencoder.scenes import autodecode as autodecode
 from .studies.autoencoder.scenes import autoencode as autoencode
 from .studies.autoencoder.study import study_autoencoder as study_autoencoder

@@ -38,7 +38,7 @@ from cloudsieve_golden.coding.parameters import (
 from cloudsieve_golden.formats.header import LONGEST_RUN, USUAL_RUN_LIMIT
 from cloudsieve_golden.formats.parts import SEGMENT_ROW_STEP
 
-VERSION = 2
+VERSION = 3
 # The keys that `init --camera` sets, as a start for the user's own.
 CAMERAS: dict[str, dict[str, Any]] = {
     "pushbroom": {
@@ -72,7 +72,7 @@ def _not_a_number(value: object) -> object:
 
 def _known_version(version: int) -> int:
     if not 1 <= version <= VERSION:
-        raise ValueError(f"this release reads versions 1 and {VERSION}, not {version}")
+        raise ValueError(f"this release reads versions 1 to {VERSION}, not {version}")
     return VERSION
 
 
@@ -190,8 +190,9 @@ class CodingOptions(_Table):
 
 class ScreeningOptions(_Table):
     model: str = "mobunet-slim"
-    max_cloud: float = Field(default=0.7, ge=0, le=1)
-    blank: bool = True
+    max_cloud: float = Field(default=1, ge=0, le=1)
+    sure_share: float = Field(default=0, ge=0, le=1)
+    blank: bool = False
     cloud_threshold: Probability | None = None
     blank_threshold: Probability | None = None
     polar_latitude: float = Field(default=POLAR_LATITUDE, ge=0, le=90)
@@ -217,6 +218,7 @@ class Link(_Table):
     apid: int = Field(default=0x100, ge=0, le=2046)
     packet_bytes: int = Field(default=1024, ge=64, le=65_536)
     preview_share: float = Field(default=0.01, ge=0, le=1)
+    water_weight: float = Field(default=0.1, ge=0, le=1)
     anomalies_per_pass: int = Field(default=1, ge=0)
     loss: float = Field(default=0, ge=0, le=0.5)
     burst: float = Field(default=1, ge=1, le=10_000)
@@ -230,6 +232,8 @@ class Payload(_Table):
 
     repeat_passes: bool = True
     compare_bytes: bool = False
+    lanes: Literal[1, 2, 4] = 4
+    depth: int = Field(default=MAX_DEPTH, ge=MIN_DEPTH, le=MAX_DEPTH)
     fpga_mhz: Positive = 113.9
     arm_mhz: Positive = 400
     baud: Positive = 115_200
@@ -389,7 +393,14 @@ def load_mission(path: Path | str | None) -> Mission:
         raise BadInput(f"{path}: {_describe(error.errors()[0])}") from None
     if not tables:
         raise BadInput(f"{path} sets nothing; `cloudsieve init` writes a mission file")
-    return mission.with_files_from(path.parent)
+    mission = mission.with_files_from(path.parent)
+    if int(tables.get("version", VERSION)) < VERSION:
+        from cloudsieve.old_missions import old_screening  # It loads numba, which is slow.
+
+        written, coding = mission.screening.model_dump(exclude_unset=True), mission.coding
+        restated = old_screening(path, written, coding.wavelet, coding.levels)
+        return mission.model_copy(update={"screening": ScreeningOptions(**restated)})
+    return mission
 
 
 def write_mission_template(path: Path | str, camera: str | None = None) -> None:
@@ -418,7 +429,7 @@ def mission_text(keys: Mapping[str, object]) -> str:
 
 def _upgraded(tables: dict[str, Any]) -> dict[str, Any]:
     """Version 1 named a second cloud model for stuck pixels, which pass 1 now filters out."""
-    if tables.get("version") != VERSION and isinstance(tables.get("screening"), dict):
+    if tables.get("version", 1) == 1 and isinstance(tables.get("screening"), dict):
         tables["screening"].pop("fallback", None)
     return tables
 

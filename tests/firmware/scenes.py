@@ -25,12 +25,16 @@ PLANES = (
     Plane("texture", "red", level=2, centre=-6, scale=0.5),
 )
 
+PAPERS_RULE = {"max_cloud": 0.7, "blank": True}
+
 
 def capture_for(width, height, *, bands=3, depth=16, scale=None, offset=0.0, **options):
     layout = {key: options.pop(key) for key in list(options) if key in Coding.__annotations__}
     coding = Coding(width, height, bands, depth, **layout)
     scale = scale or 1.2 / coding.sample_range[1]
-    return Capture(coding, tuple(Band(name, scale, offset) for name in NAMES[:bands]), **options)
+    return Capture(
+        coding, tuple(Band(name, scale, offset) for name in NAMES[:bands]), **PAPERS_RULE | options
+    )
 
 
 def survey_for(capture, rng):

@@ -9,6 +9,7 @@ from cloudsieve_firmware.compiler.blob import MAGIC, BlobHeader, BlobNode, BlobP
 from cloudsieve_firmware.messages import Refusal
 from cloudsieve_golden.features import PLANE_KINDS
 from cloudsieve_golden.formats import header
+from cloudsieve_golden.formats.fields import BandFields, SceneFields
 from cloudsieve_golden.screening.layers import Op
 from tests.firmware.calling import Functions
 from tests.firmware.scenes import capture_for
@@ -20,17 +21,18 @@ def call():
 
 
 RIGHT_ANGLE, ROWS = 90 * 64, 1 << 20
-HEADER_BYTES = header.SceneFields.band.offset + 3 * sizeof(header.BandFields)
+HEADER_BYTES = SceneFields.band.offset + 3 * sizeof(BandFields)
 MAX_NOTES = 65535 - HEADER_BYTES - sizeof(header.VerdictFields)
-FLAGS = "is_signed colour_transform has_fill may_blank sun_known sun_corrected corrected".split()  # noqa: SIM905
+FLAGS = ["is_signed", "colour_transform", "has_fill", "may_blank", "bands_guessed"]
+FLAGS += ["sun_corrected", "corrected"]
 # A field, values that it may have, values that it may not, and other fields that the case needs.
 # The scene is 64 x 64, with three 12-bit bands and four levels. Of a band's fields, the last
 # band's are set, and of its sub-bands the last.
 SCENE_LIMITS = [
-    ("version", [2], [1, 3]),
-    ("progression", [2], [1, 3]),
+    ("version", [3], [2, 4]),
+    ("sure_share", [0, 128], [129]),
     *((flag, [0, 1], [2]) for flag in FLAGS),
-    ("may_blank", [], [2], {"is_signed": 1, "has_fill": 1, "sun_known": 1, "corrected": 1}),
+    ("may_blank", [], [2], {"is_signed": 1, "has_fill": 1, "bands_guessed": 1, "corrected": 1}),
     ("width", [1, 16384], [0, 16385]),
     ("height", [1, 16384], [0, 16385], {"part_kind": 1}),
     ("bands", [1, 16], [0, 17]),
@@ -62,7 +64,7 @@ SCENE_LIMITS = [
     ("omitted_resolutions", [3], [4], {"levels": 2}),
     *((name, [0], [1], {"max_error": 1}) for name in ("dropped", "cloud_floor")),
     ("omitted_resolutions", [0], [1], {"max_error": 255}),
-    ("sun_elevation", [-RIGHT_ANGLE, RIGHT_ANGLE], [-RIGHT_ANGLE - 1, RIGHT_ANGLE + 1]),
+    ("sun_elevation", [-RIGHT_ANGLE, RIGHT_ANGLE, -32768], [-RIGHT_ANGLE - 1, RIGHT_ANGLE + 1]),
     ("latitude", [-RIGHT_ANGLE, RIGHT_ANGLE, -32768], [-RIGHT_ANGLE - 1, RIGHT_ANGLE + 1]),
     ("min_sun_elevation", [0, RIGHT_ANGLE], [-1, RIGHT_ANGLE + 1]),
     ("polar_latitude", [0, RIGHT_ANGLE], [-1, RIGHT_ANGLE + 1]),
@@ -101,7 +103,7 @@ def layer(op, *sources, channels=4, **fields):
 
 def blob_of(*layers, inputs=None, plane=None, size=8192, **fields):
     """Four planes, unless ``fields`` says otherwise, and ``layers`` after the input's node."""
-    plain = {"magic": MAGIC, "bytes": size, "levels": 4, "bands": 3, "planes": 4, "sure_share": 1}
+    plain = {"magic": MAGIC, "bytes": size, "levels": 4, "bands": 3, "planes": 4}
     head = BlobHeader(**plain | {"nodes": 1 + len(layers), "halvings": 2} | fields)
     nodes = [layer(Op.CONCAT, channels=head.planes) | (inputs or {}), *layers]
     planes = [BlobPlane()] * (head.planes - 1) + [BlobPlane(**plane or {})] * bool(head.planes)
@@ -136,7 +138,6 @@ def test_each_limit_of_a_blobs_header(call):
         ("cloud_threshold", [0, 7], [8], {"sure_threshold": 7}),
         ("despeckle", [0, 1], [2]),
         ("logit_shift", [-15, 15], [-16, 16]),
-        ("sure_share", [1, 256], [0, 257]),
     ]
     assert_limits(call, limits, lambda x: blob_of(COPY | {"channels": x.get("planes", 4)}, **x))
     chain = [layer(Op.UPSAMPLE, source) for source in range(120)]

@@ -36,7 +36,7 @@ def job_of(height, width, *, bands=None, regions=(), hole=False, **options):
         pixels = scene.pixels.copy()
         pixels[:, height // 5 : height // 2, width // 2 :] = 0
         scene = replace(scene, pixels=pixels, fill=0)
-    job = Job.of(scene, Mission().override(**{"max_cloud": 1} | options))
+    job = Job.of(scene, Mission().override(**{"blank": True} | options))
     capture, pixels = job.capture, job.pixels
     if bands:
         pixels = np.concatenate([np.roll(pixels, turn, 2) for turn in range(4)])[:bands]

@@ -111,14 +111,21 @@ def test_a_region_has_no_first_pass(arm):
         same_screening(arm.screen(None).screening, decision.pass_region(region))
 
 
-def test_a_drop_needs_the_declared_share_of_sure_cloud(arm, rng):
+def test_a_drop_needs_the_missions_share_of_sure_cloud(arm, rng):
     capture, model = capture_for(160, 160, max_cloud=0), small_model()
     survey = survey_for(capture, rng)
     verdict = screened(arm, capture, survey, model).screening.verdict
-    steps = 256 * verdict.sure_pixels // verdict.cloud_pixels
-    for share, keep in ((steps / 256, False), ((steps + 1) / 256, True)):
-        strict = replace(model, declaration=replace(model.declaration, sure_share=share))
-        assert screened(arm, capture, survey, strict).screening.keep == keep
+    steps = 128 * verdict.sure_pixels // verdict.cloud_pixels
+    for share, keep in ((steps / 128, False), ((steps + 0.01) / 128, True)):
+        strict = replace(capture, sure_share=share)
+        assert screened(arm, strict, survey, model).screening.keep == keep
+
+
+@pytest.mark.parametrize("doubt", [{"latitude": -60}, {"bands_guessed": True}])
+def test_a_mask_that_is_not_trusted_destroys_nothing(arm, rng, doubt):
+    capture = capture_for(160, 160, max_cloud=0, **doubt)
+    result = screened(arm, capture, survey_for(capture, rng), small_model()).screening
+    assert result.cloud_fraction > 0.1 and result.keep and not result.blank_cells.any()
 
 
 @pytest.mark.parametrize("size", [(16_384, 40), (40, 16_384), (1, 1)])

@@ -136,10 +136,10 @@ def overcast(**options):
     return parsed(result)[0], result
 
 
-def test_sure_cloud_is_dropped_and_doubtful_cloud_is_kept():
-    header, result = overcast(blank_threshold=0.5)
-    assert (result.keep, header.kept_for_doubt) == (False, False)
+def test_cloud_above_the_limit_is_dropped_unless_the_mission_wants_it_sure():
     header, result = overcast(blank_threshold=1)
+    assert (result.keep, header.kept_for_doubt) == (False, False)
+    header, result = overcast(blank_threshold=1, sure_share=0.001)
     assert (result.keep, header.kept_for_doubt, result.verdict.sure_pixels) == (True, True, 0)
 
 

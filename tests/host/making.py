@@ -57,6 +57,9 @@ def threshold_model(wavelet="53", levels=4):
     return quantise(network, declaration, [planes]).SerializeToString()
 
 
+PAPERS_RULE = {"max_cloud": 0.7, "blank": True}
+
+
 def bare_scene(pixels, names=None, **fields):
     names = names or COLOURS[: len(pixels)]
     bands = tuple(Band(n, n if n in COLOURS else None, at) for at, n in enumerate(names))
@@ -66,8 +69,8 @@ def bare_scene(pixels, names=None, **fields):
 
 
 def rhb_of(scene, regions=(), **options):
-    """The bytes of a scene's file, screened by the threshold model."""
-    mission, file = Mission().override(**options), io.BytesIO()
+    """The bytes of a scene's file, screened by the threshold model under the paper's rule."""
+    mission, file = Mission().override(**PAPERS_RULE | options), io.BytesIO()
     mission = mission.with_regions(*regions) if regions else mission
     model = load_model(threshold_model(mission.coding.wavelet, mission.coding.levels))
     with mock.patch("cloudsieve.pipeline.job.mission_model", return_value=model):

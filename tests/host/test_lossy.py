@@ -14,7 +14,7 @@ from cloudsieve.mission import Mission
 from cloudsieve.scenes import capture_of, generate_scene, read_scene, write_scene
 from tests.host.making import cloudy, read
 
-NEVER_DROP = Mission().override(max_cloud=1)
+NEVER_DROP = Mission().override(blank=True)
 CLEAR_BY = ("label", "mask")
 
 

@@ -64,7 +64,7 @@ def test_a_file_of_each_version_opens():
         ("[[frames]]\nsun_elevation = 3", r"frames\[1\].file: is missing"),
         ("[[frames]]\nfile = 'a'\ntime = 20260501", "date and time"),
         ("[[frames]]\nfile = 'a'\n[[frames]]\nfile = 'x/A'", "two .* name the file"),
-        ("version = 3", "reads versions 1 and 2, not 3"),
+        ("version = 4", "reads versions 1 to 3, not 4"),
         ("version = 2\n[screening]\nfallback = 'none'", "unknown key 'fallback'"),
         ("[coding]\nstep = 2\nmax_error = 1", "only one of the two"),
         ("[coding]\nmax_error = [1, 256]", r"max_error\[2\]: .* 255, not 256"),

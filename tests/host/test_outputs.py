@@ -152,7 +152,7 @@ def test_decode_spares_the_original_unless_forced(capsys):
     assert cloudsieve("decode strip --out scenes/a.tif") == 2
     assert "--force" in capsys.readouterr().err and Path("scenes/a.tif").read_bytes() == original
     assert cloudsieve("decode strip --out scenes/a.tif --force") == 0
-    assert not read("scenes/a.tif").all()
+    assert Path("scenes/a.tif").read_bytes() != original
 
 
 def test_decode_replaces_what_release_0_2_0_wrote():

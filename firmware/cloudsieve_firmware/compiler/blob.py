@@ -22,16 +22,17 @@ from numpy.typing import NDArray
 
 from cloudsieve_firmware.compiler.joining import joined
 from cloudsieve_firmware.compiler.schedule import BLOCK_CHANNELS, Node, schedule
-from cloudsieve_golden.capture import LOGIT_BITS, band_tag
+from cloudsieve_golden.capture import band_tag
 from cloudsieve_golden.coding.parameters import LANES
 from cloudsieve_golden.features import PLANE_KINDS, SUM_BITS, Inputs
+from cloudsieve_golden.formats.fields import LOGIT_BITS
 from cloudsieve_golden.formats.header import DIGEST_BYTES
 from cloudsieve_golden.interfaces.registers import WAVELETS
 from cloudsieve_golden.model import Model, ModelError
 from cloudsieve_golden.screening.layers import WEIGHTED, Border, Format, Layer, Op
 from cloudsieve_golden.screening.network import addition_shifts, lookup
 
-MAGIC = int.from_bytes(b"CSM2", "little")  # The last character is the version.
+MAGIC = int.from_bytes(b"CSM3", "little")  # The last character is the version.
 BORDERS: tuple[Border, ...] = get_args(Border)
 SUM_SHIFT = 8
 MAX_NODES = 120
@@ -63,8 +64,7 @@ class BlobHeader(LittleEndianStructure):
         ("rebuilt", c_uint8),
         ("cloud_threshold", c_uint16),
         ("sure_threshold", c_uint16),
-        ("sure_share", c_uint16),
-        ("reach", c_uint16),
+        ("reach", c_uint32),
         ("logit_shift", c_int8),
         ("despeckle", c_uint8),
         ("mll_bias", c_int16),
@@ -148,7 +148,6 @@ def build_blob(model: Model) -> bytes:
         rebuilt=rebuilt,
         cloud_threshold=cloud,
         sure_threshold=sure,
-        sure_share=declared.sure_share_steps,
         reach=model.network.reach,
         logit_shift=min(max(logit_shift, -MAX_LOGIT_SHIFT), MAX_LOGIT_SHIFT),
         despeckle=declared.despeckle,

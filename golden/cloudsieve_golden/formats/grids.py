@@ -17,10 +17,12 @@ from cloudsieve_golden.screening import cells
 
 BLOCK_COLUMNS = 8
 MASK_BLOCK_ROWS = 128
+PATCH_ROWS = 16  # A block's rows are flagged as open water so many at a time.
 PREVIEW_BLOCK_SAMPLES = 64
 BLOCK_COLUMN_BITS = 12  # A block's address is its row, above its column in so many bits.
 NOT_RECEIVED = 254
 _MASK_BLOCK = (MASK_BLOCK_ROWS, BLOCK_COLUMNS)
+_PATCHES = (MASK_BLOCK_ROWS // PATCH_ROWS, 1)  # of a block
 _CLASS_SHIFTS = np.arange(0, 2 * BLOCK_COLUMNS, 2, dtype=np.uint16)
 
 Shape = tuple[int, ...]
@@ -33,15 +35,23 @@ class CellClass(IntEnum):
     NO_DATA = 3
 
 
-def mask_records(classes: NDArray[np.uint8], part: int = 0) -> list[bytes]:
-    """A 16-bit word for each row of a block, less any last rows that repeat the one above."""
+def mask_records(
+    classes: NDArray[np.uint8], part: int = 0, water: NDArray[np.bool_] | None = None
+) -> list[bytes]:
+    """A 16-bit word for each row of a block, less any last rows that repeat the one above.
+
+    ``water`` flags each patch. A block that has any ends with a byte of those flags.
+    """
     framed = []
     for address, window in _blocks(classes.shape, _MASK_BLOCK):
         block = classes[window]
         words = (block << _CLASS_SHIFTS[: block.shape[1]]).sum(axis=1).astype("<u2")
         changes = np.flatnonzero(words[1:] != words[:-1])
         needed = changes[-1] + 2 if changes.size else 1
-        framed.append(frame(Kind.MASK, address, words[:needed].tobytes(), part))
+        payload = words[:needed].tobytes()
+        if water is not None and (flags := water[_window(address, _PATCHES)]).any():
+            payload += np.packbits(flags, bitorder="little").tobytes()
+        framed.append(frame(Kind.MASK, address, payload, part))
     return framed
 
 
@@ -54,11 +64,20 @@ def parse_mask(header: Header, records: Iterable[Record]) -> NDArray[np.uint8]:
         if record.kind != Kind.MASK:
             continue
         block = classes[_window(record.address, _MASK_BLOCK)]
-        rows, odd = divmod(len(record.payload), 2)
-        if not odd and 0 < rows <= len(block):
-            words = np.frombuffer(record.payload, "<u2").take(range(len(block)), mode="clip")
+        if 0 < (rows := len(record.payload) // 2) <= len(block):
+            words = np.frombuffer(record.payload, "<u2", rows).take(range(len(block)), mode="clip")
             block[:] = words[:, None] >> _CLASS_SHIFTS[: block.shape[1]] & 3
     return classes
+
+
+def parse_water(header: Header, records: Iterable[Record]) -> NDArray[np.bool_]:
+    """Which cells of the mask lie in a patch whose clear ground is open water."""
+    water = np.zeros(cells.mask_shape(header.coding), np.bool_)
+    for record in records:
+        if record.kind == Kind.MASK and len(record.payload) % 2:
+            block = water[_window(record.address, _MASK_BLOCK)]
+            block[:] = record.payload[-1] >> np.arange(len(block))[:, None] // PATCH_ROWS & 1
+    return water
 
 
 def preview_step(coding: Coding, budget: int) -> int:

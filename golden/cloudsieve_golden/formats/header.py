@@ -1,14 +1,10 @@
-"""The first record of a part: the scene as it was begun, the ARM's verdict, and notes.
-
-The structures here are the one statement of these bytes; the firmware's are generated from them.
-"""
+"""The first record of a part: the scene as it was begun, the ARM's verdict, and notes."""
 
 import math
 import struct
 from ctypes import (
     LittleEndianStructure,
     c_int16,
-    c_int32,
     c_uint8,
     c_uint16,
     c_uint32,
@@ -16,26 +12,25 @@ from ctypes import (
 )
 from dataclasses import dataclass
 from enum import IntEnum
+from operator import attrgetter
+from typing import Any
 
-from cloudsieve_golden.capture import (
-    ANGLE_BITS,
-    LOGIT_BITS,
-    MILLION,
-    POLAR_LATITUDE,
-    UNSET,
-    Band,
-    Capture,
-    Extent,
-    Margins,
-    PartKind,
-    angle_steps,
-    logit_steps,
-)
-from cloudsieve_golden.coding.parameters import LANES, MAX_BANDS, MAX_SIDE, Coding
+from cloudsieve_golden.capture import POLAR_LATITUDE, Band, Capture, Extent
+from cloudsieve_golden.coding.parameters import LANES, Coding
 from cloudsieve_golden.formats import header_v1, records
-from cloudsieve_golden.interfaces.registers import SUBBANDS, WAVELETS
+from cloudsieve_golden.formats.fields import (
+    FIELDS,
+    FORMAT_VERSION,
+    MILLION,
+    STORED_LIMITS,
+    UNSET,
+    BandFields,
+    PartKind,
+    SceneFields,
+    angle_steps,
+    millionths,
+)
 
-FORMAT_VERSION = 2
 DIGEST_BYTES = 8
 NO_DIGEST = bytes(DIGEST_BYTES)
 MAX_PREVIEW_STEP = 4096
@@ -85,61 +80,6 @@ class Anomaly(IntEnum):
     ORDINARY = 1
     ANOMALOUS = 2  # It is kept, with nothing blanked.
     SENSOR_FAULT = 3  # One of too long a run, and so screened like any other.
-
-
-class BandFields(LittleEndianStructure):
-    _fields_ = (("dropped", c_uint8 * SUBBANDS), ("max_error", c_uint8), ("blank_value", c_uint16))
-
-
-class SceneFields(LittleEndianStructure):
-    """What the ARM reads of a capture. The header begins with a copy, less the unused bands."""
-
-    _fields_ = (
-        ("version", c_uint8),
-        ("progression", c_uint8),
-        ("wavelet", c_uint8),
-        ("levels", c_uint8),
-        ("width", c_uint16),
-        ("height", c_uint16),
-        ("strip_width", c_uint16),
-        ("bands", c_uint8),
-        ("depth", c_uint8),
-        ("is_signed", c_uint8),
-        ("colour_transform", c_uint8),
-        ("has_fill", c_uint8),
-        ("may_blank", c_uint8),
-        ("fill", c_int32),
-        ("max_cloud", c_uint32),
-        ("preview_budget", c_uint32),
-        ("sun_known", c_uint8),
-        ("sun_corrected", c_uint8),
-        ("sun_elevation", c_int16),
-        ("min_sun_elevation", c_int16),
-        ("notes_bytes", c_uint16),
-        ("tag", c_uint32 * LANES),
-        ("zero", c_int32 * LANES),
-        ("gain", c_uint32 * LANES),
-        ("max_bytes", c_uint32),
-        ("top", c_uint32),
-        ("bottom", c_uint32),
-        ("left", c_uint16),
-        ("right", c_uint16),
-        ("part", c_uint16),
-        ("parts", c_uint16),
-        ("part_kind", c_uint8),
-        ("corrected", c_uint8),
-        ("margins", c_uint16 * 4),
-        ("cloud_logit", c_int16),
-        ("blank_logit", c_int16),
-        ("latitude", c_int16),
-        ("polar_latitude", c_int16),
-        ("cloud_floor", c_uint8),
-        ("omitted_resolutions", c_uint8),
-        ("band", BandFields * MAX_BANDS),
-    )
-
-
-RPCL = 2  # JPEG 2000's code for this progression.
 
 
 class VerdictFields(LittleEndianStructure):
@@ -199,8 +139,8 @@ class Header:
 
     @property
     def kept_for_doubt(self) -> bool:
-        """The cloud is above the limit, but too little of it is sure for a drop."""
-        verdict, limit = self.verdict, self.capture.max_cloud_millionths
+        """The cloud is above the limit, but not sure enough, or the mask is not trusted."""
+        verdict, limit = self.verdict, millionths(self.capture.max_cloud)
         cloudy = verdict.cloud_pixels * MILLION > limit * verdict.valid_pixels
         return cloudy and verdict.keep and verdict.anomaly is not Anomaly.ANOMALOUS
 
@@ -217,45 +157,13 @@ def notes(capture: Capture) -> bytes:
 
 
 def scene_fields(capture: Capture) -> SceneFields:
-    coding, extent = capture.coding, capture.extent
+    coding = capture.coding
     fields = SceneFields(
         version=FORMAT_VERSION,
-        progression=RPCL,
-        wavelet=WAVELETS.index(coding.wavelet),
-        levels=coding.levels,
-        width=coding.width,
-        height=coding.height,
-        strip_width=coding.strip_width,
-        bands=coding.bands,
-        depth=coding.depth,
-        is_signed=coding.signed,
-        colour_transform=coding.colour_transform,
         has_fill=coding.fill is not None,
-        may_blank=capture.blank,
         fill=coding.fill or 0,
-        max_cloud=capture.max_cloud_millionths,
-        preview_budget=capture.preview_budget,
-        sun_known=capture.sun_elevation is not None,
-        sun_corrected=capture.sun_corrected,
-        sun_elevation=angle_steps(capture.sun_elevation or 0),
-        min_sun_elevation=angle_steps(capture.min_sun_elevation),
         notes_bytes=len(notes(capture)),
-        max_bytes=capture.max_bytes,
-        top=extent.top,
-        bottom=extent.bottom,
-        left=extent.left,
-        right=extent.right,
-        part=coding.part,
-        parts=extent.parts,
-        part_kind=extent.kind,
-        corrected=capture.corrected,
-        margins=tuple(capture.margins),
-        cloud_logit=logit_steps(capture.cloud_threshold),
-        blank_logit=logit_steps(capture.blank_threshold),
-        latitude=UNSET if capture.latitude is None else angle_steps(capture.latitude),
-        polar_latitude=angle_steps(capture.polar_latitude),
-        cloud_floor=coding.cloud_floor,
-        omitted_resolutions=coding.omitted_resolutions,
+        **{x.name: x.unit.store(attrgetter(x.source)(capture)) for x in FIELDS if x.source},
     )
     for index, band in enumerate(capture.bands[:LANES]):
         fields.tag[index] = band.tag
@@ -287,6 +195,8 @@ def parse_header(payload: bytes) -> Header:
     if payload and payload[0] == 1:
         payload = header_v1.upgraded(payload, _added_since_version_1())
     scene = SceneFields.from_buffer_copy(payload.ljust(sizeof(SceneFields), b"\0"))
+    if scene.version < 3:  # These two bytes held the progression, and whether the sun was known.
+        scene.bands_guessed = scene.sure_share = 0
     verdict_at = _scene_bytes(scene.bands)
     notes_at = verdict_at + sizeof(VerdictFields)
     if len(payload) < notes_at + _figures(scene.bands).size:
@@ -330,35 +240,34 @@ def _added_since_version_1() -> bytes:
     return bytes(defaults)[SceneFields.max_bytes.offset : SceneFields.band.offset]
 
 
+def _loaded(scene: SceneFields, holder: str) -> dict[str, Any]:
+    """The stored attributes of a capture's coding or extent, or with "" its own."""
+    places = ((field, *field.source.rpartition(".")) for field in FIELDS if field.source)
+    return {
+        name: field.unit.load(getattr(scene, field.name))
+        for field, within, _, name in places
+        if within == holder
+    }
+
+
 def _coding(scene: SceneFields) -> Coding:
-    if scene.wavelet >= len(WAVELETS) or scene.progression != RPCL:
-        raise ValueError("the header names an unknown wavelet or progression")
-    if scene.height > MAX_SIDE:
-        raise ValueError(f"a part's height is {scene.height}; it must be at most {MAX_SIDE}")
     subbands, bands = 3 * scene.levels + 1, scene.band[: scene.bands]
     sample_type = c_int16 if scene.is_signed else c_uint16
     return Coding(
-        width=scene.width,
-        height=scene.height,
-        bands=scene.bands,
-        depth=scene.depth,
-        signed=bool(scene.is_signed),
-        wavelet=WAVELETS[scene.wavelet],
-        levels=scene.levels,
-        colour_transform=bool(scene.colour_transform),
+        **_loaded(scene, "coding"),
         dropped_planes=tuple(tuple(band.dropped[:subbands]) for band in bands),
-        strip_width=scene.strip_width,
         fill=scene.fill if scene.has_fill else None,
         max_error=tuple(band.max_error for band in bands),
-        part=scene.part,
         continued=scene.bottom > 0 and scene.part_kind != PartKind.REGION,
-        cloud_floor=scene.cloud_floor,
         blank_values=tuple(sample_type(band.blank_value).value for band in bands),
-        omitted_resolutions=scene.omitted_resolutions,
     )
 
 
 def _capture(scene: SceneFields, noted: bytes) -> Capture:
+    for name, (lowest, highest, optional) in STORED_LIMITS.items():
+        value = getattr(scene, name)
+        if not (lowest <= value <= highest or (optional and value == UNSET)):
+            raise ValueError(f"the header's {name} is {value}, not from {lowest} to {highest}")
     coding = _coding(scene)
     figures = _figures(coding.bands)
     time, sun_elevation, *calibration = figures.unpack_from(noted)
@@ -368,6 +277,8 @@ def _capture(scene: SceneFields, noted: bytes) -> Capture:
     if len(noted) != scene.notes_bytes or len(texts) != count:
         raise ValueError("the header's notes are not as long as it says")
     scene_id, *names = (text.decode(errors="replace") for text in texts)
+    own = _loaded(scene, "")
+    own["sun_elevation"] = _or_none(sun_elevation)  # The field has it rounded.
     return Capture(
         coding,
         tuple(
@@ -376,28 +287,10 @@ def _capture(scene: SceneFields, noted: bytes) -> Capture:
         ),
         scene_id=scene_id,
         time=_or_none(time),
-        sun_elevation=_or_none(sun_elevation),
-        sun_corrected=bool(scene.sun_corrected),
-        min_sun_elevation=scene.min_sun_elevation / (1 << ANGLE_BITS),
         metadata=metadata,
-        max_cloud=scene.max_cloud / MILLION,
-        blank=bool(scene.may_blank),
-        preview_budget=scene.preview_budget,
-        cloud_threshold=_probability(scene.cloud_logit),
-        blank_threshold=_probability(scene.blank_logit),
-        latitude=None if scene.latitude == UNSET else scene.latitude / (1 << ANGLE_BITS),
-        polar_latitude=scene.polar_latitude / (1 << ANGLE_BITS),
-        max_bytes=scene.max_bytes,
-        corrected=bool(scene.corrected),
-        margins=Margins(*scene.margins),
-        extent=Extent(
-            scene.top, scene.left, scene.bottom, scene.right, scene.parts, PartKind(scene.part_kind)
-        ),
+        extent=Extent(**_loaded(scene, "extent")),
+        **own,
     )
-
-
-def _probability(logit: int) -> float | None:
-    return None if logit == UNSET else 1 / (1 + math.exp(-logit / (1 << LOGIT_BITS)))
 
 
 def _or_nan(value: float | None) -> float:

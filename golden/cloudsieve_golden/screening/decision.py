@@ -5,10 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from cloudsieve_golden.capture import GAIN_BITS, MILLION, ZERO_BITS, Capture
+from cloudsieve_golden.capture import GAIN_BITS, ZERO_BITS, Capture
 from cloudsieve_golden.coding.parameters import Coding
 from cloudsieve_golden.features import VALUE_BITS, features, reflectance
 from cloudsieve_golden.formats import grids
+from cloudsieve_golden.formats.fields import MILLION, SHARE_BITS, millionths, share_steps
 from cloudsieve_golden.formats.grids import CellClass
 from cloudsieve_golden.formats.header import (
     LONGEST_RUN,
@@ -22,9 +23,10 @@ from cloudsieve_golden.formats.header import (
 )
 from cloudsieve_golden.formats.records import CRC_BYTES, HEAD_BYTES
 from cloudsieve_golden.interfaces import registers
-from cloudsieve_golden.model import SHARE_BITS, Declaration, Detector, Model
+from cloudsieve_golden.model import Declaration, Detector, Model
 from cloudsieve_golden.screening import cells
 from cloudsieve_golden.screening.survey import Survey
+from cloudsieve_golden.screening.water import water_patches
 
 TYPICAL_GROUND = round(0.1 * (1 << GAIN_BITS))
 # Low sun on snowy slopes passes 1, and the wavelet rings below 0 beside bright cloud.
@@ -131,7 +133,9 @@ def screen(capture: Capture, survey: Survey, model: Model | None) -> Screening:
     if model and not reason:
         classes = model.classify(features(capture, survey, model.declaration.inputs), capture)
         classes[valid == 0] = CellClass.NO_DATA
-        mask = grids.mask_records(classes[masked], coding.part)
+        bias = model.declaration.inputs.mll_bias_steps
+        water = water_patches(capture, survey.mll[:, own], classes[own], bias)
+        mask = grids.mask_records(classes[masked], coding.part, water)
     valid_pixels = int(valid[own].sum())
     cloud_pixels = int(valid[own].sum(where=classes[own] != CellClass.CLEAR))
     sure_pixels = int(valid[own].sum(where=classes[own] == CellClass.SURE_CLOUD))
@@ -140,11 +144,9 @@ def screen(capture: Capture, survey: Survey, model: Model | None) -> Screening:
         planes = features(capture, survey, model.detector.declaration.inputs)
         score = model.detector.score(planes[:, own], valid[own] > 0)
         anomaly, run = judge_anomaly(model.detector, score, capture.anomaly_run)
-    spared = anomaly is Anomaly.ANOMALOUS
-    keep = spared or not (
-        model and may_drop(capture, model.declaration, valid_pixels, cloud_pixels, sure_pixels)
-    )
-    blanking = keep and capture.blank and not reason and not spared
+    spared = bool(reason) or anomaly is Anomaly.ANOMALOUS or not capture.trusts_mask
+    keep = spared or not may_drop(capture, valid_pixels, cloud_pixels, sure_pixels)
+    blanking = keep and capture.blank and not spared
     step = grids.preview_step(coding, preview_budget(capture))
     verdict = Verdict(
         reason, keep, blanking, cloud_pixels, valid_pixels, step, anomaly, run, score, sure_pixels
@@ -158,10 +160,10 @@ def screen(capture: Capture, survey: Survey, model: Model | None) -> Screening:
     )
 
 
-def may_drop(capture: Capture, declared: Declaration, valid: int, cloud: int, sure: int) -> bool:
-    """A drop cannot be undone, so it needs both too much cloud and enough that is sure."""
-    cloudy = cloud * MILLION > capture.max_cloud_millionths * valid
-    return cloudy and sure << SHARE_BITS >= declared.sure_share_steps * cloud
+def may_drop(capture: Capture, valid: int, cloud: int, sure: int) -> bool:
+    """Whether these counts of pixels are above the cloud limit, with enough that are sure."""
+    cloudy = cloud * MILLION > millionths(capture.max_cloud) * valid
+    return cloudy and sure << SHARE_BITS >= share_steps(capture.sure_share) * cloud
 
 
 def pass_region(capture: Capture) -> Screening:

@@ -25,6 +25,7 @@ from cloudsieve_golden import payload
 from cloudsieve_golden.capture import Capture
 from cloudsieve_golden.coding.parameters import FILL_IN_ROWS, LANES, Coding, Frame
 from cloudsieve_golden.formats import header, nodata, parts
+from cloudsieve_golden.formats.fields import SceneFields
 from cloudsieve_golden.formats.grids import BLOCK_COLUMNS
 from cloudsieve_golden.formats.parts import Context, Rectangle
 from cloudsieve_golden.model import Model
@@ -133,7 +134,7 @@ class SharedMemory:
         grids = [(rows, columns + BLOCK_COLUMNS) for rows, columns in map(cells.shape, codings)]
         slot_cells = max((rows + context) * columns for rows, columns in grids)
         all_cells = sum((rows + 1) * columns for rows, columns in grids)
-        head = sizeof(header.SceneFields) + sizeof(header.VerdictFields) + order.scene.notes_bytes
+        head = sizeof(SceneFields) + sizeof(header.VerdictFields) + order.scene.notes_bytes
         order.work = self._take(SLOTS * slot_cells * (payload.CELL.itemsize + 1) + 8 * len(planned))
         records = all_cells * (2 * LANES + 2) + len(planned) * (head + _PACKET_OVERHEAD)
         order.records = self._take(records)

@@ -107,7 +107,7 @@ class _Trial:
                 f"least {MIN_SIDE} pixels, and at most {MAX_SAMPLES:,} samples"
             )
         self.pixels: NDArray[Any] = np.asarray(scene.pixels[:, :, :])
-        self.mission = Mission().override(max_cloud=1)
+        self.mission = Mission().override(blank=True)
         self.clear = self.fly().mask == Mask.CLEAR
         side = min(REGION_SIDE, min(sides) // 8)
         top, left = ((each - side) // 2 for each in sides)

@@ -99,7 +99,7 @@ MaxCloud = Annotated[
 ]
 Blank = Annotated[
     bool | None,
-    _option("Screening", "Zero what is surely cloud; on by default.", "--blank/--no-blank"),
+    _option("Screening", "Zero what is surely cloud; off by default.", "--blank/--no-blank"),
 ]
 CloudThreshold = Annotated[
     float | None,

@@ -36,7 +36,7 @@ class _Generated:
     def __call__(self, wavelet: Wavelet) -> Case:
         scene, _ = generate_scene(self.height, self.width, cloud=0.5)
         options = {"max_cloud": self.max_cloud, "cloud_threshold": 0.5, "blank_threshold": 0.5}
-        return Case.of(scene, Mission().override(wavelet=wavelet, **options))
+        return Case.of(scene, Mission().override(wavelet=wavelet, blank=True, **options))
 
 
 def _patches(coding: Coding, *, white: float = 1.0, **options: Any) -> Case:
@@ -51,7 +51,7 @@ def _patches(coding: Coding, *, white: float = 1.0, **options: Any) -> Case:
         pixels[:, np.tri(*shape[1:], -20, bool) | (rng.random(shape[1:]) < 0.02)] = coding.fill
     scale = white / (highest - lowest)
     bands = tuple(Band(name, scale, -lowest * scale) for name in _NAMES[: coding.bands])
-    capture = Capture(coding, bands, scene_id="patches", max_cloud=1, **options)
+    capture = Capture(coding, bands, scene_id="patches", blank=True, **options)
     return Case(capture, pixels, every_layer_model(coding.wavelet), _NARROW_STRIP)
 
 

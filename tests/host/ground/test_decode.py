@@ -163,7 +163,7 @@ def rewritten_header(data, offset, patch):
         (lambda data: data[:100], "header is cut short"),
         (lambda data: data[50:], "header is lost or damaged"),
         (lambda data: data + rhb_of(cloudy(20, 20)), "more than one scene"),
-        (lambda data: rewritten_header(data, 0, b"\3"), "version 3"),
+        (lambda data: rewritten_header(data, 0, b"\4"), "version 4"),
         (
             lambda data: rewritten_header(data, 4, struct.pack("<HH", 65_535, 96)),
             "width is 65535",

@@ -13,7 +13,9 @@ FILL = 9
 
 
 def flown(folder, **options):
-    mission = Mission().override(model=model_file(folder), max_cloud=1, segment_rows=64, **options)
+    mission = Mission().override(
+        model=model_file(folder), segment_rows=64, **{"blank": True} | options
+    )
     mission = mission.with_regions("40,70,10,10")
     return run(many_bands(fill=FILL), folder, mission=mission, engine="golden")
 

@@ -10,6 +10,7 @@ from cloudsieve import decode, load_mission, receive
 from cloudsieve_golden.coding.lifting import SCHEMES
 from cloudsieve_golden.coding.parameters import BLOCK_ROWS
 from cloudsieve_golden.formats import header
+from cloudsieve_golden.formats.fields import BandFields, SceneFields
 from tests.host.making import opened, read
 
 SAMPLES = Path(__file__).with_name("samples")
@@ -34,6 +35,7 @@ def test_version_1_space_packets_are_received(tmp_path):
 def test_a_version_1_mission_keeps_every_value():
     path = SAMPLES / "version-1.toml"
     written, mission = tomllib.loads(path.read_text()), load_mission(path)
+    written["screening"]["sure_share"] = 0.75  # Its model's.
     for name in ("coding", "screening", "link"):
         assert getattr(mission, name).model_dump(exclude_unset=True) == written[name]
     assert mission.camera.model_fields_set == set(written["camera"])
@@ -43,7 +45,7 @@ def test_a_version_1_mission_keeps_every_value():
 
 
 def test_the_page_gives_every_header_field_at_its_offset():
-    parts = header.SceneFields, header.BandFields, header.VerdictFields
+    parts = SceneFields, BandFields, header.VerdictFields
     fields = [(str(getattr(p, name).offset), name) for p in parts for name, _ in p._fields_]
     assert (
         re.findall(r"(?m)^\| (\d+) \|(?: \S+)? \| `(\w+)` \|", PAGE.split("## Header")[1]) == fields

@@ -16,7 +16,7 @@ from cloudsieve.errors import BadInput
 from cloudsieve.ground.downlink import screened_names
 from cloudsieve.scenes import write_scene
 from cloudsieve.scenes.datasets.finding import find_scenes
-from tests.host.making import COLOURS, cloudy, command, model_file, write
+from tests.host.making import COLOURS, PAPERS_RULE, cloudy, command, model_file, write
 
 
 @pytest.fixture
@@ -31,7 +31,7 @@ def folder(tmp_path):
 
 
 def screened(folder, **options):
-    mission = Mission().override(model=model_file(folder.parent), **options)
+    mission = Mission().override(model=model_file(folder.parent), **PAPERS_RULE | options)
     done = batch(folder, folder / "out", mission=mission, workers=1)
     return {scene.name: scene for scene in done.scenes}
 

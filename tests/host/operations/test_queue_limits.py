@@ -11,7 +11,7 @@ from cloudsieve_golden.downlink.index import file_id
 from cloudsieve_golden.downlink.layout import VERSION, Command, PassSettings, QueueSettings
 from cloudsieve_golden.downlink.packets import space_packet
 from cloudsieve_golden.formats import records
-from cloudsieve_golden.formats.header import SceneFields
+from cloudsieve_golden.formats.fields import SceneFields
 from cloudsieve_golden.formats.records import Kind, Place
 from tests.host.making import cloudy, rhb_of
 

@@ -17,7 +17,7 @@ from cloudsieve.mission import Mission
 from cloudsieve_golden.formats import parts
 from cloudsieve_golden.formats.records import Kind
 from tests.firmware.scenes import capture_for
-from tests.host.making import CORNERS, bare_scene, cloudy, decoded, model_file, rhb_of
+from tests.host.making import CORNERS, PAPERS_RULE, bare_scene, cloudy, decoded, model_file, rhb_of
 
 
 def opened(data):
@@ -25,7 +25,9 @@ def opened(data):
 
 
 def run(scene, folder, *regions, engine="golden", **options):
-    mission = Mission().override(model=model_file(folder), **options).with_regions(*regions)
+    mission = (
+        Mission().override(model=model_file(folder), **PAPERS_RULE | options).with_regions(*regions)
+    )
     return cloudsieve.run(scene, folder / engine, mission=mission, engine=engine)
 
 

@@ -17,11 +17,11 @@ from cloudsieve_golden.coding.parameters import Coding
 from cloudsieve_golden.formats import records
 from cloudsieve_golden.interfaces import registers
 from cloudsieve_golden.screening import cells
-from tests.host.making import COLOURS, CORNERS, cloudy, model_file, write
+from tests.host.making import COLOURS, CORNERS, PAPERS_RULE, cloudy, model_file, write
 
 
 def assert_engines_agree(scene, folder, **options):
-    mission = Mission().override(**options)
+    mission = Mission().override(**PAPERS_RULE | options)
     summary = run(scene, folder / "hardware", mission=mission)
     run(scene, folder / "golden", mission=mission, engine="golden")
     for name in ("scene.rhb", "mask.tif"):

@@ -11,6 +11,7 @@ from cloudsieve_golden.coding import encoder
 from tests.host.making import (
     COLOURS,
     CORNERS,
+    PAPERS_RULE,
     assert_stock_decoders_give,
     bare_scene,
     cloudy,
@@ -22,7 +23,7 @@ from tests.host.making import (
 
 
 def golden_run(scene, out, **options):
-    return run(scene, out, engine="golden", mission=Mission().override(**options))
+    return run(scene, out, engine="golden", mission=Mission().override(**PAPERS_RULE | options))
 
 
 @pytest.mark.parametrize("corner", CORNERS)
@@ -42,7 +43,11 @@ def test_corner_scenes_come_back_exactly(tmp_path, rng, corner):
 def test_the_outputs_agree_with_one_another(tmp_path):
     stages = []
     summary = run(
-        cloudy(200, 300), tmp_path, engine="golden", progress=lambda *call: stages.append(call)
+        cloudy(200, 300),
+        tmp_path,
+        mission=Mission().override(blank=True),
+        engine="golden",
+        progress=lambda *call: stages.append(call),
     )
     assert {path.name for path in tmp_path.iterdir()} == {
         "scene.rhb",

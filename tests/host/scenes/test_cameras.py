@@ -47,7 +47,9 @@ def there_and_back(path, mission):
 @pytest.mark.parametrize("pattern", ["rggb", "grbg", "gbrg", "bggr"])
 def test_a_mosaic_comes_back_exactly_where_it_was_not_blanked(tmp_path, pattern):
     mosaic = mosaic_of(in_twelve_bits(cloudy(192, 224).pixels / 1e4), pattern)
-    mission = Mission(camera=CAMERA | {"bayer": pattern}).override(model=model_file(tmp_path))
+    mission = Mission(camera=CAMERA | {"bayer": pattern}).override(
+        model=model_file(tmp_path), blank=True
+    )
     _, picture, mask = there_and_back(write(tmp_path / "a.tif", mosaic), mission)
     kept = mask != Mask.BLANKED
     assert 0.5 < kept.mean() < 0.95 and mosaic[0][~kept].mean() > 2 * mosaic[0][kept].mean()
@@ -61,7 +63,7 @@ def test_each_band_of_a_strip_is_blanked_where_it_saw_the_cloud(tmp_path):
     stored.transpose(1, 0, 2).tofile(tmp_path / "a.raw")
     keys = {"bands": [*COLOURS[::-1], "x", "y"], "width": 96, "interleave": "line"}
     mission = Mission(camera=CAMERA | keys | {"band_offsets": offsets})
-    mission = mission.override(model=model_file(tmp_path), segment_rows=128, max_cloud=1)
+    mission = mission.override(model=model_file(tmp_path), segment_rows=128, blank=True)
     _, picture, mask = there_and_back(tmp_path / "a.raw", mission)
     blanked = mask == Mask.BLANKED
     assert blanked.any() and not blanked[:8].any() and not blanked[-64:].any()

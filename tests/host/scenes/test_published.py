@@ -5,11 +5,17 @@ import pytest
 
 from cloudsieve import Mission, decode, run
 from cloudsieve.ground.masks import Mask
-from tests.host.making import opened, read
+from tests.host.making import PAPERS_RULE, opened, read
 
 
 def there_and_back(path, out, sensor=None, **options):
-    summary = run(path, out, mission=Mission().override(**options), engine="golden", sensor=sensor)
+    summary = run(
+        path,
+        out,
+        mission=Mission().override(**PAPERS_RULE | options),
+        engine="golden",
+        sensor=sensor,
+    )
     decode(out / "scene.rhb", out / "back.tif")
     return summary, read(out / "back.tif"), read(out / "mask.tif")[0]
 

@@ -269,11 +269,9 @@ def test_published_folders(shared_data, folder, sensor):
 def test_guessed_roles_destroy_nothing_until_they_are_confirmed(tmp_path, names, options):
     path = write(tmp_path / "a.tif", PIXELS, names, 1e-4, **options)
     scene = read_scene(path)
-    capture = capture_of(scene)
-    assert (capture.max_cloud, capture.blank) == (1, False) and scene.guess in scene.notes
+    assert not capture_of(scene).trusts_mask and scene.guess in scene.notes
     confirmed = read_scene(path, bands=scene.guess.rpartition("--bands ")[2])
-    capture = capture_of(confirmed)
-    assert (capture.max_cloud, capture.blank, confirmed.roles) == (0.7, True, scene.roles)
+    assert capture_of(confirmed).trusts_mask and confirmed.roles == scene.roles
     corrected = read_scene(path, bands="red,nir,blue,green")
     np.testing.assert_array_equal(corrected.pixels, PIXELS[[2, 3, 0, 1]])
     assert read_scene(path, bands="1,2,3").guess

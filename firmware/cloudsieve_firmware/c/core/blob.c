@@ -124,8 +124,7 @@ enum refusal blob_check(const struct blob_header *blob, size_t room)
         !within(blob->bands, 1, LANES) || !within(blob->planes, 1, MAX_PLANES) ||
         !within(blob->nodes, 2, MAX_NODES) || blob->halvings > MAX_HALVINGS ||
         blob->rebuilt >= blob->nodes || blob->cloud_threshold > blob->sure_threshold ||
-        blob->despeckle > 1 || !within(blob->logit_shift, -MAX_LOGIT_SHIFT, MAX_LOGIT_SHIFT) ||
-        !within(blob->sure_share, 1, 1 << SHARE_BITS))
+        blob->despeckle > 1 || !within(blob->logit_shift, -MAX_LOGIT_SHIFT, MAX_LOGIT_SHIFT))
         return REFUSAL_BAD_MODEL;
     for (unsigned plane = 0; plane < blob->planes; plane++)
         if (!plane_is_valid(blob, &blob_planes(blob)[plane]))

@@ -49,10 +49,11 @@ enum reason calibration_match(struct calibration *calibration, const struct blob
         if (is_texture(plane))
             *texture++ = find_or_add_texture(format, plane->level, calibration->band[plane->band]);
     }
-    int sure_logit = capture_is_polar(scene) ? NEVER : scene->blank_logit;
+    int sure_logit = is_polar(scene) ? NEVER : scene->blank_logit;
     calibration->cloud_threshold = threshold(model, scene->cloud_logit, model->cloud_threshold);
     calibration->sure_threshold =
         max(threshold(model, sure_logit, model->sure_threshold), calibration->cloud_threshold);
+    water_find_bands(&calibration->water, scene, model->mll_bias);
     return REASON_SCREENED;
 }
 

@@ -3,6 +3,7 @@
 #define CALIBRATION_H
 #include "blob.h"
 #include "capture.h"
+#include "water.h"
 
 /* One band of a cell. */
 struct measurement {
@@ -18,6 +19,7 @@ struct calibration {
     size_t table_bytes;
     struct measurement (*measured)[MAX_RUN]; /* scratch, for each band */
     uint32_t cloud_threshold, sure_threshold;
+    struct water_bands water;
 };
 
 /* What the cells with data say of the calibration. */

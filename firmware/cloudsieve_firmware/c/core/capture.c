@@ -1,21 +1,8 @@
 #include "capture.h"
 
-#define RIGHT_ANGLE (90 << ANGLE_BITS)
-
-static bool layout_is_valid(const struct scene_fields *scene)
-{
-    unsigned strip = scene->strip_width;
-    return within(scene->width, 1, MAX_SIDE) && within(scene->height, 1, MAX_SIDE) &&
-           within(scene->bands, 1, MAX_BANDS) && within(scene->depth, MIN_DEPTH, MAX_DEPTH) &&
-           within(scene->levels, MIN_LEVELS, MAX_LEVELS) && scene->wavelet < WAVELETS &&
-           within(strip, MIN_STRIP_WIDTH, MAX_STRIP_WIDTH) && !(strip & (strip - 1));
-}
-
 static bool extent_is_valid(const struct scene_fields *scene)
 {
-    return scene->part < scene->parts && scene->parts <= MAX_PARTS &&
-           scene->part_kind <= PART_PROTECTED_SEGMENT && scene->top <= MAX_ROWS &&
-           scene->bottom <= MAX_ROWS && scene->top + scene->height + scene->bottom <= MAX_ROWS &&
+    return scene->part < scene->parts && scene->top + scene->height + scene->bottom <= MAX_ROWS &&
            scene->left + scene->width + scene->right <= MAX_SIDE;
 }
 
@@ -41,51 +28,33 @@ static bool loss_is_valid(const struct scene_fields *scene)
             max_dropped = max(max_dropped, band->dropped[subband]);
     }
     return max_dropped <= min(MAX_DROPPED_PLANES, planes - 1) &&
-           scene->cloud_floor <= MAX_CLOUD_FLOOR &&
            scene->omitted_resolutions <= scene->levels + 1 &&
            !(max_error && (max_dropped | scene->cloud_floor | scene->omitted_resolutions));
-}
-
-static bool angles_are_valid(const struct scene_fields *scene)
-{
-    return within(scene->sun_elevation, -RIGHT_ANGLE, RIGHT_ANGLE) &&
-           within(scene->min_sun_elevation, 0, RIGHT_ANGLE) &&
-           (scene->latitude == UNSET || within(scene->latitude, -RIGHT_ANGLE, RIGHT_ANGLE)) &&
-           within(scene->polar_latitude, 0, RIGHT_ANGLE);
 }
 
 bool capture_is_valid(const struct begin *begin)
 {
     const struct scene_fields *scene = &begin->scene;
-    unsigned flags = scene->is_signed | scene->colour_transform | scene->has_fill |
-                     scene->may_blank | scene->sun_known | scene->sun_corrected | scene->corrected |
-                     begin->repeat;
+    bool strip_is_power_of_two = !(scene->strip_width & (scene->strip_width - 1));
     size_t header_bytes =
         stored_field_bytes(scene) + sizeof(struct verdict_fields) + scene->notes_bytes;
-    return scene->version == FORMAT_VERSION && scene->progression == RPCL && flags <= 1 &&
-           layout_is_valid(scene) && extent_is_valid(scene) && context_is_valid(begin) &&
-           loss_is_valid(scene) && angles_are_valid(scene) &&
-           (!scene->colour_transform || scene->bands >= 3) &&
+    return scene->version == FORMAT_VERSION && fields_are_in_range(scene) && begin->repeat <= 1 &&
+           strip_is_power_of_two && extent_is_valid(scene) && context_is_valid(begin) &&
+           loss_is_valid(scene) && (!scene->colour_transform || scene->bands >= 3) &&
            within(scene->fill, min_sample(scene), max_sample(scene)) &&
-           scene->max_cloud <= MILLION && header_bytes <= RECORD_MAX_PAYLOAD;
-}
-
-bool capture_is_polar(const struct scene_fields *scene)
-{
-    return scene->latitude != UNSET &&
-           max(scene->latitude, -scene->latitude) >= scene->polar_latitude;
+           header_bytes <= RECORD_MAX_PAYLOAD;
 }
 
 bool capture_is_sunlit(const struct scene_fields *scene)
 {
-    return !scene->sun_known || scene->sun_elevation >= scene->min_sun_elevation;
+    return scene->sun_elevation == UNSET || scene->sun_elevation >= scene->min_sun_elevation;
 }
 
 uint32_t capture_gain(const struct scene_fields *scene, unsigned band)
 {
     uint64_t gain = scene->gain[band];
     if (!scene->sun_corrected) {
-        if (!scene->sun_known || !capture_is_sunlit(scene))
+        if (scene->sun_elevation == UNSET || !capture_is_sunlit(scene))
             return 0;
         const uint32_t *below = &cosecants[scene->sun_elevation >> ANGLE_BITS];
         unsigned part = scene->sun_elevation & ((1 << ANGLE_BITS) - 1);

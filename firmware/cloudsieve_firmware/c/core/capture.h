@@ -5,8 +5,6 @@
 
 bool capture_is_valid(const struct begin *begin);
 bool capture_is_sunlit(const struct scene_fields *scene);
-/* Whether the ground may be an ice sheet, which visible bands take for cloud. */
-bool capture_is_polar(const struct scene_fields *scene);
 /* A surveyed band's gain under the scene's sun, or 0 if it is not known. */
 uint32_t capture_gain(const struct scene_fields *scene, unsigned band);
 

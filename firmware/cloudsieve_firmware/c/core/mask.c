@@ -1,7 +1,11 @@
 #include "mask.h"
 
-/* A strip's memory is each block's rows, then a ring of rows of valid pixels. */
-#define WORDS_BYTES (MASK_BLOCK_ROWS * sizeof(uint16_t))
+/* A strip's memory is its blocks, a ring of rows of ballots, and one of rows of valid pixels. */
+struct block {
+    uint16_t words[MASK_BLOCK_ROWS + 1]; /* The spare word is for the byte of water. */
+    int16_t votes;                       /* of the patch that is being classified */
+    uint16_t water;                      /* a bit for each patch */
+};
 
 /* A power of two above the network's lag. */
 static unsigned ring_rows(const struct blob_header *model)
@@ -9,19 +13,34 @@ static unsigned ring_rows(const struct blob_header *model)
     return 2u << (31 - __builtin_clz(walk_lag(model) | 1));
 }
 
+static uint8_t *ballots_row(const struct walk *walk, uint8_t *memory, int row)
+{
+    unsigned place = row & (ring_rows(walk->plan.model) - 1);
+    return memory + strip_blocks(walk) * (sizeof(struct block) + place);
+}
+
 uint16_t *mask_valid_row(const struct walk *walk, uint8_t *memory, int row)
 {
-    unsigned blocks = strip_blocks(walk), slot = row & (ring_rows(walk->plan.model) - 1);
-    return (uint16_t *)(memory + blocks * WORDS_BYTES) + slot * blocks * BLOCK_COLUMNS;
+    unsigned blocks = strip_blocks(walk), rows = ring_rows(walk->plan.model);
+    uint16_t *ring = (uint16_t *)(memory + blocks * (sizeof(struct block) + rows));
+    return ring + (row & (rows - 1)) * blocks * BLOCK_COLUMNS;
 }
 
 unsigned mask_block_bytes(const struct blob_header *model, bool has_gaps)
 {
-    return WORDS_BYTES + has_gaps * ring_rows(model) * BLOCK_COLUMNS * sizeof(uint16_t);
+    return sizeof(struct block) +
+           ring_rows(model) * (1 + has_gaps * BLOCK_COLUMNS * sizeof(uint16_t));
 }
 
-void mask_take_cells(const struct walk *walk, uint8_t *memory, const struct run *run)
+void mask_take_cells(struct mask *mask, const struct walk *walk, uint8_t *memory,
+                     const struct grid *grid, const struct calibration *calibration,
+                     const struct run *run)
 {
+    uint8_t *ballots = ballots_row(walk, memory, run->row);
+    if (run->column == walk->fed_first)
+        memset(ballots, 0, strip_blocks(walk));
+    if ((run->row - grid->own_rows.first) % 2 == 0)
+        water_take_cells(&calibration->water, run, walk->first, ballots, &mask->left_red);
     int first = max(walk->first - run->column, 0), end = min(walk->end - run->column, run->count);
     if (!run->valid || first >= end)
         return;
@@ -60,6 +79,19 @@ OUT_OF_LINE static unsigned cloudy_width(const struct axis *across, unsigned wor
     return width;
 }
 
+static void count_votes(struct block *block, unsigned row, unsigned ballots)
+{
+    if (!row)
+        block->water = 0;
+    if (row % PATCH_ROWS == 0)
+        block->votes = 0;
+    if (!ballots)
+        return;
+    unsigned flag = 1u << row / PATCH_ROWS;
+    block->votes += water_votes(ballots, block->words[row]);
+    block->water = block->votes > 0 ? block->water | flag : block->water & ~flag;
+}
+
 void mask_classify(struct mask *mask, const struct walk *walk, uint8_t *memory,
                    const struct grid *grid, const struct calibration *calibration, int row)
 {
@@ -68,7 +100,8 @@ void mask_classify(struct mask *mask, const struct walk *walk, uint8_t *memory,
     const uint8_t *logits = newest_word(output, walk->first);
     const uint16_t *valid = grid->has_gaps ? mask_valid_row(walk, memory, row) : NULL;
     const unsigned mask_row = row - grid->own_rows.first;
-    uint16_t *words = (uint16_t *)memory + mask_row % MASK_BLOCK_ROWS;
+    const uint8_t *ballots = ballots_row(walk, memory, row);
+    struct block *block = (struct block *)memory;
     uint32_t cloudy = 0, sure = 0;
     for (int column = walk->first; column < walk->end; column += BLOCK_COLUMNS) {
         int count = min(BLOCK_COLUMNS, walk->end - column);
@@ -84,9 +117,9 @@ void mask_classify(struct mask *mask, const struct walk *walk, uint8_t *memory,
             cloudy += cloudy_width(&grid->across, word, column, count);
             sure += cloudy_width(&grid->across, word & 0xAAAA, column, count);
         }
-        *words = word;
+        block->words[mask_row % MASK_BLOCK_ROWS] = word;
         mask->balance += word;
-        words += MASK_BLOCK_ROWS;
+        count_votes(block++, mask_row % MASK_BLOCK_ROWS, *ballots++);
         logits += BLOCK_COLUMNS * BLOCK_CHANNELS;
     }
     if (row < grid->own_rows.end) {
@@ -100,18 +133,23 @@ void mask_classify(struct mask *mask, const struct walk *walk, uint8_t *memory,
     }
 }
 
-bool mask_drain(struct mask *mask, const struct walk *walk, const uint8_t *memory,
-                struct output *output)
+bool mask_drain(struct mask *mask, const struct walk *walk, uint8_t *memory, struct output *output)
 {
     for (; mask->unsent; mask->unsent--) {
-        unsigned block = strip_blocks(walk) - mask->unsent, last = mask->sending_row;
-        const uint16_t *words = (const uint16_t *)memory + block * MASK_BLOCK_ROWS;
+        unsigned index = strip_blocks(walk) - mask->unsent, last = mask->sending_row;
+        struct block *block = (struct block *)memory + index;
+        uint16_t *words = block->words;
         unsigned rows = last % MASK_BLOCK_ROWS + 1, needed = rows;
         while (needed > 1 && words[needed - 1] == words[needed - 2])
             needed--;
         uint32_t address = last / MASK_BLOCK_ROWS << BLOCK_COLUMN_BITS |
-                           (walk->first / (unsigned)BLOCK_COLUMNS + block);
-        if (!output_record(output, RECORD_MASK, address, words, needed * sizeof *words))
+                           (walk->first / (unsigned)BLOCK_COLUMNS + index);
+        uint16_t displaced = words[needed];
+        words[needed] = block->water;
+        size_t size = needed * sizeof *words + (block->water != 0);
+        bool is_sent = output_record(output, RECORD_MASK, address, words, size);
+        words[needed] = displaced;
+        if (!is_sent)
             return false;
         while (rows--)
             mask->balance -= words[rows];

@@ -72,7 +72,7 @@ static void take_cells(const struct walk *at, uint8_t *cells, unsigned count)
         const struct tensor *input = &at->network.tensors[0];
         inputs_compute(&setup.calibration, at->plan.model, scene, &setup.grid, run,
                        &findings->plausibility, newest_word(input, at->column), input->plane_bytes);
-        mask_take_cells(at, mask_memory(), run);
+        mask_take_cells(&findings->mask, at, mask_memory(), &setup.grid, &setup.calibration, run);
     }
 }
 

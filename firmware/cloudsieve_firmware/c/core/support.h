@@ -44,6 +44,20 @@ static inline unsigned blocks_across(unsigned columns)
     return (columns + BLOCK_COLUMNS - 1) / BLOCK_COLUMNS;
 }
 
+/* Whether the ground may be an ice sheet, which visible bands take for cloud. */
+static inline bool is_polar(const struct scene_fields *scene)
+{
+    return scene->latitude != UNSET &&
+           max(scene->latitude, -scene->latitude) >= scene->polar_latitude;
+}
+
+/* A mask that rests on a guess, or may show ice, destroys nothing and steers nothing. A file of
+ * version 2 does not say whether its bands were guessed. */
+static inline bool trusts_mask(const struct scene_fields *scene)
+{
+    return !is_polar(scene) && (scene->version < 3 || !scene->bands_guessed);
+}
+
 static inline uint32_t read_little(const uint8_t *bytes, unsigned size)
 {
     uint32_t value = 0;

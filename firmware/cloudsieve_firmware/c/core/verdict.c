@@ -10,14 +10,12 @@ static bool are_sound(const struct findings *findings)
            mask->cloud_pixels.count <= findings->valid_pixels.count;
 }
 
-/* A drop cannot be undone, so it needs both too much cloud and enough that is sure. */
-static bool may_drop(const struct verdict_fields *verdict, const struct scene_fields *scene,
-                     const struct blob_header *model)
+static bool may_drop(const struct verdict_fields *verdict, const struct scene_fields *scene)
 {
     return wide_product(verdict->cloud_pixels, MILLION) >
                wide_product(verdict->valid_pixels, scene->max_cloud) &&
            wide_product(verdict->sure_pixels, 1 << SHARE_BITS) >=
-               wide_product(verdict->cloud_pixels, model->sure_share);
+               wide_product(verdict->cloud_pixels, scene->sure_share);
 }
 
 void verdict_decide(struct verdict_fields *verdict, const struct begin *begin,
@@ -41,6 +39,8 @@ void verdict_decide(struct verdict_fields *verdict, const struct begin *begin,
         anomaly_judge(&findings->error, model, cells, begin->anomaly_run, verdict) ==
             ANOMALY_ANOMALOUS)
         return;
-    verdict->keep = !may_drop(verdict, &begin->scene, model);
+    if (!trusts_mask(&begin->scene))
+        return;
+    verdict->keep = !may_drop(verdict, &begin->scene);
     verdict->blanking = verdict->keep && begin->scene.may_blank;
 }

@@ -116,7 +116,8 @@ static void unpack_classes(const struct slot *slot, const uint8_t *record, unsig
                            unsigned column)
 {
     const uint8_t *word = record + RECORD_HEAD_BYTES;
-    const uint8_t *last = record + record_bytes(record) - RECORD_CRC_BYTES - sizeof(uint16_t);
+    unsigned words = (record_bytes(record) - RECORD_HEAD_BYTES - RECORD_CRC_BYTES) / 2;
+    const uint8_t *last = word + (words - 1) * sizeof(uint16_t);
     unsigned top = block_row * MASK_BLOCK_ROWS, columns = slot->mask_blocks.columns;
     uint16_t *out = (uint16_t *)board_memory(slot->classes) + top * columns + column;
     for (int rows = min(slot->grid.mask_rows - top, MASK_BLOCK_ROWS); rows; rows--) {

@@ -54,7 +54,7 @@ class _Rig:
         case = Case.of(generate_scene(_HEIGHT, _WIDTH)[0], Mission())
         self.board, self.survey = board, Judge(case).golden_survey
         cloud = decision.screen(case.capture, self.survey, case.model).cloud_fraction or 0
-        self.capture = replace(case.capture, max_cloud=cloud + _SPARE_CLOUD)
+        self.capture = replace(case.capture, max_cloud=cloud + _SPARE_CLOUD, blank=True)
         self.clean = decision.screen(self.capture, self.survey, case.model)
         board.limit_work()
         board.arm.load(case.model)

@@ -119,7 +119,7 @@ def _case(height: int) -> Case:
     pixels = np.array(scene.pixels)
     pixels[-1] = np.random.default_rng(0).integers(1, 1 << 16, pixels[-1].shape)
     pixels[:, : height // 8, : _WIDTH // 8] = 0
-    mission = Mission().override(max_cloud=1, blank_threshold=0.5)
+    mission = Mission().override(blank=True, blank_threshold=0.5)
     return Case.of(replace(scene, pixels=pixels, fill=0), mission)
 
 
