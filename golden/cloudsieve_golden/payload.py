@@ -13,7 +13,7 @@ import numpy as np
 from cloudsieve_golden.coding.parameters import LANES, MAX_LEVELS
 from cloudsieve_golden.interfaces.registers import Register, Settings, addressed
 
-MAP_VERSION = 2
+MAP_VERSION = 3
 IDENTITY = 0xC51F0000 | MAP_VERSION << 8
 FIRST_ADDRESS = 64
 ADDRESS_BITS = 7
@@ -49,6 +49,7 @@ class Packing(IntEnum):
     LITTLE = 0  # Least significant bit first: little-endian words, or bit packing in that order.
     BIG = 1  # Most significant bit first.
     MIPI = 2  # CSI-2's RAW10, RAW12 and RAW14: each sample's top byte, then a group's low bits.
+    GIGE = 3  # GigE Vision's: two top bytes, and between them a half byte of low bits for each.
 
 
 REGISTERS = addressed({
@@ -64,8 +65,10 @@ REGISTERS = addressed({
     "row_bytes": Register(24, "From one row of a band to the next"),
     "step_bits": Register(9, "From one pixel of a band to the next, 8 to 256"),
     "sample_bits": Register(5, "Bits that a stored sample takes, 8 to 16"),
-    "low_bits": Register(4, "Unused bits below a sample that lies at the top of its word"),
-    "packing": Register(2, "0 least significant bit first, 1 most significant first, 2 MIPI"),
+    "low_bits": Register(4, "Unused bits below a sample that lies at the top of its word; 2 for "
+                         "GigE Vision's samples of 10 bits in 12"),
+    "packing": Register(2, "0 least significant bit first, 1 most significant first, 2 MIPI, "
+                        "3 GigE Vision"),
     "band_address": Register(32, "For each band, the byte where the pass's first row has its "
                              "column 0", words=LANES),
     "band_first_bit": Register(8, "For each band, its place within a pixel's `step_bits`",

@@ -101,7 +101,7 @@ Positive = Annotated[float, Field(gt=0)]
 Side = Annotated[int, Field(ge=1, le=MAX_SIDE)]
 Time = Annotated[datetime, BeforeValidator(_not_a_number), AfterValidator(_in_utc)]
 Bayer = Literal["rggb", "grbg", "gbrg", "bggr"]
-Packing = Literal["none", "msb-aligned", "mipi", "lsb-first", "msb-first"]
+Packing = Literal["none", "msb-aligned", "mipi", "gige", "lsb-first", "msb-first"]
 BandOffset = Annotated[tuple[int, int], BeforeValidator(_as_pair)]
 MaxErrors = Annotated[
     tuple[Annotated[int, Field(ge=0, le=255)], ...],
@@ -163,9 +163,10 @@ class Camera(_Table):
         return self
 
     @model_validator(mode="after")
-    def _mipi_has_the_depth(self) -> Self:
-        if self.packing == "mipi" and self.depth not in (None, 8, 10, 12, 14):
-            raise ValueError(f"MIPI packs 8, 10, 12 or 14 bits, but 'depth' is {self.depth}")
+    def _packing_has_the_depth(self) -> Self:
+        depths = {"mipi": (8, 10, 12, 14), "gige": (8, 10, 12)}.get(self.packing)
+        if depths and self.depth and self.depth not in depths:
+            raise ValueError(f"'{self.packing}' packs {depths} bits, but 'depth' is {self.depth}")
         return self
 
 

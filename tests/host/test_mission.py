@@ -73,6 +73,7 @@ def test_a_file_of_each_version_opens():
         ("[camera]\nbands = ['a', 'b']\nband_offsets = [1]", "has 1 entries, but 'bands' has 2"),
         ("[camera]\nband_offsets = [[1, 2, 3]]", r"\[lines, columns\]"),
         ("[camera]\ndepth = 11\npacking = 'MIPI'", "'depth' is 11"),
+        ("[camera]\ndepth = 14\npacking = 'GigE'", "'depth' is 14"),
         ("[[regions]]\nx = 1\ny = 2\nwidth = 3", r"regions\[1\]: needs one of"),
         ("[[regions]]\nbounds = [4, 52, 5, 51]", "south is above north"),
         ("", "sets nothing"),

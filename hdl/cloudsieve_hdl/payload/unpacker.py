@@ -109,7 +109,8 @@ class Unpacker(wiring.Component):
     def _extract(self, m: Module, window: Stage) -> Stage:
         """``window.phase`` is where, within its byte, a plainly packed sample would end."""
         job = self.job
-        mipi = reg(m, job.packing == Packing.MIPI)
+        gige = reg(m, job.packing == Packing.GIGE)
+        in_two_pieces = reg(m, job.packing.matches(Packing.MIPI, Packing.GIGE))
         big = reg(m, job.packing == Packing.BIG) & ~window.table
         little_shift = reg(m, fit(m, MAX_DEPTH - job.sample_bits + job.low_bits, 4))
         last_three = [window.bits[at : at + 8] for at in range(_WINDOW_BITS - 24, _WINDOW_BITS, 8)]
@@ -118,19 +119,28 @@ class Unpacker(wiring.Component):
             # No sample that ends in the third byte begins at bit 0 of the first.
             bits=Mux(big, Cat(reversed(last_three)), Cat(last_three)[1:]),
             shift=Mux(window.table, window.phase, shift[:4]),
-            mipi=_mipi_sample(m, window.bits, window.phase, job.sample_bits),
+            joined=Mux(
+                gige,
+                _gige_sample(window.bits, window.phase, job.low_bits),
+                _mipi_sample(m, window.bits, window.phase, job.sample_bits),
+            ),
         )
-        shifted = ordered.then(
-            value=Mux(mipi & ~ordered.table, ordered.mipi, ordered.bits >> ordered.shift)[
-                :MAX_DEPTH
-            ]
-        )
+        whole = (ordered.bits >> ordered.shift)[:MAX_DEPTH]
+        shifted = ordered.then(value=Mux(in_two_pieces & ~ordered.table, ordered.joined, whole))
         # Stray bits above the depth would break the bounds that size the core's words.
         used = reg(m, lookup(m, job.depth, [(1 << bits) - 1 for bits in range(MAX_DEPTH + 1)]))
         sign_bit = reg(m, Mux(job.signed, used & ~(used >> 1), 0))
         signed = shifted.then(negative=(shifted.value & sign_bit).any())
         extended = signed.value & used | Mux(signed.negative, ~used, 0)
         return signed.then(value=Mux(signed.table, signed.value, extended))
+
+
+def _gige_sample(window: Value, phase: Value, low_bits: Value) -> Value:
+    """A pair's middle byte holds both samples' low bits, so each lies in the last two bytes."""
+    before, last = window[-16:-8], window[-8:]
+    second = phase[2]  # The first sample ends at bit 3 of a byte, and the second at bit 7.
+    high, low = Mux(second, last, before), Mux(second, before[4:], last[:4])
+    return Mux(low_bits[1], Cat(low[:2], high), Cat(low, high))
 
 
 def _mipi_sample(m: Module, window: Value, phase: Value, sample_bits: Value) -> Value:

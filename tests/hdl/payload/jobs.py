@@ -10,7 +10,7 @@ from cloudsieve_golden.payload import BandLayout, FrameLayout, Packing
 from cloudsieve_golden.screening import cells
 
 INTERLEAVES = ("band", "line", "pixel", "bayer")
-PACKINGS = ("words", "top", "bits", "mipi")
+PACKINGS = ("words", "top", "bits", "mipi", "gige")
 
 
 def packed_rows(samples, bits, packing):
@@ -25,6 +25,10 @@ def packed_rows(samples, bits, packing):
         groups = np.pad(samples, ((0, 0), (0, -samples.shape[1] % group))).reshape(rows, -1, group)
         fields = spread(groups, bits - 8, 8), spread(groups, 0, bits - 8)
         stream = np.concatenate([field.reshape(*groups.shape[:2], -1) for field in fields], axis=2)
+    elif packing == Packing.GIGE:
+        pairs = np.pad(samples, ((0, 0), (0, samples.shape[1] % 2))).reshape(rows, -1, 2)
+        first, second = np.moveaxis(spread(pairs, 0, bits), 2, 0)
+        stream = np.concatenate([first[..., 4:], first[..., :4], second], axis=2)
     else:
         stream = spread(samples, 0, bits)[..., :: -1 if packing == Packing.BIG else 1]
     order = "big" if packing == Packing.BIG else "little"
@@ -34,9 +38,10 @@ def packed_rows(samples, bits, packing):
 def stored_frame(rng, pixels, depth, interleave, style, offsets, spare_bands=True):
     """Aligned ``pixels`` as a frame store's bytes, with noise in all that is not a sample."""
     count, height, width = pixels.shape
-    packing = Packing.MIPI if style == "mipi" else Packing(int(rng.integers(2)))
+    packing = Packing[style.upper()] if style in ("mipi", "gige") else Packing(int(rng.integers(2)))
     bits = depth if style in ("bits", "mipi") or depth == 8 else 16
-    low_bits = bits - depth if style == "top" else 0
+    bits = 12 if style == "gige" else bits
+    low_bits = bits - depth if style in ("top", "gige") else 0
     shifts = [(0, 0)] * count
     if offsets:
         shifts = [
@@ -48,6 +53,8 @@ def stored_frame(rng, pixels, depth, interleave, style, offsets, spare_bands=Tru
     )
     noise = rng.integers(1 << bits, size=raw.shape) & ~((1 << depth) - 1 << low_bits)
     raw = (raw.astype(np.int64) % (1 << depth)) << low_bits | noise
+    if style == "gige" and depth == 10:  # The unused bits lie above the low ones.
+        raw = raw & ~15 | raw >> 2 & 3 | (raw & 3) << 2
 
     # A line holds `across` bands side by side. Some bands may be stored and never read.
     spare = int(rng.choice([0, 0, 1, 16 - count])) * spare_bands

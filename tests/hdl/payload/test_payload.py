@@ -113,7 +113,7 @@ def board(rng):
 
 def assert_random_region(board, rng, interleave, style, **fixed):
     """Any rectangle of a frame whose bands may be offset."""
-    depth = int(rng.choice([10, 12, 14] if style == "mipi" else range(8, 17)))
+    depth = int(rng.choice({"mipi": [10, 12, 14], "gige": [10, 12]}.get(style, range(8, 17))))
     fixed = {"depth": depth, "bands": int(rng.choice([1, 2, 3, 4, 4, 7]))} | fixed
     coding = cases.random_coding(rng, widest=300, tallest=20, **fixed)
     pixels = cases.random_pixels(rng, coding)

@@ -1,11 +1,14 @@
 """Raw frames, against a writer that lays out one bit at a time."""
 
+from typing import get_args
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from cloudsieve import Mission, read_scene
+from cloudsieve import mission as missions
 from cloudsieve.errors import BadInput
 from cloudsieve.scenes import capture_of, frame_store
 from cloudsieve.scenes.capture import describe
@@ -24,6 +27,11 @@ def packed_row(samples, depth, packing, byte_order):
     bits = (samples[:, None] >> np.arange(depth) & 1).astype(np.uint8)
     if packing == "msb-first":
         return np.packbits(bits[:, ::-1]).tobytes()
+    if packing == "gige":
+        first, second = np.pad(samples, (0, len(samples) % 2)).reshape(-1, 2).T
+        low = 1 << depth - 8
+        pairs = np.c_[first // low, first % low + 16 * (second % low), second // low]
+        return pairs.astype(np.uint8).tobytes()[: -(-3 * len(samples) // 2)]
     if packing == "mipi":
         group = 2 if depth == 12 else 4
         bits = np.pad(bits, ((0, -len(bits) % group), (0, 0))).reshape(-1, group, depth)
@@ -53,10 +61,11 @@ def write_frame(path, pixels, padding=0, **keys):
 
 @st.composite
 def cameras(draw):
-    packing = draw(st.sampled_from(["none", "msb-aligned", "mipi", "lsb-first", "msb-first"]))
+    packing = draw(st.sampled_from(get_args(missions.Packing)))
+    depths = {"mipi": [8, 10, 12, 14], "gige": [8, 10, 12]}.get(packing, range(8, 17))
     return {
         "packing": packing,
-        "depth": draw(st.sampled_from([8, 10, 12, 14] if packing == "mipi" else range(8, 17))),
+        "depth": draw(st.sampled_from(depths)),
         "signed": draw(st.booleans()),
         "interleave": draw(st.sampled_from(["band", "line", "pixel"])),
         "byte_order": draw(st.sampled_from(["little", "big"])),
@@ -90,6 +99,11 @@ def fetched(data, layout, band, y, x):
         row = row[group * count * bits // 8 :]
         low = int.from_bytes(row[count:], "little") >> slot * (bits - 8)
         return row[slot] << bits - 8 | low % (1 << bits - 8)
+    if layout.packing is Packing.GIGE:
+        pair, second = divmod(at // bits, 2)
+        low_bits = 4 - layout.low_bits
+        low = (row[3 * pair + 1] >> 4 * second) % (1 << low_bits)
+        return row[3 * pair + 2 * second] << low_bits | low
     big = layout.packing is Packing.BIG
     word = int.from_bytes(row, "big" if big else "little") >> (
         8 * len(row) - at - bits if big else at
@@ -115,6 +129,8 @@ def test_the_fpga_is_told_where_each_plane_lies(tmp_path_factory, keys, bayer):
     [
         (10, "mipi", "ff 00 80 01 e4", [0x3FC, 0x001, 0x202, 0x007]),
         (12, "mipi", "ab 12 3c", [0xABC, 0x123]),
+        (12, "gige", "ab 3c 12", [0xABC, 0x123]),
+        (10, "gige", "aa 13 55", [0x2AB, 0x155]),
         (12, "lsb-first", "bc 3a 12", [0xABC, 0x123]),
         (12, "msb-first", "ab c1 23", [0xABC, 0x123]),
         (12, "msb-aligned", "c0 ab 30 12", [0xABC, 0x123]),

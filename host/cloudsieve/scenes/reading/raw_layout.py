@@ -14,6 +14,16 @@ from cloudsieve_golden import payload
 
 Bytes = NDArray[np.uint8]
 
+_GIGE_BITS = 12  # Also for samples of 10.
+_FPGA_PACKINGS = {
+    "lsb-first": payload.Packing.LITTLE,
+    "little": payload.Packing.LITTLE,
+    "msb-first": payload.Packing.BIG,
+    "big": payload.Packing.BIG,
+    "mipi": payload.Packing.MIPI,
+    "gige": payload.Packing.GIGE,
+}
+
 
 @dataclass(frozen=True)
 class RawLayout:
@@ -45,6 +55,13 @@ class RawLayout:
         return self.packing not in ("none", "msb-aligned") and self.depth != 8
 
     @property
+    def stored_bits(self) -> int:
+        """The room that one sample takes."""
+        if not self.packed:
+            return 8 * self.dtype.itemsize
+        return _GIGE_BITS if self.packing == "gige" else self.depth
+
+    @property
     def samples_per_pixel(self) -> int:
         """Within one stored row."""
         return self.bands if self.interleave == "pixel" else 1
@@ -53,11 +70,9 @@ class RawLayout:
     def sample_bytes(self) -> int:
         """The bytes of one stored row that hold samples."""
         samples = self.width * self.samples_per_pixel
-        if not self.packed:
-            return samples * self.dtype.itemsize
         if self.packing == "mipi":
             samples += -samples % self._group_samples
-        return -(-samples * self.depth // 8)
+        return -(-samples * self.stored_bits // 8)
 
     @property
     def stride(self) -> int:
@@ -85,15 +100,13 @@ class RawLayout:
 
     def for_dma(self, bands: Sequence[int], geometry: Geometry) -> payload.FrameLayout:
         """The same bytes as the FPGA addresses them. ``bands`` gives each plane's stored band."""
-        bits, scale = self.depth if self.packed else 8 * self.dtype.itemsize, geometry.scale
+        bits, scale = self.stored_bits, geometry.scale
         offsets, planes = geometry.band_offsets or [(0, 0)] * len(bands), []
         for band, position, (dy, dx) in zip(bands, geometry.positions, offsets, strict=True):
-            line, slot = (
+            line, place = (
                 divmod(position, 2) if geometry.bayer else (0, band % self.samples_per_pixel)
             )
-            planes.append(payload.BandLayout(self.line_start(band, line), slot * bits, dx, dy))
-        big = self.packing == "msb-first" if self.packed else self.byte_order == "big"
-        packing = payload.Packing.BIG if big else payload.Packing.LITTLE
+            planes.append(payload.BandLayout(self.line_start(band, line), place * bits, dx, dy))
         return payload.FrameLayout(
             width=self.width // scale,
             height=self.height // scale,
@@ -102,13 +115,13 @@ class RawLayout:
             step_bits=bits * self.samples_per_pixel * scale,
             sample_bits=bits,
             low_bits=self.spare_low_bits,
-            packing=payload.Packing.MIPI if self.packed and self.packing == "mipi" else packing,
+            packing=_FPGA_PACKINGS[self.packing if self.packed else self.byte_order],
         )
 
     @property
     def _group_samples(self) -> int:
         """The fewest packed samples that fill whole bytes."""
-        return 8 // math.gcd(self.depth, 8)
+        return 8 // math.gcd(self.stored_bits, 8)
 
     def words(self, rows: Bytes, band: int, columns: slice) -> NDArray[Any]:
         """A view of one band's whole words, in (lines, `sample_bytes`) that are not packed."""
@@ -117,7 +130,7 @@ class RawLayout:
 
     @property
     def spare_low_bits(self) -> int:
-        return 8 * self.dtype.itemsize - self.depth if self.packing == "msb-aligned" else 0
+        return self.stored_bits - self.depth if self.packing in ("msb-aligned", "gige") else 0
 
     def unpack(self, rows: Bytes, band: int, columns: slice, out: NDArray[Any]) -> None:
         """Fill ``out`` with some columns of one band, from (lines, `sample_bytes`) of its rows."""
@@ -127,26 +140,29 @@ class RawLayout:
                 out >>= self.spare_low_bits
             return
         group, spread = self._group_samples, self.samples_per_pixel
-        group_bytes = group * self.depth // 8
-        # Columns that are a group apart have the same slot in their groups.
+        group_bytes = group * self.stored_bits // 8
+        # Columns that are a group apart have the same place in their groups.
         for phase in range(min(group, out.shape[1])):
-            first_group, slot = divmod((columns.start + phase) * spread + band % spread, group)
+            first_group, place = divmod((columns.start + phase) * spread + band % spread, group)
             wanted = out[:, phase::group]
             groups = rows[:, first_group * group_bytes :]
-            wanted[:] = self._slot(
-                _byte_reader(groups, spread * group_bytes, wanted.shape[1]), slot
-            )
+            byte = _byte_reader(groups, spread * group_bytes, wanted.shape[1])
+            wanted[:] = self._sample_of_group(byte, place)
         if self.signed:
             out <<= 16 - self.depth
             out >>= 16 - self.depth
 
-    def _slot(self, byte: Callable[[int], Bytes], slot: int) -> NDArray[Any]:
-        if self.packing != "mipi":
-            return _bit_field(byte, slot * self.depth, self.depth, self.packing == "msb-first")
-        # CSI-2 gives each sample's top eight bits a byte, then packs the low bits LSB first.
+    def _sample_of_group(self, byte: Callable[[int], Bytes], place: int) -> NDArray[Any]:
+        if self.packing in ("lsb-first", "msb-first"):
+            return _bit_field(byte, place * self.depth, self.depth, self.packing == "msb-first")
+        # The others give a sample's top eight bits a byte, and keep its low bits apart.
         low_bits = self.depth - 8
-        low = _bit_field(byte, 8 * self._group_samples + slot * low_bits, low_bits, False)
-        return byte(slot).astype(np.uint16) << low_bits | low
+        if self.packing == "gige":
+            top_byte, low_start = 2 * place, 8 + 4 * place
+        else:
+            top_byte, low_start = place, 8 * self._group_samples + place * low_bits
+        low = _bit_field(byte, low_start, low_bits, False)
+        return byte(top_byte).astype(np.uint16) << low_bits | low
 
 
 def _byte_reader(rows: Bytes, step: int, count: int) -> Callable[[int], Bytes]:
