@@ -54,6 +54,8 @@ def calibrate(
         )
     if as_json:
         return print_figures(made)
+    for path in made.left_out:
+        say(f"{path} is left out: it disagrees with the other frames. Was there stray light?")
     for band in made.bands:
         dead = ", ".join(map(str, band.dead_columns[:_DEAD_COLUMNS_SHOWN])) or "none"
         more = " and more" if band.dead_columns[_DEAD_COLUMNS_SHOWN:] else ""

@@ -44,6 +44,38 @@ def test_dark_and_flat_frames_remove_the_stripes(tmp_path):
     assert stripes_left(recorded(tmp_path / "scene.tif", GROUND), made.tables) < 0.1
 
 
+def frames(folder, levels, stray=0, noise=2):
+    """Noisy frames at these levels. The last has ``stray`` more light in a third of its columns."""
+    rng = np.random.default_rng(len(levels))
+    signals = rng.normal(np.reshape(levels, (-1, 1, 1, 1)), noise, (len(levels), 3, 32, WIDTH))
+    signals[-1, :, :, : WIDTH // 3] += stray
+    return [
+        write(folder / f"{at}.tif", through_columns(signal, RESPONSES, 12), COLOURS[:3])
+        for at, signal in enumerate(signals)
+    ]
+
+
+@pytest.mark.parametrize(
+    ("darks", "dark_stray", "flats", "flat_stray", "noise"),
+    [
+        ([100, 101, 99, 102, 100, 100], 30, [2000], 0, 2),
+        ([100, 100], 1200, [1500, 2000, 3000], -400, 2),
+        ([100, 100], 0, [600, 3000], 0, 25),
+        ([90, 100, 110, 120], 0, [2000, 2000, 2000], 0, 2),
+    ],
+)
+def test_only_a_spoilt_frame_is_left_out(tmp_path, darks, dark_stray, flats, flat_stray, noise):
+    dark = frames(tmp_path / "dark", darks, dark_stray, noise)
+    flat = frames(tmp_path / "flat", flats, flat_stray, noise)
+    mission = Mission(camera={"depth": 12})
+    made = calibrate(tmp_path / "columns.csv", dark=dark, flat=flat, mission=mission)
+    assert made.left_out == dark[-1:] * bool(dark_stray) + flat[-1:] * bool(flat_stray)
+    for ours, true in zip(read_responses(made.tables).values(), RESPONSES, strict=True):
+        level = np.mean(darks[:-1] if dark_stray else darks) / true.gain[true.live]
+        assert ours.dark[true.live] == pytest.approx(level + true.dark[true.live], abs=noise)
+        assert (ours.gain[true.live] / true.gain[true.live]).std() < 0.005
+
+
 def test_an_ordinary_scene_removes_most_of_them(tmp_path):
     scene = recorded(tmp_path / "scene.tif", GROUND)
     assert stripes_left(scene, calibrate(tmp_path / "columns.csv", scenes=[scene]).tables) < 0.5
@@ -56,6 +88,7 @@ def test_frames_that_cannot_calibrate_are_refused(tmp_path):
     for options, message in [
         ({}, "give --dark"),
         ({"dark": [flat], "flat": [dark]}, "right way round"),
+        ({"flat": frames(tmp_path, [2000, 2000], -400)}, "not lit alike"),
         ({"dark": [dark], "flat": [narrow]}, "has 50 columns .* has 200"),
         ({"flat": [bright], "mission": twelve_bits}, "saturated"),
         ({"scenes": [flat]}, "64 lines in all"),

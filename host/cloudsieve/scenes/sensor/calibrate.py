@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +18,7 @@ from cloudsieve.scenes.frame_store import thin
 from cloudsieve.scenes.reading.read import read_scene
 from cloudsieve.scenes.reading.validity import sample_range
 from cloudsieve.scenes.scene import Scene
-from cloudsieve.scenes.sensor.column_estimates import Floats, from_frames, from_ground
+from cloudsieve.scenes.sensor.column_estimates import Floats, from_frames, from_ground, strays
 from cloudsieve.scenes.sensor.column_tables import Response, is_column_tables, write_responses
 
 _GROUND_ROWS = 2048  # In all, for each band.
@@ -25,6 +26,9 @@ _MIN_GROUND_ROWS = 128
 _ROWS_PER_BLOCK = 128
 _MAX_SATURATED_SHARE = 0.05
 _MAX_DEAD_SHARE = 0.1
+# Frames that differ by less than these agree, however little noise they have.
+_DARK_TOLERANCE = 0.001  # of the sensor's range
+_FLAT_TOLERANCE = 0.02  # of the frame's level
 _PLOT_SOFTWARE = "cloudsieve calibrate"
 
 Paths = Sequence[Path | str]
@@ -42,11 +46,14 @@ class BandFlaws:
 
 @dataclass(frozen=True)
 class Calibrated:
+    """``left_out`` are the dark and flat frames that disagree with the others of their kind."""
+
     tables: Path
     plot: Path
     frames: int
     columns: int
     bands: list[BandFlaws]
+    left_out: list[Path]
 
 
 def calibrate(
@@ -96,7 +103,7 @@ def calibrate(
         )
         for name, response in responses.items()
     ]
-    return Calibrated(out, plot, frames.count, frames.width, bands)
+    return Calibrated(out, plot, frames.count, frames.width, bands, frames.left_out)
 
 
 class _Frames:
@@ -111,7 +118,8 @@ class _Frames:
         self.count, self._done, self._progress = count, 0, progress
         self.names: list[str] = []
         self.files: list[Path] = []
-        self.width = 0
+        self.left_out: list[Path] = []
+        self.width = self.depth = 0
 
     def read(self, paths: Sequence[Path]) -> Iterator[Scene]:
         for path in paths:
@@ -127,7 +135,7 @@ class _Frames:
                     f"{path} has {scene.width} columns of {', '.join(names)}, but "
                     f"{self.files[0]} has {self.width} of {', '.join(self.names)}"
                 )
-            self.names, self.width = names, scene.width
+            self.names, self.width, self.depth = names, scene.width, scene.depth
             self.files += scene.files
             yield scene
             self._done += 1
@@ -146,31 +154,65 @@ def _saturated(scene: Scene, samples: NDArray[Any]) -> NDArray[np.bool_]:
     return np.asarray(samples == sample_range(scene.depth, samples.dtype)[-1])
 
 
-def _column_means(frames: _Frames, paths: Sequence[Path]) -> Floats | None:
-    """(bands, columns), in the file's order; NaN for a column with no data."""
-    sums: Any = 0
-    counts: Any = 0
+def _column_means(frames: _Frames, paths: Sequence[Path]) -> tuple[Floats, Floats]:
+    """Means and counts of valid samples, as (frames, bands in the file's order, columns)."""
+    means, counts = [], []
     for scene in frames.read(paths):
+        total, count = np.zeros((2, len(scene.bands), scene.width))
         saturated = np.zeros(len(scene.bands))
         for top in range(0, scene.height, _ROWS_PER_BLOCK):
             block = scene.pixels[:, top : top + _ROWS_PER_BLOCK, :][scene.file_order]
             valid = block != scene.fill
-            sums, counts = sums + block.sum(axis=1, where=valid), counts + valid.sum(axis=1)
+            total += block.sum(axis=1, where=valid)
+            count += valid.sum(axis=1)
             saturated += _saturated(scene, block).sum(axis=(1, 2)) / (scene.height * scene.width)
         if saturated.max() > _MAX_SATURATED_SHARE:
             raise BadInput(
                 f"{saturated.max():.0%} of {frames.names[saturated.argmax()]} in {scene.path} is "
                 "saturated; take the frame again with less light"
             )
-    return np.where(counts, sums / np.maximum(counts, 1), np.nan) if paths else None
+        # A dark column may hold nothing but 0, which is often the no-data value too.
+        means.append((total / np.maximum(count, 1)).astype(np.float32))
+        counts.append(count.astype(np.float32))
+    return np.array(means), np.array(counts)
+
+
+def _dark_levels(frames: _Frames, paths: Sequence[Path]) -> Floats:
+    means, counts = _column_means(frames, paths)
+    spoilt = strays(means, max(_DARK_TOLERANCE * (1 << frames.depth), 1))
+    if spoilt.all():  # There is no majority, but stray light can only add.
+        spoilt[means.mean(axis=(1, 2)).argmin()] = False
+    frames.left_out += compress(paths, spoilt)
+    return _pooled(means[~spoilt], counts[~spoilt])
+
+
+def _flat_levels(frames: _Frames, paths: Sequence[Path], dark: Floats | None) -> Floats:
+    means, counts = _column_means(frames, paths)
+    signal = means - (0 if dark is None else dark)
+    # Flats may differ in brightness, but not in shape.
+    levels = np.abs(np.median(signal, axis=2, keepdims=True)).clip(min=1)
+    spoilt = strays(signal / levels, _FLAT_TOLERANCE)
+    if spoilt.all():
+        raise BadInput(
+            f"the flat frames {paths[0]} and {paths[1]} are not lit alike; "
+            "remove the uneven one, or add more to outvote it"
+        )
+    frames.left_out += compress(paths, spoilt)
+    return _pooled(means[~spoilt], counts[~spoilt])
+
+
+def _pooled(means: Floats, counts: Floats) -> Floats:
+    pooled: Floats = (means * counts).sum(axis=0, dtype=float) / counts.sum(axis=0).clip(min=1)
+    return pooled
 
 
 def _from_frames(frames: _Frames, darks: Sequence[Path], flats: Sequence[Path]) -> list[Response]:
-    dark, flat = _column_means(frames, darks), _column_means(frames, flats)
+    dark = _dark_levels(frames, darks) if darks else None
+    flat = _flat_levels(frames, flats, dark) if flats else None
 
     def estimate(band: int) -> Response:
         levels = [None if means is None else means[band] for means in (dark, flat)]
-        low, high = (0 if level is None else np.median(np.nan_to_num(level)) for level in levels)
+        low, high = (0 if level is None else np.median(level) for level in levels)
         if flat is not None and high < low + 1:
             raise BadInput(
                 f"the flat frames' level in {frames.names[band]} is {high:.0f}, which is not "

@@ -16,15 +16,30 @@ _NEIGHBOURS = 15
 _ROUNDS = 8
 _WIDEST_STRIPE = 20  # in columns, roughly
 _GAIN_PRIOR = 0.05  # The gain error that a column is expected to have.
+_STRAY_NOISES = 8  # The worst of 16,384 noisy columns reaches about 5.
+_STRAY_USUALS = 5  # Times the worst deviation that a frame usually has.
+
+
+def strays(frames: Floats, tolerance: float) -> NDArray[np.bool_]:
+    """Which of (frames, bands, columns) leave the median frame by more than noise can explain.
+
+    Of two frames that disagree, both do.
+    """
+    deviations = frames - np.median(frames, axis=0)
+    worst = np.abs(deviations).max(axis=2)
+    # Stray light and shadows are smooth, so the steps between columns show the noise alone.
+    noise = np.median(np.abs(np.diff(deviations, append=0)), axis=2)
+    usual = np.median(worst, axis=0) if len(frames) > 2 else 0
+    limit = np.maximum(np.maximum(_STRAY_NOISES * noise, _STRAY_USUALS * usual), tolerance)
+    return np.asarray((worst > limit).any(axis=1))
 
 
 def from_frames(dark: Floats | None, flat: Floats | None) -> Response:
     """From each column's mean in the dark and under even light; one of the two may be None."""
-    # A dark column may hold nothing but 0, which is often the no-data value too.
-    levels = np.zeros_like(flat, np.float64) if dark is None else np.nan_to_num(dark).astype(float)
+    levels = np.zeros_like(flat, np.float64) if dark is None else dark.astype(float)
     if flat is None:
         return Response(levels, np.ones_like(levels))
-    signal = np.nan_to_num(flat - levels)
+    signal = flat - levels
     typical = np.median(signal)
     live = (signal > typical / _MAX_GAIN) & (signal < typical * _MAX_GAIN)
     gain = np.zeros(len(signal))
