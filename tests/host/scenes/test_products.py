@@ -167,3 +167,23 @@ def test_sentinel2_in_geotiffs_with_saturated_samples(tmp_path):
     scene = read_scene(tmp_path)
     np.testing.assert_allclose(reflectance_of(scene)[:, 1:], REFLECTANCE[:, 1:], atol=1e-9)
     assert not scene.pixels[:, 0].any() and scene.left_out == ("B8A",)
+
+
+@pytest.mark.parametrize("kind", ["sentinel2", "landsat", "folder"])
+def test_an_unreadable_band_matters_only_if_it_is_used(tmp_path, kind):
+    metadata = sentinel2(tmp_path, "1C", 0) if kind == "sentinel2" else landsat(tmp_path, 8, "L1TP")
+    if kind == "folder":
+        metadata.unlink()
+    spare, blue = ("B8A", "B02") if kind == "sentinel2" else ("B7", "B2")
+    next(tmp_path.rglob(f"*_{spare}.*")).write_bytes(b"")
+    scene = read_scene(tmp_path, bands="blue=1,green=2,red=3,nir=4")
+    assert scene.roles == COLOURS and scene.left_out == (spare,)
+    for bands in (spare, None):
+        if kind == "sentinel2" and not bands:  # Its bands of 20 m are left out anyway.
+            assert read_scene(tmp_path).roles == COLOURS
+            continue
+        with pytest.raises(BadInput, match=f"{spare}.* truncated"):
+            read_scene(tmp_path, bands=bands)
+    next(tmp_path.rglob(f"*_{blue}.*")).write_bytes(b"")
+    with pytest.raises(BadInput, match=f"{blue}.* truncated"):
+        read_scene(tmp_path)

@@ -324,12 +324,35 @@ def test_an_envi_file_is_read_with_its_header_and_refused_if_cut(tmp_path):
         read_scene(path)
 
 
+@pytest.mark.parametrize(
+    ("samples", "header"), [("a.raw", "a.hdr"), ("a", "a.hdr"), ("A.BIL", "A.BIL.HDR")]
+)
+def test_an_envi_header_names_its_cube_and_calibrates_it(tmp_path, samples, header):
+    PIXELS.transpose(1, 0, 2).astype(">u2").tofile(tmp_path / samples)
+    (tmp_path / header).write_text(
+        f"ENVI\nsamples = {PIXELS.shape[2]}\nlines = {PIXELS.shape[1]}\nbands = 4\n"
+        "data type = 12\ninterleave = bil\nbyte order = 1\nband names = {blue, green, red, nir}\n"
+        "Reflectance Scale Factor = 10000.0\nsun elevation = 41.5\n"
+        "acquisition time = 2026-05-01T10:30:00Z\n"
+    )
+    for name in (samples, header):
+        scene = read_scene(tmp_path / name)
+        np.testing.assert_array_equal(scene.pixels, PIXELS)
+        assert scene.calibration.scales == (1e-4,) * 4
+        assert (scene.sun_elevation, scene.time.hour) == (41.5, 10)
+    (tmp_path / samples).unlink()
+    with pytest.raises(BadInput, match="samples are not beside it"):
+        read_scene(tmp_path / header)
+
+
 def test_a_folders_scenes_are_all_that_can_be_read(tmp_path):
     small = (PIXELS[:3, :8, :8] >> 6).astype(np.uint8)
     for name, driver in {"a.img": "HFA", "b": "ENVI", "c.bmp": "BMP", "d.tif.ovr": "GTiff"}.items():
         write(tmp_path / name, small, driver=driver)
     for name in ("e.zip", "notes.txt", "mission.toml", "columns.plot.png"):
         (tmp_path / name).write_text("text")
+    for name in ("__MACOSX", "$RECYCLE.BIN", "lost+found"):
+        (tmp_path / name).mkdir()
     assert [entry.name for entry in find_scenes(tmp_path)] == ["a", "b", "c", "e"]
 
 

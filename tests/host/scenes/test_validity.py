@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import rasterio
+from PIL import Image
 from rasterio.enums import ColorInterp
 
 from cloudsieve import read_scene
@@ -62,6 +63,14 @@ def test_a_true_alpha_band_is_a_mask(tmp_path, bands):
     scene = read_scene(path, bands=bands)
     assert_hides(scene, HIDDEN, RGB)
     assert not scene.left_out and (scene.guess is None) == str(bands).startswith("red")
+
+
+def test_a_transparent_colour_hides_only_the_pixels_that_have_all_its_values(tmp_path):
+    colour = np.array([10, 20, 30], np.uint8)[:, None, None]
+    pixels = np.where(HIDDEN, colour, RGB)
+    pixels[:, -1, :3] = [[10, 1, 1], [2, 20, 2], [3, 3, 30]]
+    Image.fromarray(pixels.transpose(1, 2, 0)).save(tmp_path / "a.png", transparency=(10, 20, 30))
+    assert_hides(read_scene(tmp_path / "a.png"), (pixels == colour).all(axis=0), pixels)
 
 
 def test_an_alpha_band_after_four_others_is_a_mask(tmp_path):

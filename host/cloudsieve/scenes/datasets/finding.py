@@ -24,6 +24,8 @@ _LABEL = ".label.png"
 PLOT_SUFFIX = ".plot.png"
 # GDAL opens some of these as images, but they belong to another file.
 _NOT_SCENES = (_LABEL, PLOT_SUFFIX, ".mask.tif", ".ovr", ".msk", ".aux", ".rrd", ".hdr", ".xml")
+# Folders that archivers, operating systems and file servers add unasked.
+_LITTER = ("__macosx", "$recycle.bin", "system volume information", "lost+found", "@eadir")
 
 
 def find_scenes(path: Path, out: Path | None = None) -> list[Entry]:
@@ -57,6 +59,8 @@ def scenes_in(path: Path) -> list[Path]:
 
 def _is_scene(item: Path, out: Path | None) -> bool:
     if item.name.startswith(".") or item.name.lower().endswith(_NOT_SCENES):
+        return False
+    if item.name.lower() in _LITTER:
         return False
     if item.is_dir():
         ours = (out and out.resolve().is_relative_to(item.resolve())) or (

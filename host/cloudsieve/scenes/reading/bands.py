@@ -35,7 +35,7 @@ def choose_layers(
     masks = [layer for layer in renamed.values() if source.one_file and _is_alpha(layer)]
     alpha_of = {mask.dataset: mask.index for mask in masks}
     chosen = [replace(x, alpha=alpha_of.get(x.dataset)) for x in chosen if x not in masks]
-    reasons = _misfits(chosen) if chosen and not requested else {}
+    reasons = _misfits(chosen, numbering) if chosen and not requested else {}
     chosen = [layer for layer in chosen if layer.number not in reasons]
     _require_codable(source, layers, chosen)
     used = {layer.number for layer in (*chosen, *masks)}
@@ -85,7 +85,7 @@ def _find(layers: Sequence[Layer], key: str) -> Layer:
     raise BadInput(f"--bands: no band is called '{key}'; the scene has {_listing(layers)}")
 
 
-def _misfits(layers: Sequence[Layer]) -> dict[int, str]:
+def _misfits(layers: Sequence[Layer], numbering: str | None) -> dict[int, str]:
     """By number, why some layers cannot be coded with the scene's colours, or its largest band."""
     main = min(layers, key=lambda x: (x.role not in ROLES[:3], -x.shape[0] * x.shape[1]))
     reasons = {}
@@ -93,7 +93,10 @@ def _misfits(layers: Sequence[Layer]) -> dict[int, str]:
         # A label or a quality mask often lies among the bands, and has a type of its own.
         is_band = layer.role or band_number(layer.name) is not None
         integers = is_band and all("int" in x.dtype for x in (layer, main))
-        if layer.shape != main.shape:
+        if layer.fault:
+            if _has_another_resolution(layer, numbering):
+                reasons[layer.number] = "unreadable, and of another resolution"
+        elif layer.shape != main.shape:
             reasons[layer.number] = f"{_size(layer)} pixels, not {_size(main)}"
         elif layer.dtype != main.dtype and not integers:
             reasons[layer.number] = f"{layer.dtype} samples, not {main.dtype}"
@@ -102,6 +105,14 @@ def _misfits(layers: Sequence[Layer]) -> dict[int, str]:
         elif not is_band and layer.lies_apart_from(main):
             reasons[layer.number] = "not on the same ground"
     return reasons
+
+
+def _has_another_resolution(layer: Layer, numbering: str | None) -> bool:
+    """Than the colours: Sentinel-2's bands of 20 and 60 m, and Landsat's panchromatic one."""
+    number = band_number(layer.name)
+    if numbering == "sentinel2":
+        return number is not None and not layer.role
+    return numbering is not None and number == 8
 
 
 def _size(layer: Layer) -> str:
@@ -113,6 +124,9 @@ def _listing(layers: Sequence[Layer]) -> str:
 
 
 def _require_codable(source: Source, layers: Sequence[Layer], chosen: Sequence[Layer]) -> None:
+    for layer in chosen:
+        if layer.fault:
+            raise BadInput(layer.fault)
     for role in ROLES:
         if len(twins := [layer for layer in chosen if layer.role == role]) > 1:
             found = _listing(twins) if source.one_file else ", ".join(x.path.name for x in twins)

@@ -6,8 +6,8 @@ from pathlib import Path
 from cloudsieve.errors import BadInput
 from cloudsieve.mission import Camera, Mission
 from cloudsieve.scenes.reading.products import metadata_file, open_product
-from cloudsieve.scenes.reading.rasters import open_file, open_folder
-from cloudsieve.scenes.reading.raw import is_raw, open_raw
+from cloudsieve.scenes.reading.rasters import ENVI_SUFFIXES, open_file, open_folder
+from cloudsieve.scenes.reading.raw import RAW_SUFFIXES, is_raw, open_raw
 from cloudsieve.scenes.reading.source import Source, gdal
 
 
@@ -20,7 +20,20 @@ def open_source(path: Path, camera: Camera) -> Source:
         return open_product(metadata)
     if path.is_dir():
         return open_folder(path)
+    if path.suffix.lower() == ".hdr":
+        return open_file(_described_by(path))
     return open_raw(path, camera) if is_raw(path) else open_file(path)
+
+
+def _described_by(header: Path) -> Path:
+    """The file of samples that goes with an ENVI header, which is the one that GDAL opens."""
+    names = {(header.stem + suffix).lower() for suffix in ("", *ENVI_SUFFIXES, *RAW_SUFFIXES)}
+    found = sorted(p for p in header.parent.iterdir() if p.name.lower() in names and p.is_file())
+    if not found:
+        raise BadInput(f"{header} is a header, but its samples are not beside it; name their file")
+    if found[1:]:
+        raise BadInput(f"{header} could describe {found[0].name} or {found[1].name}; name one")
+    return found[0]
 
 
 def files_of(path: Path | str, mission: Mission | None = None) -> tuple[Path, ...]:

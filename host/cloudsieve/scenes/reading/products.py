@@ -9,7 +9,7 @@ from xml.etree import ElementTree
 
 from cloudsieve.errors import BadInput
 from cloudsieve.scenes.reading.band_names import band_in_file_name, band_number, spectral_order
-from cloudsieve.scenes.reading.rasters import images_in, open_file, parse_time
+from cloudsieve.scenes.reading.rasters import images_in, open_band_file, parse_time
 from cloudsieve.scenes.reading.source import Layer, LeftOut, Source
 
 _METADATA = re.compile(r"(?i)(.*MTL\.(txt|xml|json)|MTD_MSIL(1C|2A)\.xml)")
@@ -48,7 +48,7 @@ def _product(name: str, metadata: Path, bands: dict[Path, tuple[str, float, floa
     layers: list[Layer] = []
     files = [metadata]
     for path, (band, scale, offset) in bands.items():
-        file = open_file(path)
+        file = open_band_file(path)
         if len(file.layers) > 1:
             raise BadInput(f"{path} should hold band {band} alone, but has {len(file.layers)}")
         # Both kinds of product mark missing pixels with 0, whether or not the files say so.

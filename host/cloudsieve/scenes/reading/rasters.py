@@ -19,9 +19,10 @@ from cloudsieve.scenes.maps.georeference import georeference_of
 from cloudsieve.scenes.reading.band_names import band_in_file_name, numbering_of, spectral_order
 from cloudsieve.scenes.reading.source import Layer, LeftOut, Source
 
+ENVI_SUFFIXES = (".img", ".bsq", ".bil", ".bip")
 IMAGE_SUFFIXES = (
-    *(".tif", ".tiff", ".jp2", ".j2k", ".j2c", ".png", ".jpg", ".jpeg"),
-    *(".img", ".bsq", ".bil", ".bip", ".ntf"),
+    *(".tif", ".tiff", ".jp2", ".j2k", ".j2c", ".png", ".jpg", ".jpeg", ".ntf"),
+    *ENVI_SUFFIXES,
 )
 ARCHIVE_SUFFIXES = (".zip", ".tar", ".gz", ".tgz")
 # These are TIFF files, of which GDAL would read only the thumbnail.
@@ -49,6 +50,7 @@ def open_file(path: Path) -> Source:
         with rasterio.open(path) as file:
             _require_samples(file, path)
             layers, tags = list(_layers(file, path)), file.tags()
+            header = _envi_header(file)
             for page in file.subdatasets[1:] if file.driver in _PAGED_DRIVERS else ():
                 with rasterio.open(page) as later:
                     layers += _layers(later, path, page)
@@ -60,17 +62,36 @@ def open_file(path: Path) -> Source:
             f"{path} is not an image that can be read, or is truncated. Scenes are GeoTIFF, "
             "JPEG 2000, ENVI or PNG files, folders of bands, or raw frames described by --mission"
         ) from None
-    sun = None
-    with suppress(KeyError, ValueError):
-        sun = float(tags["SUN_ELEVATION"])
+    factor = _number(header.get("reflectance_scale_factor"))
+    if factor and all((layer.scale, layer.offset) == (1, 0) for layer in layers):
+        layers = [replace(layer, scale=1 / factor) for layer in layers]
     return Source(
         path.stem,
         tuple(layers),
         files,
         numbering=numbering_of(path.name),
-        time=parse_time(tags.get("TIFFTAG_DATETIME", "")),
-        sun_elevation=sun,
+        time=parse_time(tags.get("TIFFTAG_DATETIME") or header.get("acquisition_time", "")),
+        sun_elevation=_number(tags.get("SUN_ELEVATION") or header.get("sun_elevation")),
     )
+
+
+def open_band_file(path: Path) -> Source:
+    """One of a scene's several files. If it cannot be read, that matters only if it is chosen."""
+    try:
+        return open_file(path)
+    except BadInput as error:
+        layer = Layer(path, 1, "", (0, 0), "uint16", fault=str(error))
+        return Source(path.stem, (layer,), (path,), numbering=numbering_of(path.name))
+
+
+def _envi_header(file: Any) -> dict[str, str]:
+    return {key.lower(): value for key, value in file.tags(ns="ENVI").items()}
+
+
+def _number(text: str | None) -> float | None:
+    with suppress(ValueError):
+        return float(text or "")
+    return None
 
 
 def _require_samples(file: Any, path: Path) -> None:
@@ -80,7 +101,7 @@ def _require_samples(file: Any, path: Path) -> None:
         raise BadInput(f"{path} holds sub-datasets, not bands; extract one with gdal_translate")
     if len(file.subdatasets) > _MAX_PAGES:
         raise BadInput(f"{path} has {len(file.subdatasets)} pages; the limit is {_MAX_PAGES}")
-    header = file.tags(ns="ENVI") if file.driver == "ENVI" else {}
+    header = _envi_header(file) if file.driver == "ENVI" else {}
     # GDAL reads the missing end of an ENVI file as zeros.
     if header and header.get("file_compression", "0") == "0":
         expected = math.prod(file.shape) * file.count * np.dtype(file.dtypes[0]).itemsize
@@ -95,6 +116,8 @@ def _layers(file: Any, path: Path, page: str | None = None) -> Iterator[Layer]:
     place = georeference_of(file)
     for at, (colour, flags) in enumerate(zip(file.colorinterp, file.mask_flag_enums, strict=True)):
         bits = file.tags(at + 1, ns="IMAGE_STRUCTURE").get("NBITS")
+        # A transparent colour hides only the pixels that have its value in every band.
+        by_colour = {MaskFlags.nodata, MaskFlags.per_dataset} <= set(flags)
         yield Layer(
             path,
             at + 1,
@@ -104,10 +127,8 @@ def _layers(file: Any, path: Path, page: str | None = None) -> Iterator[Layer]:
             page=page,
             colour=colour.name,
             depth=int(bits) if bits else None,
-            no_data=file.nodatavals[at],
-            # No-data values that mask a pixel only together are flagged as both.
-            has_mask=_DERIVED_MASKS.isdisjoint(flags)
-            or {MaskFlags.nodata, MaskFlags.per_dataset} <= set(flags),
+            no_data=None if by_colour else file.nodatavals[at],
+            has_mask=by_colour or _DERIVED_MASKS.isdisjoint(flags),
             scale=file.scales[at],
             offset=file.offsets[at],
             georeference=place,
@@ -116,7 +137,7 @@ def _layers(file: Any, path: Path, page: str | None = None) -> Iterator[Layer]:
 
 def open_folder(folder: Path) -> Source:
     """Each single-band image in a folder is a band, named by its file."""
-    files = [open_file(path) for path in images_in(folder)]
+    files = [open_band_file(path) for path in images_in(folder)]
     singles = [file for file in files if len(file.layers) == 1]
     if not singles:
         hint = "; for a folder of scenes use `cloudsieve batch`" if files else ""

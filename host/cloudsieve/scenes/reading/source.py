@@ -38,6 +38,7 @@ class Layer:
     scale: float = 1.0
     offset: float = 0.0
     georeference: Georeference = field(default_factory=dict)
+    fault: str | None = None  # why its file cannot be read; then only its name is known
 
     @property
     def label(self) -> str:
