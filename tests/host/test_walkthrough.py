@@ -7,7 +7,17 @@ from pathlib import Path
 
 import pytest
 
+from cloudsieve import load_mission, write_mission_template
+
 PAGE = Path(__file__).parents[2] / "docs" / "walkthrough.md"
+
+
+def test_the_walkthrough_names_the_tables_in_the_file_that_init_writes(tmp_path):
+    write_mission_template(tmp_path / "mission.toml", "pushbroom")
+    (edit,) = re.findall(r"(?m)^sed .*", PAGE.read_text())
+    subprocess.run(["bash", "-c", edit], cwd=tmp_path, check=True)
+    tables = load_mission(tmp_path / "mission.toml").camera.column_tables
+    assert tables == str(tmp_path / "columns.csv")
 
 
 @pytest.mark.campaign
