@@ -86,6 +86,15 @@ def _as_pair(offset: object) -> object:
     return offset if isinstance(offset, list | tuple) else (offset, 0)
 
 
+def _four_pairs(corners: object) -> object:
+    pairs = corners if isinstance(corners, list | tuple) else ()
+    if len(pairs) != 4 or any(not isinstance(p, list | tuple) or len(p) != 2 for p in pairs):
+        raise ValueError(
+            "should be four [longitude, latitude] pairs, clockwise from the frame's top left"
+        )
+    return corners
+
+
 def _whole_cells(rows: int) -> int:
     if rest := rows % SEGMENT_ROW_STEP:
         above = rows - rest + SEGMENT_ROW_STEP
@@ -109,6 +118,11 @@ MaxErrors = Annotated[
     Field(min_length=1),
 ]
 SegmentRows = Annotated[int, Field(ge=1, le=MAX_SIDE), AfterValidator(_whole_cells)]
+Latitude = Annotated[float, Field(ge=-90, le=90)]
+Corners = Annotated[
+    tuple[tuple[Annotated[float, Field(ge=-360, le=360)], Latitude], ...],
+    BeforeValidator(_four_pairs),
+]
 Probability = Annotated[float, Field(gt=0, le=1)]
 
 
@@ -258,7 +272,8 @@ class Exposure(_Table):
     time: Time | None = None
     sun_elevation: float | None = Field(default=None, ge=-90, le=90)
     exposure_ms: Positive | None = None
-    latitude: float | None = Field(default=None, ge=-90, le=90)
+    latitude: Latitude | None = None
+    corners: Corners | None = None
 
 
 class RegionEntry(_Table):
@@ -335,7 +350,7 @@ class Mission(_Table):
         keys = set(map(_scene_key, paths))
         return [
             f"[[{table}]] file '{entry.file}'"
-            for table in ("frames", "regions")
+            for table in ("regions", "frames")
             for entry in getattr(self, table)
             if entry.file is not None and _file_key(entry.file) not in keys
         ]

@@ -74,6 +74,8 @@ def test_a_file_of_each_version_opens():
         ("[camera]\nband_offsets = [[1, 2, 3]]", r"\[lines, columns\]"),
         ("[camera]\ndepth = 11\npacking = 'MIPI'", "'depth' is 11"),
         ("[camera]\ndepth = 14\npacking = 'GigE'", "'depth' is 14"),
+        ("[[frames]]\nfile = 'a'\ncorners = [4, 51, 5, 52]", r"corners: .* four \[longitude"),
+        ("[[frames]]\nfile = 'a'\ncorners = [[0, 0], [1, 0], [1, 91], [0, 1]]", "90, not 91"),
         ("[[regions]]\nx = 1\ny = 2\nwidth = 3", r"regions\[1\]: needs one of"),
         ("[[regions]]\nbounds = [4, 52, 5, 51]", "south is above north"),
         ("", "sets nothing"),
@@ -131,8 +133,8 @@ def test_entries_are_matched_to_scenes_however_their_names_are_stored(tmp_path, 
     assert [each.regions for each in cut] == [mission.regions[:2], *[mission.regions[1:2]] * 2]
     assert [mission.exposure_of(path) for path in paths] == [*mission.frames[:2], None]
     assert mission.unmatched(paths) == [
-        "[[frames]] file 'gone.raw'",
         "[[regions]] file 'zurich.raw'",
+        "[[frames]] file 'gone.raw'",
     ]
 
 

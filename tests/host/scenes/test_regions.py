@@ -2,15 +2,21 @@
 
 import json
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
 
 import numpy as np
 import pytest
 from rasterio import warp
+from rasterio.crs import CRS
+from rasterio.transform import xy
 
 from cloudsieve import Mission, read_scene
 from cloudsieve.errors import BadInput
 from cloudsieve.scenes import capture_of, regions_of, write_scene
+from cloudsieve.scenes.capture import describe
+from cloudsieve.scenes.maps.corners import georeference_from
+from cloudsieve.scenes.maps.georeference import ground_of
 from tests.host.making import bare_scene
 
 PIXELS = np.zeros((4, 100, 200), np.uint8)
@@ -78,8 +84,145 @@ def test_geojson_gives_a_rectangle_around_each_shape_that_is_in_the_scene(tmp_pa
 
 def test_a_scene_across_the_antimeridian():
     place = {"crs": "EPSG:32660", "transform": [1000, 0, 7e5, 0, -1000, 1e5]}
-    west, east = found(place, {"bounds": [179.9, 0.2, -179.9, 0.4]})
-    assert (west.left, east.left + east.width) == (122, 146)
+    (region,) = found(place, {"bounds": [179.9, 0.2, -179.9, 0.4]})
+    assert (region.left, region.left + region.width) == (122, 146)
+
+
+def polygon(path, *ring):
+    path.write_text(json.dumps({"type": "Polygon", "coordinates": [[*ring, ring[0]]]}))
+    return {"geojson": str(path)}
+
+
+@pytest.mark.parametrize("west", [-181, -180.6, -1, 178.5, 179.2, 204, 359.2])
+@pytest.mark.parametrize("kind", ["transform", "datum", "mercator", "gcps", "rpcs", "corners"])
+def test_a_region_is_found_however_longitudes_are_written(tmp_path, kind, west):
+    spellings = (lambda x: (x + 180) % 360 - 180), (lambda x: x % 360)
+    metres = 6_378_137 * np.pi / 180
+    for in_scene, in_region in product(spellings, spellings):
+        points = [[row, x, in_scene(west + x / 100), 0.5 - row / 100, 0] for row, x, *_ in POINTS]
+        place = {
+            "transform": {"crs": "EPSG:4326", "transform": [0.01, 0, west, 0, -0.01, 0.5]},
+            "datum": {"crs": "EPSG:4322", "transform": [0.01, 0, west, 0, -0.01, 0.5]},
+            "mercator": {
+                "crs": "EPSG:3857",
+                "transform": [metres * x for x in (0.01, 0, west, 0, -0.01, 0.5)],
+            },
+            "gcps": {"crs": "EPSG:4326", "gcps": points},
+            "rpcs": {"rpcs": RPCS | {"long_off": in_scene(west + 1), "lat_off": 0}},
+            "corners": georeference_from([points[at][2:4] for at in (0, 1, 3, 2)], (100, 200), "a"),
+        }[kind]
+        left, right = in_region(west + 0.505), in_region(west + 1.695)
+        ring = [left, -0.295], [right, -0.295], [right, 0.295], [left, 0.295]
+        for region in ({"bounds": [*ring[0], *ring[2]]}, polygon(tmp_path / "a.json", *ring)):
+            assert found(place, region) == ((50, 20, 120, 60),)
+
+
+def test_regions_on_a_map_of_the_whole_earth(tmp_path):
+    for west, place in [
+        (-180, {"transform": [1.8, 0, -180, 0, -1.8, 90]}),
+        (0, {"transform": [1.8, 0, 0, 0, -1.8, 90]}),
+        (-180, {"gcps": [[y, x, 1.8 * x - 180, 90 - 1.8 * y, 0] for y, x, *_ in POINTS]}),
+    ]:
+        place["crs"], path = "EPSG:4326", tmp_path / "a.json"
+        edge = {"bounds": [west + 342, 0, west + 9, 18]}
+        assert set(found(place, edge)) == {(0, 40, 5, 10), (190, 40, 10, 10)}
+        assert found(place, {"bounds": [west, 0, west + 9, 18]}) == ((0, 40, 5, 10),)
+        for ring, top, height in [
+            ([[-180, 0], [180, 0], [180, 18], [-180, 18]], 40, 10),
+            ([[0, -72], [120, -72], [-120, -72]], 90, 10),
+        ]:
+            regions = found(place, polygon(path, *ring))
+            assert {(each.top, each.height) for each in regions} == {(top, height)}
+            assert sum(each.width for each in regions) == 200
+
+
+def swath(longitude, latitude, heading, shape, narrowing=0.0, metres=5):
+    """From (column, row) to degrees, for a frame that is flat and may narrow towards its top."""
+    local = f"+proj=aeqd +lon_0={longitude} +lat_0={latitude} +datum=WGS84"
+
+    def degrees(columns, rows):
+        across = (np.array(columns) - shape[1] / 2) * (1 + narrowing * np.divide(rows, shape[0]))
+        spots = metres * (across - 1j * (np.array(rows) - shape[0] / 2)) * np.exp(-1j * heading)
+        return np.transpose(warp.transform(local, "EPSG:4326", spots.real, spots.imag))
+
+    return degrees
+
+
+@pytest.mark.parametrize(
+    ("where", "shape", "narrowing", "miss"),
+    [
+        ((4, 52, 0.2), (400, 600), 0, 1),
+        ((4, 52, 3.3), (1000, 1000), 0.05, 1),
+        ((180, -17, 0.2), (40_000, 4096), 0, 3),
+        ((20, 45, 0.2), (40_000, 4096), 0, 3),
+        ((20, 63, 0.35), (40_000, 4096), 0, 3),
+        ((-170, 80, 1), (40_000, 4096), 0, 3),
+        ((0, -89.9, 1), (40_000, 4096), 0, 3),
+    ],
+)
+def test_corners_place_a_frame_anywhere(where, shape, narrowing, miss):
+    degrees, (height, width) = swath(*where, shape, narrowing), shape
+    columns = np.array([0, 1, 1, 0, 0.3, 0.5, 0.9, 0]) * width
+    rows = np.array([0, 0, 1, 1, 0.2, 0.5, 0.8, 0.7]) * height
+    spots = degrees(columns, rows)
+    ground = ground_of(georeference_from(spots[:4].tolist(), shape, "a"), shape)
+    mapped = warp.transform(
+        ground.crs, "EPSG:4326", *xy(ground.transform, rows, columns, offset="ul")
+    )
+    local = f"+proj=aeqd +lon_0={where[0]} +lat_0={where[1]} +datum=WGS84"
+    ours, true = (np.array(warp.transform("EPSG:4326", local, *x)) for x in (mapped, spots.T))
+    misses = np.hypot(*(ours - true)) / 5
+    boxes = ground.pixel_boxes(CRS.from_epsg(4326), [(*spot, *spot) for spot in spots[4:7]])
+    back = np.abs(np.array(boxes)[:, :2] - np.c_[columns, rows][4:7]).max()
+    assert misses[:4].max() < 0.5 and max(misses.max(), back) < miss
+
+
+@pytest.mark.parametrize("camera", [{"bands": ["pan"]}, {"bayer": "rggb"}])
+def test_corners_give_a_raw_frame_its_latitude_its_regions_and_its_header(tmp_path, camera):
+    PIXELS[0].tofile(path := tmp_path / "a.raw")
+    corners = [[4, 62], [4.02, 62], [4.02, 61.99], [4, 61.99]]
+    tables = {
+        "camera": camera | {"width": 200, "height": 100, "depth": 8},
+        "regions": [{"bounds": [4.005, 61.992, 4.01, 61.998]}],
+    }
+    mission = Mission(**tables, frames=[{"file": "a.raw", "corners": corners}])
+    scene = read_scene(path, mission=mission)
+    (region,) = regions_of(scene, mission)
+    assert [scene.geometry.scale * value for value in region] == [50, 20, 50, 60]
+    capture = capture_of(scene)
+    assert capture.latitude == pytest.approx(62)
+    assert describe(capture).georeference["transform"] == [1e-4, 0, 4, 0, -1e-4, 62]
+    for order in ([0, 1, 3, 2], [0, 1, 1, 0]):
+        frame = {"file": "a.raw", "corners": [corners[at] for at in order]}
+        with pytest.raises(BadInput, match="do not go round a frame"):
+            read_scene(path, mission=Mission(**tables, frames=[frame]))
+
+
+@pytest.mark.parametrize(("side", "kept"), [(12, 144), (41, 128)])
+def test_control_points_are_thinned_only_if_the_header_cannot_hold_them(tmp_path, side, kept):
+    grid = product(np.linspace(0, 100, side), np.linspace(0, 200, side))
+    points = [[row, x, 4 + x / 100 + 1e-9, 52 - row / 100 - 1e-9, 0] for row, x in grid]
+    write_scene(
+        bare_scene(PIXELS, georeference={"crs": "EPSG:4326", "gcps": points}), tmp_path / "a.tif"
+    )
+    scene = read_scene(tmp_path / "a.tif")
+    place = describe(capture_of(scene)).georeference
+    assert len(place["gcps"]) == kept and ("thinned" in str(scene.notes)) == (kept < side**2)
+    assert all(corner[:2] in [point[:2] for point in place["gcps"]] for corner in POINTS)
+    assert found(place, {"bounds": [4.505, 51.205, 7, 51.795]}) == ((50, 20, 150, 60),)
+
+
+def test_entries_that_name_no_scene_are_named(tmp_path):
+    for name in ("zu\u0308rich.tif", "next.tif"):
+        write_scene(bare_scene(PIXELS), tmp_path / name)
+    square = {"x": 1, "y": 2, "width": 3, "height": 4}
+    mission = Mission(
+        frames=[{"file": name} for name in ("next.tif", "gone.tif")],
+        regions=[square | {"file": name} for name in ("Z\u00fcrich.tif", "zurich.tif")],
+    )
+    scene = read_scene(tmp_path / "zu\u0308rich.tif", mission=mission)
+    assert regions_of(scene, mission) == ((1, 2, 3, 4),)
+    assert "nothing: [[regions]] file 'zurich.tif'; [[frames]] file 'gone.tif'." in str(scene.notes)
 
 
 @pytest.mark.parametrize(

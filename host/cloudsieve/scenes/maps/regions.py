@@ -6,17 +6,19 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
 from rasterio.crs import CRS
 from rasterio.errors import CRSError
 
 from cloudsieve import mission as missions
 from cloudsieve.errors import BadInput
-from cloudsieve.scenes.maps.georeference import Bounds, ground_of
+from cloudsieve.scenes.maps.georeference import DEGREES, Bounds, ground_of
 from cloudsieve.scenes.reading.source import gdal
 from cloudsieve.scenes.scene import Scene
 from cloudsieve_golden.formats.parts import Rectangle
 
-_GEOJSON_CRS = "EPSG:4326"
+Outline = NDArray[np.float64]  # (points, 2)
 
 
 def regions_of(scene: Scene, mission: missions.Mission) -> tuple[Rectangle, ...]:
@@ -54,44 +56,51 @@ def _whole_pixels(box: Bounds, scale: int, width: int, height: int) -> Rectangle
 
 
 def _on_the_map(scene: Scene, region: missions.RegionEntry, shape: tuple[int, int]) -> list[Bounds]:
-    if region.geojson:
-        crs_name, boxes = _read_geojson(Path(region.geojson))
-    else:
-        west, south, east, north = region.bounds or ()
-        crs_name, boxes = region.crs, [(west, south, east, north)]
     with gdal():
+        if region.geojson:
+            crs_name, outlines = _read_geojson(Path(region.geojson))
+            crs = _checked_crs(crs_name, outlines, region.geojson)
+            boxes = [_box_around(outline, crs) for outline in outlines]
+        else:
+            west, south, east, north = region.bounds or ()
+            crs = _checked_crs(
+                region.crs, [np.array([[west, south], [east, north]])], "[[regions]]"
+            )
+            if west > east and not crs.is_geographic:
+                raise BadInput(
+                    "[[regions]]: bounds are [west, south, east, north], but west is past east"
+                )
+            boxes = [(west, south, east, north)]
         ground = ground_of(scene.georeference, shape)
         if ground is None:
             raise BadInput(
                 f"{scene.name} has no CRS and georeferencing, so a region on the map cannot be "
-                "found in it; give the region in pixels, or limit it to other scenes with `file`"
+                "found in it; give its `corners` under [[frames]], give the region in pixels, or "
+                "limit the region to other scenes with `file`"
             )
-        crs = _checked_crs(crs_name, boxes, region.geojson or "[[regions]]")
         return ground.pixel_boxes(crs, boxes)
 
 
-def _checked_crs(name: str, boxes: list[Bounds], where: str) -> CRS:
+def _checked_crs(name: str, outlines: list[Outline], where: str) -> CRS:
     try:
         crs = CRS.from_user_input(int(name) if name.isdecimal() else name)
     except (CRSError, ValueError):
         raise BadInput(f"{where}: the CRS {name!r} is unknown; write it as EPSG:32631") from None
-    for west, south, east, north in boxes:
-        if crs.is_geographic and (max(-west, east, west) > 180 or max(-south, north) > 90):
+    for outline in outlines if crs.is_geographic else ():
+        if (beyond := outline[(np.abs(outline) > (360, 90)).any(axis=1)]).size:
             raise BadInput(
-                f"{where}: {[west, south, east, north]} are not longitudes and latitudes, in that "
+                f"{where}: {beyond[0].tolist()} is not a longitude and a latitude, in that "
                 "order; if they are metres, name their CRS"
             )
-        if west > east and not crs.is_geographic:
-            raise BadInput(f"{where}: bounds are [west, south, east, north], but west is past east")
     return crs
 
 
-def _read_geojson(path: Path) -> tuple[str, list[Bounds]]:
+def _read_geojson(path: Path) -> tuple[str, list[Outline]]:
     try:
         document = json.loads(path.read_text(encoding="utf-8-sig"))
-        boxes = [_bounds(shape) for shape in _shapes(document)]
+        outlines = [_outline(shape) for shape in _shapes(document)]
         # RFC 7946 dropped this member, but GDAL and QGIS still write it for projected layers.
-        crs = str(document["crs"]["properties"]["name"]) if document.get("crs") else _GEOJSON_CRS
+        crs = str(document["crs"]["properties"]["name"]) if document.get("crs") else DEGREES
     except OSError as error:
         raise BadInput(f"{path}: {error.strerror}") from None
     except UnicodeDecodeError:
@@ -100,9 +109,9 @@ def _read_geojson(path: Path) -> tuple[str, list[Bounds]]:
         raise BadInput(f"{path} is not GeoJSON: it lacks {error}") from None
     except (ValueError, TypeError, IndexError, RecursionError) as error:
         raise BadInput(f"{path} is not GeoJSON: {error}") from None
-    if not boxes:
+    if not outlines:
         raise BadInput(f"{path} holds no shapes")
-    return crs, boxes
+    return crs, outlines
 
 
 def _shapes(node: Any) -> Iterator[Any]:
@@ -118,11 +127,24 @@ def _shapes(node: Any) -> Iterator[Any]:
         yield from filter(None, shapes)
 
 
-def _bounds(coordinates: Any) -> Bounds:
+def _outline(coordinates: Any) -> Outline:
+    """A point, a line's points, or those of a polygon's outer ring."""
     points = [coordinates]
     while isinstance(points[0][0], list):
-        points = [point for part in points for point in part]
-    xs, ys = ([float(point[axis]) for point in points] for axis in (0, 1))
-    if not all(map(math.isfinite, xs + ys)):
+        points = points[0]
+    outline = np.array([[float(point[0]), float(point[1])] for point in points])
+    if not np.isfinite(outline).all():
         raise ValueError("a coordinate is not a number")
-    return min(xs), min(ys), max(xs), max(ys)
+    return outline
+
+
+def _box_around(outline: Outline, crs: CRS) -> Bounds:
+    """In degrees, each edge goes the shorter way round the Earth."""
+    xs, ys = outline.T
+    if crs.is_geographic:
+        unwrapped = np.unwrap(xs, period=360)
+        # A box from -180 to 180 has all its corners on one meridian.
+        xs = unwrapped if np.ptp(unwrapped) > 1e-9 else xs
+        if (outline[0] == outline[-1]).all() and abs(xs[-1] - xs[0]) > 180:
+            ys = np.append(ys, math.copysign(90, ys.mean()))  # The ring goes round a pole.
+    return xs.min(), ys.min(), xs.max(), ys.max()

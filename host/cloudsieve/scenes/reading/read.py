@@ -1,13 +1,15 @@
 """From a path to a scene: find the reader, choose the bands, load and calibrate."""
 
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from cloudsieve.errors import BadInput
-from cloudsieve.mission import Mission
+from cloudsieve.mission import Exposure, Mission
 from cloudsieve.scenes.frame_store import fits_in_memory
+from cloudsieve.scenes.maps.corners import georeference_from
+from cloudsieve.scenes.maps.georeference import Georeference, fitting_a_header
 from cloudsieve.scenes.maps.regions import regions_of
 from cloudsieve.scenes.reading.band_names import ROLES
 from cloudsieve.scenes.reading.bands import choose_layers, coded_order, guess_in
@@ -20,6 +22,8 @@ from cloudsieve.scenes.sensor.calibration import calibrated, find_calibration, f
 from cloudsieve.scenes.sensor.column_tables import tables_for
 from cloudsieve.scenes.sensor.geometry import Geometry, Planes
 from cloudsieve_golden.coding.parameters import LANES
+
+_ENTRIES_NAMED = 20
 
 
 def read_scene(
@@ -58,13 +62,15 @@ def read_scene(
         layers = [chosen[position] for position in order]
         offsets = cameras.band_offsets(source, layers, camera)
         tables = camera.column_tables and tables_for(Path(camera.column_tables), layers, offsets)
+        # Before the pixels, so that a mistake in the corners is refused at once.
+        exposure = mission.exposure_of(path) or Exposure(file=path.name)
+        place, place_note = _place(stored[order[0] % len(stored)], exposure)
         loaded = load(source, stored, camera)
     geometry = Geometry(tuple(order), camera.bayer, offsets)
     planes = Planes(loaded.pixels, geometry)
     guess = guess_in(chosen, len(source.layers))
-    notes = loaded.note, _listed(left_out), guess, _advice(layers)
-    exposure = mission.exposure_of(path)
-    suns = (sun_elevation, exposure.sun_elevation if exposure else None, source.sun_elevation)
+    notes = loaded.note, _listed(left_out), guess, _advice(layers), place_note
+    suns = sun_elevation, exposure.sun_elevation, source.sun_elevation
     raw_bands = tuple(layer.index - 1 for layer in layers)
     scene = Scene(
         name=source.name,
@@ -72,10 +78,10 @@ def read_scene(
         bands=tuple(Band(x.name, x.role, at) for x, at in zip(layers, order, strict=True)),
         depth=loaded.depth,
         fill=loaded.fill,
-        time=(exposure.time if exposure else None) or source.time,
+        time=exposure.time or source.time,
         sun_elevation=next((sun for sun in suns if sun is not None and abs(sun) <= 90), None),
-        latitude=exposure.latitude if exposure else None,
-        georeference=layers[0].georeference,
+        latitude=exposure.latitude,
+        georeference=place,
         bayer=camera.bayer,
         band_offsets=offsets,
         column_tables=tables or None,
@@ -86,12 +92,35 @@ def read_scene(
         path=path,
         files=with_mission_files(source.files, mission),
     )
-    if mission.regions:
-        note = f"Regions that lie in this scene: {len(regions_of(scene, mission))}."
-        scene = replace(scene, notes=(*scene.notes, note))
+    scene = replace(scene, notes=(*scene.notes, *_entry_notes(scene, path, mission)))
     return calibrated(
         scene, find_calibration(source, layers, sensor, camera, exposure), loaded.unit
     )
+
+
+def _place(layer: Layer, exposure: Exposure) -> tuple[Georeference, str | None]:
+    if not exposure.corners:
+        return fitting_a_header(layer.georeference)
+    instead = ", not by the file's own georeferencing" if layer.georeference else ""
+    note = f"The scene is put on the map by its corners under [[frames]]{instead}."
+    return georeference_from(exposure.corners, layer.shape, exposure.file), note
+
+
+def _entry_notes(scene: Scene, path: Path, mission: Mission) -> Iterator[str]:
+    """What became of the mission's entries. One for a scene beside this one is no mistake."""
+    if mission.regions:
+        yield f"Regions that lie in this scene: {len(regions_of(scene, mission))}."
+    if not mission.unmatched([path]):
+        return
+    folder = (path.resolve() if path.is_dir() else path).parent
+    beside = [path, *folder.glob("*")]
+    if unmatched := mission.unmatched(beside):
+        more = len(unmatched) - _ENTRIES_NAMED
+        yield (
+            f"These entries of the mission name neither {path.name or scene.name} nor a file "
+            f"beside it, so they do nothing: {'; '.join(unmatched[:_ENTRIES_NAMED])}"
+            + (f"; and {more:,} more." if more > 0 else ".")
+        )
 
 
 def _bands_of_models(mission: Mission) -> list[str]:

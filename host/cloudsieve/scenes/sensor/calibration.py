@@ -56,7 +56,7 @@ def find_calibration(
     layers: Sequence[Layer],
     sensor: str | None,
     camera: Camera,
-    exposure: Exposure | None,
+    exposure: Exposure,
 ) -> Calibration | str:
     """The first of product metadata, ``--sensor``, tags and the mission; or why there is none."""
     scales, offsets = tuple(x.scale for x in layers), tuple(x.offset for x in layers)
@@ -75,7 +75,7 @@ def find_calibration(
         return f"the file carries none. {HOW_TO_CALIBRATE}"
     gain = 1.0
     if camera.exposure_ms:
-        if not (exposure and exposure.exposure_ms):
+        if not exposure.exposure_ms:
             return "the mission has no [[frames]] entry with this file's exposure_ms. Add one."
         gain = camera.exposure_ms / exposure.exposure_ms
     indexes = [camera_band(layer, camera) for layer in layers]
