@@ -1,15 +1,9 @@
-"""The mission file: camera, coding, thresholds, link and passes, in one TOML file."""
+"""The mission file's tables: each key, its default and the values that it may take."""
 
 import difflib
-import json
 import os
-import re
-import tomllib
 import unicodedata
-from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, datetime
-from importlib import resources
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -19,12 +13,9 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
-    ValidationError,
     model_validator,
 )
 
-from cloudsieve.errors import BadInput
-from cloudsieve.files import replacing
 from cloudsieve_golden.capture import POLAR_LATITUDE
 from cloudsieve_golden.coding.lifting import Wavelet
 from cloudsieve_golden.coding.parameters import (
@@ -37,19 +28,6 @@ from cloudsieve_golden.coding.parameters import (
 )
 from cloudsieve_golden.formats.header import LONGEST_RUN, USUAL_RUN_LIMIT
 from cloudsieve_golden.formats.parts import SEGMENT_ROW_STEP
-
-VERSION = 3
-# The keys that `init --camera` sets, as a start for the user's own.
-CAMERAS: dict[str, dict[str, Any]] = {
-    "pushbroom": {
-        "bands": ["blue", "green", "red", "re1", "re2", "re3", "nir"],
-        "depth": 12,
-        "width": 4096,
-        "interleave": "line",
-        "band_offsets": [0] * 7,
-    },
-    "bayer": {"bayer": "rggb", "depth": 10, "width": 2592, "height": 1944, "packing": "mipi"},
-}
 
 
 def _as_list(value: object) -> object:
@@ -68,12 +46,6 @@ def _not_a_number(value: object) -> object:
     if isinstance(value, int | float):
         raise ValueError("should be a date and time such as 2026-05-01T10:30:00Z")
     return value
-
-
-def _known_version(version: int) -> int:
-    if not 1 <= version <= VERSION:
-        raise ValueError(f"this release reads versions 1 to {VERSION}, not {version}")
-    return VERSION
 
 
 def _split_at_commas(value: object) -> object:
@@ -126,7 +98,7 @@ Corners = Annotated[
 Probability = Annotated[float, Field(gt=0, le=1)]
 
 
-class _Table(BaseModel):
+class Table(BaseModel):
     model_config = ConfigDict(frozen=True, allow_inf_nan=False, defer_build=True)
 
     @model_validator(mode="before")
@@ -138,7 +110,7 @@ class _Table(BaseModel):
         return table
 
 
-class Camera(_Table):
+class Camera(Table):
     bands: tuple[str, ...] | None = Field(default=None, min_length=1)
     depth: int | None = Field(default=None, ge=MIN_DEPTH, le=MAX_DEPTH)
     no_data: int | None = None
@@ -184,7 +156,7 @@ class Camera(_Table):
         return self
 
 
-class CodingOptions(_Table):
+class CodingOptions(Table):
     wavelet: Annotated[Wavelet, BeforeValidator(_wavelet_name)] = "53"
     levels: int = Field(default=4, ge=MIN_LEVELS, le=MAX_LEVELS)
     step: float = Field(default=1, ge=1, le=32_768)
@@ -203,7 +175,7 @@ class CodingOptions(_Table):
         return self
 
 
-class ScreeningOptions(_Table):
+class ScreeningOptions(Table):
     model: str = "mobunet-slim"
     max_cloud: float = Field(default=1, ge=0, le=1)
     sure_share: float = Field(default=0, ge=0, le=1)
@@ -228,7 +200,7 @@ class ScreeningOptions(_Table):
         return self
 
 
-class Link(_Table):
+class Link(Table):
     bits_per_second: Positive = 9600
     apid: int = Field(default=0x100, ge=0, le=2046)
     packet_bytes: int = Field(default=1024, ge=64, le=65_536)
@@ -242,7 +214,7 @@ class Link(_Table):
     memory_bytes: int | None = Field(default=None, ge=1)
 
 
-class Payload(_Table):
+class Payload(Table):
     """How the processors guard against upsets; their speeds and power, for the timeline."""
 
     repeat_passes: bool = True
@@ -259,13 +231,13 @@ class Payload(_Table):
     idle_watts: float = Field(default=0.2, ge=0)
 
 
-class Pass(_Table):
+class Pass(Table):
     start: Time | None = None
     seconds: Positive = 600
     bits_per_second: Positive | None = None
 
 
-class Exposure(_Table):
+class Exposure(Table):
     """The conditions under which one frame was taken."""
 
     file: str
@@ -276,7 +248,7 @@ class Exposure(_Table):
     corners: Corners | None = None
 
 
-class RegionEntry(_Table):
+class RegionEntry(Table):
     """Ground that must arrive: a rectangle of pixels, map ``bounds``, or a GeoJSON file's shapes.
 
     ``bounds`` are west, south, east and north. With ``file``, it applies to that scene alone.
@@ -302,191 +274,38 @@ class RegionEntry(_Table):
         return self
 
     def applies_to(self, path: Path | None) -> bool:
-        return self.file is None or (path is not None and _file_key(self.file) == _scene_key(path))
+        return self.file is None or (path is not None and file_key(self.file) == scene_key(path))
 
 
-class Mission(_Table):
-    """Everything that is set per mission. ``Mission()`` holds the defaults."""
-
-    version: Annotated[int, AfterValidator(_known_version)] = VERSION
-    camera: Camera = Field(default_factory=Camera)
-    coding: CodingOptions = Field(default_factory=CodingOptions)
-    screening: ScreeningOptions = Field(default_factory=ScreeningOptions)
-    payload: Payload = Field(default_factory=Payload)
-    link: Link = Field(default_factory=Link)
-    passes: tuple[Pass, ...] = Field(default_factory=lambda: (Pass(),), min_length=1)
-    frames: tuple[Exposure, ...] = ()
-    regions: tuple[RegionEntry, ...] = ()
-
-    @model_validator(mode="after")
-    def _frames_are_distinct(self) -> Self:
-        seen = set()
-        for frame in self.frames:
-            if (key := _file_key(frame.file)) in seen:
-                raise ValueError(f"two [[frames]] entries name the file '{frame.file}'")
-            seen.add(key)
-        return self
-
-    def exposure_of(self, path: Path) -> Exposure | None:
-        """The ``[[frames]]`` entry with this file's name."""
-        key = _scene_key(path)
-        return next((frame for frame in self.frames if _file_key(frame.file) == key), None)
-
-    def for_scenes(self, paths: Iterable[Path]) -> list["Mission"]:
-        """For each scene, a copy with only the ``[[frames]]`` and ``[[regions]]`` that it uses."""
-        frames = {_file_key(frame.file): (frame,) for frame in self.frames}
-        places = defaultdict(list)  # of the regions, by file; under None if for every scene
-        for place, region in enumerate(self.regions):
-            places[None if region.file is None else _file_key(region.file)].append(place)
-
-        def cut(key: str) -> Mission:
-            regions = tuple(self.regions[place] for place in sorted(places[None] + places[key]))
-            return self.model_copy(update={"frames": frames.get(key, ()), "regions": regions})
-
-        return [cut(_scene_key(path)) for path in paths]
-
-    def unmatched(self, paths: Iterable[Path]) -> list[str]:
-        """Each ``[[frames]]`` or ``[[regions]]`` entry whose ``file`` is none of these scenes."""
-        keys = set(map(_scene_key, paths))
-        return [
-            f"[[{table}]] file '{entry.file}'"
-            for table in ("regions", "frames")
-            for entry in getattr(self, table)
-            if entry.file is not None and _file_key(entry.file) not in keys
-        ]
-
-    def with_files_from(self, folder: Path) -> "Mission":
-        """A copy whose models, column tables and GeoJSON files are found from ``folder``."""
-        tables = self.model_dump(exclude_unset=True)
-        screening = tables.get("screening", {})
-        models = [key for key in ("model", "detector") if _is_onnx(screening.get(key, ""))]
-        for table, key in (
-            *((screening, key) for key in models),
-            (tables.get("camera", {}), "column_tables"),
-            *((region, "geojson") for region in tables.get("regions", ())),
-        ):
-            if table.get(key):
-                table[key] = str(folder / table[key].replace("\\", "/"))
-        return Mission.model_validate(tables)
-
-    def with_regions(self, *regions: str | Sequence[int]) -> "Mission":
-        """A copy with more regions, each ``(x, y, width, height)`` in pixels or that as text."""
-        added = tuple(map(_pixel_region, regions))
-        return self.model_copy(update={"regions": self.regions + added})
-
-    def override(self, **options: object) -> "Mission":
-        """A copy with keys of ``[coding]``, ``[screening]`` or ``[link]`` set; None is skipped."""
-        tables = self.model_dump()
-        for key, value in options.items():
-            homes = [name for name in ("coding", "screening", "link") if key in tables[name]]
-            if not homes:
-                raise TypeError(f"'{key}' is not a coding, screening or link option")
-            if value is not None:
-                tables[homes[0]][key] = value
-        try:
-            return Mission.model_validate(tables)
-        except ValidationError as error:
-            fault = error.errors()[0]
-            option = "".join(f"--{key} " for key in fault["loc"][1:2]).replace("_", "-")
-            raise BadInput(option + _complaint(fault)) from None
+SECTIONS: dict[str, type[Table]] = {
+    "camera": Camera,
+    "coding": CodingOptions,
+    "screening": ScreeningOptions,
+    "payload": Payload,
+    "link": Link,
+}
 
 
-def load_mission(path: Path | str | None) -> Mission:
-    """Read a mission file; None gives the defaults."""
-    if path is None:
-        return Mission()
-    path = Path(path)
-    try:
-        tables = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-        mission = Mission.model_validate(_upgraded(tables))
-    except OSError as error:
-        raise BadInput(f"{path}: {error.strerror}") from None
-    except UnicodeDecodeError:
-        raise BadInput(f"{path} is not UTF-8 text; save it as UTF-8") from None
-    except tomllib.TOMLDecodeError as error:
-        raise BadInput(f"{path} is not valid TOML: {error}") from None
-    except ValidationError as error:
-        raise BadInput(f"{path}: {_describe(error.errors()[0])}") from None
-    if not tables:
-        raise BadInput(f"{path} sets nothing; `cloudsieve init` writes a mission file")
-    mission = mission.with_files_from(path.parent)
-    if int(tables.get("version", VERSION)) < VERSION:
-        from cloudsieve.old_missions import old_screening  # It loads numba, which is slow.
-
-        written, coding = mission.screening.model_dump(exclude_unset=True), mission.coding
-        restated = old_screening(path, written, coding.wavelet, coding.levels)
-        return mission.model_copy(update={"screening": ScreeningOptions(**restated)})
-    return mission
-
-
-def write_mission_template(path: Path | str, camera: str | None = None) -> None:
-    """Write a commented mission file, for a "pushbroom" or "bayer" camera; never overwrites."""
-    path, keys = Path(path), CAMERAS[camera_named(camera)] if camera else {}
-    if path.exists():
-        raise BadInput(f"{path} already exists; name another file or remove it")
-    with replacing(path) as draft:
-        draft.write_text(mission_text(keys), encoding="utf-8")
-
-
-def camera_named(name: str) -> str:
-    if _lower(name) not in CAMERAS:
-        raise BadInput(f"--camera is {' or '.join(CAMERAS)}, not {name}")
-    return _lower(name)
-
-
-def mission_text(keys: Mapping[str, object]) -> str:
-    """The commented template, with some of the keys that it leaves unset given values."""
-    text = resources.files("cloudsieve").joinpath("mission.toml").read_text(encoding="utf-8")
-    for key, value in keys.items():
-        setting = f"{key} = {json.dumps(value)}"
-        text = re.sub(rf"(?m)^# {key} = [^#\n]*?(?= +#|$)", setting, text, count=1)
-    return text
-
-
-def _upgraded(tables: dict[str, Any]) -> dict[str, Any]:
-    """Version 1 named a second cloud model for stuck pixels, which pass 1 now filters out."""
-    if tables.get("version", 1) == 1 and isinstance(tables.get("screening"), dict):
-        tables["screening"].pop("fallback", None)
-    return tables
-
-
-def _pixel_region(region: str | Sequence[int]) -> RegionEntry:
-    numbers = region.split(",") if isinstance(region, str) else region
-    try:
-        return RegionEntry.model_validate(
-            dict(zip(("x", "y", "width", "height"), numbers, strict=True))
-        )
-    except ValueError:
-        raise BadInput(
-            "--region is X,Y,WIDTH,HEIGHT in whole pixels from the top left corner, "
-            f"such as 400,250,100,100; not {region}"
-        ) from None
-
-
-def _is_onnx(name: str) -> bool:
-    return name.lower().endswith(".onnx")
-
-
-def _file_key(typed: str) -> str:
+def file_key(typed: str) -> str:
     """A file's name, without the case or the composed accents that file systems change."""
     name = typed.strip().replace("\\", "/").rstrip("/").rpartition("/")[2]
     return unicodedata.normalize("NFD", name).casefold()
 
 
-def _scene_key(path: Path) -> str:
+def scene_key(path: Path) -> str:
     # Not `resolve`, since a link goes by its own name.
-    return _file_key(os.path.abspath(path))  # noqa: PTH100
+    return file_key(os.path.abspath(path))  # noqa: PTH100
 
 
 def _advice(key: str, table: type[BaseModel]) -> str:
-    for name, section in Mission().model_dump().items():
-        if isinstance(section, dict) and key in section:
+    for name, section in SECTIONS.items():
+        if key in section.model_fields:
             return f"it belongs under [{name}]"
     close = difflib.get_close_matches(key.lower(), table.model_fields, n=1)
     return f"did you mean '{close[0]}'?" if close else f"known: {', '.join(table.model_fields)}"
 
 
-def _complaint(fault: Any) -> str:
+def complaint(fault: Any) -> str:
     if fault["type"] == "value_error":
         return str(fault["ctx"]["error"])
     if fault["type"] == "missing":
@@ -498,8 +317,3 @@ def _complaint(fault: Any) -> str:
     if fault["type"] == "tuple_type":
         return f"should be a list in square brackets, not {fault['input']!r}"
     return f"{fault['msg'].removeprefix('Input ')}, not {fault['input']!r}"
-
-
-def _describe(fault: Any) -> str:
-    place = "".join(f"[{p + 1}]" if isinstance(p, int) else f".{p}" for p in fault["loc"])
-    return f"{place[1:]}: {_complaint(fault)}" if place else _complaint(fault)
