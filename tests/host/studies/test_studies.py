@@ -13,7 +13,7 @@ from cloudsieve.jobs import Job, run_jobs
 from cloudsieve.scenes import Calibration, write_scene
 from cloudsieve.scenes.datasets.entries import Entry
 from cloudsieve.studies.autoencoder.codec import Codec
-from cloudsieve.studies.bit_depth.job import at_depth, biome_of
+from cloudsieve.studies.bit_depth.experiments import at_depth, biome_of
 from cloudsieve.studies.wavelets import paper
 from cloudsieve.studies.wavelets.study import study_wavelets
 from tests.host.learning.making import write_dataset

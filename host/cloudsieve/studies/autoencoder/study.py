@@ -18,9 +18,9 @@ from cloudsieve.progress import Progress
 from cloudsieve.scenes.datasets.catalogue import fingerprint
 from cloudsieve.scenes.datasets.entries import Entry, Reading
 from cloudsieve.scenes.datasets.finding import find_scenes
-from cloudsieve.studies.autoencoder import job
+from cloudsieve.studies.autoencoder import experiments
 from cloudsieve.studies.autoencoder.codec import LATENT_VALUES, PATCH
-from cloudsieve.studies.autoencoder.job import Plan
+from cloudsieve.studies.autoencoder.experiments import Plan
 from cloudsieve.studies.common import QUICK_STEPS, Keywords, Options, png
 
 PAPER_SSIM = 0.75
@@ -74,10 +74,10 @@ def study_autoencoder(
 
     stamp = fingerprint(scenes.train, reading, plan)
     training = finished(
-        "Training", Job.resumable(f"train-{stamp}", job.train, scenes, reading, plan)
+        "Training", Job.resumable(f"train-{stamp}", experiments.train, scenes, reading, plan)
     )
     model = base64.b64decode(training.pop("model"))
-    scoring = partial(job.score, scenes, reading, model, dusty, seed)
+    scoring = partial(experiments.score, scenes, reading, model, dusty, seed)
     scores = finished("Scoring", Job(f"score-{fingerprint(dusty, scenes.stamp, stamp)}", scoring))
     examples = base64.b64decode(scores.pop("examples"))
     on_board = _on_board(scenes.test, dusty, reading, seed, options.progress)

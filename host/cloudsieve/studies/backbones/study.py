@@ -18,8 +18,8 @@ from cloudsieve.learning.tables import table, with_interval
 from cloudsieve.models import mission_model
 from cloudsieve.scenes.datasets.catalogue import fingerprint
 from cloudsieve.scenes.datasets.entries import Entry, Label, Reading
-from cloudsieve.studies.backbones import job
-from cloudsieve.studies.backbones.job import FLIGHT, PAPER_SIDE, SIMPLE, Plan
+from cloudsieve.studies.backbones import experiments
+from cloudsieve.studies.backbones.experiments import FLIGHT, PAPER_SIDE, SIMPLE, Plan
 from cloudsieve.studies.common import QUICK_STEPS, Keywords, Options, png
 
 TITLES = {
@@ -80,11 +80,11 @@ def study_backbones(
             plan = replace(plan, steps=None, batch=_PAPER_BATCH, crop=side, rate=rate)
         plan = replace(plan, steps=options.steps or plan.steps)
         key = f"{plan.network}-{fingerprint((), scenes.stamp, reading, plan)}"
-        jobs.append(Job.resumable(key, job.train_and_score, scenes, reading, shown, plan))
+        jobs.append(Job.resumable(key, experiments.train_and_score, scenes, reading, shown, plan))
     sides = side, side if quick else USUAL_SIDE
     digest = mission_model(reading.mission).digest
     key = f"{FLIGHT}-{fingerprint((), scenes.stamp, reading, sides, digest)}"
-    jobs.append(Job(key, partial(job.score_flight_model, scenes, reading, shown, *sides)))
+    jobs.append(Job(key, partial(experiments.score_flight_model, scenes, reading, shown, *sides)))
     results = options.run(jobs, out)
     masks = [result.pop("masks") for result in results]
     study = BackboneStudy(*scenes.counts, dict(zip(TITLES, results, strict=True)))

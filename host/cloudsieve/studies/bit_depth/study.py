@@ -18,8 +18,8 @@ from cloudsieve.models import models_digest
 from cloudsieve.progress import Progress
 from cloudsieve.scenes.datasets.catalogue import fingerprint
 from cloudsieve.scenes.datasets.entries import Reading
-from cloudsieve.studies.bit_depth import job
-from cloudsieve.studies.bit_depth.job import BIOMES, DEPTHS, PAPER_TILING, Plan, biome_of
+from cloudsieve.studies.bit_depth import experiments
+from cloudsieve.studies.bit_depth.experiments import BIOMES, DEPTHS, PAPER_TILING, Plan, biome_of
 from cloudsieve.studies.common import (
     QUICK_IMAGES,
     QUICK_STEPS,
@@ -121,11 +121,11 @@ def study_bit_depth(
     ):
         variant = replace(plan, depth=depth, scaled=scaled, seed=seed + repeat)
         key = f"{_title(depth, scaled)}-{fingerprint((), part.stamp, reading, variant)}"
-        jobs.append(Job.resumable(key, job.train_and_score, part, reading, variant))
+        jobs.append(Job.resumable(key, experiments.train_and_score, part, reading, variant))
     key = f"sizes-{fingerprint((), scenes.stamp, reading)}"
-    jobs.append(Job(key, partial(job.coded_sizes, scenes, reading)))
+    jobs.append(Job(key, partial(experiments.coded_sizes, scenes, reading)))
     key = f"flight-{fingerprint((), scenes.stamp, reading, models_digest(reading.mission))}"
-    jobs.append(Job(key, partial(job.score_flight_model, scenes, reading)))
+    jobs.append(Job(key, partial(experiments.score_flight_model, scenes, reading)))
     *runs, sizes, flight = options.run(jobs, out)
     study = BitDepthStudy(*scenes.counts, left_out, full, runs, sizes, flight["counts"])
     files = {"depth.png": _plot(study)}

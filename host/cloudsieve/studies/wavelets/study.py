@@ -10,7 +10,7 @@ from cloudsieve.learning.cloud.recipe import PAPER_NETWORKS, Recipe
 from cloudsieve.scenes.datasets.catalogue import fingerprint
 from cloudsieve.studies.common import QUICK_STEPS, Keywords, Options
 from cloudsieve.studies.wavelets import report as wavelets_report
-from cloudsieve.studies.wavelets.job import train_and_score
+from cloudsieve.studies.wavelets.experiments import train_and_score
 from cloudsieve.studies.wavelets.paper import LEVELS, WAVELET_TABLES
 from cloudsieve.studies.wavelets.report import WaveletStudy
 
