@@ -101,12 +101,11 @@ def train(
         typer.echo(cameras_text(result.cameras) + "\n")
     shared.say(
         f"Wrote {out} for --wavelet {result.wavelet} --levels {result.levels}: cloud above a "
-        f"probability of {result.cloud_threshold:.3f}, blanked above {result.blank_threshold:.3f}. "
-        f"A drop needs {result.sure_share:.0%} of the cloud to be sure."
+        f"probability of {result.cloud_threshold:.3f}, blanked above {result.blank_threshold:.3f}."
     )
     if result.blank_threshold == 1:
         typer.echo(
-            "No threshold was shown to spare clear ground, so this model never blanks or drops. "
+            "No threshold was shown to spare clear ground, so this model never blanks. "
             "Train it on more scenes, with clear ones among them."
         )
 

@@ -39,20 +39,6 @@ def through_cameras(
             yield name, tally(entry, *_recorded(entry, ground, name, mission, declared), model)
 
 
-def frames_from_each_camera(
-    entry: Entry, scene: Scene, labels: Labels, mission: Mission, declared: Declaration
-) -> Iterator[Sample]:
-    """Each camera records one tile and its sub-scenes, so the cost is bounded for a large scene."""
-    tiles, names = _tiles(labels), list(CAMERAS)
-    chosen = np.random.default_rng(entry.seed).permutation(len(tiles))[: len(names)]
-    for turn, tile in enumerate(chosen):
-        ground = ground_of(scene, labels, declared.inputs.bands, *tiles[tile])
-        for name in names[turn :: len(tiles)]:
-            whole, frames = _recorded(entry, ground, name, mission, declared)
-            yield whole
-            yield from frames
-
-
 def by_camera(tallies: Iterable[tuple[str, Tally]]) -> dict[str, Summary]:
     grouped = defaultdict(list)
     for name, each in tallies:

@@ -2,7 +2,7 @@
 
 import json
 import shutil
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -13,20 +13,14 @@ from cloudsieve.errors import BadInput
 from cloudsieve.extras import require
 from cloudsieve.files import cache_dir, check_outputs, json_with, marked, writing
 from cloudsieve.learning.cloud.recipe import FINE_TUNING_STEPS, Recipe
-from cloudsieve.learning.cloud.recording import (
-    by_camera,
-    frames_from_each_camera,
-    require_cameras,
-    through_cameras,
-)
+from cloudsieve.learning.cloud.recording import by_camera, require_cameras, through_cameras
 from cloudsieve.learning.cloud.scoring import Report, Summary, Tally, report, tally
-from cloudsieve.learning.cloud.thresholds import Predicted, with_thresholds
+from cloudsieve.learning.cloud.thresholds import with_thresholds
 from cloudsieve.learning.cloud.views import Prepared, prepare
 from cloudsieve.models import find_model, read_model
 from cloudsieve.progress import Progress, silent
 from cloudsieve.scenes.datasets.catalogue import fingerprint, open_dataset
 from cloudsieve.scenes.datasets.entries import Reading
-from cloudsieve.scenes.datasets.samples import Sample
 from cloudsieve_golden.model import Declaration, Model
 
 is_model = marked(b"cloudsieve")
@@ -46,7 +40,6 @@ class Training:
     levels: int
     cloud_threshold: float
     blank_threshold: float
-    sure_share: float
     out_of_fold: Report
     cameras: dict[str, Summary]
 
@@ -106,7 +99,12 @@ def train(
             shown = partial(progress, f"fold {number} of {recipe.folds}")
             model = fit(others, recipe, declared, folder / f"{number}.pt", shown).model
             held_out += [(scene, model) for scene in fold]
-        declared = _cross_validated(declared, held_out, reading, parent)
+        trials = [
+            (frame, model.logits(frame.features(declared.inputs)))
+            for scene, model in held_out
+            for frame in scene.trials
+        ]
+        declared = with_thresholds(declared, trials, parent.declaration if parent else None)
         fitted = fit(scenes, recipe, declared, folder / "all.pt", partial(progress, "all scenes"))
         held_out = [(scene, replace(model, declaration=declared)) for scene, model in held_out]
         result = Training(
@@ -116,7 +114,6 @@ def train(
             coding.levels,
             declared.cloud_threshold,
             declared.blank_threshold,
-            declared.sure_share,
             report([tally(x.entry, x.whole, x.frames, model) for x, model in held_out]),
             _camera_scores(held_out, reading, cameras, progress) if cameras else {},
         )
@@ -157,27 +154,6 @@ def _inherited(parent: Model, new: Declaration, recipe: Recipe) -> tuple[Declara
         raise BadInput(f"the model of --from needs --levels {parent.declaration.levels}")
     inputs = replace(parent.declaration.inputs, mll_bias=new.inputs.mll_bias)
     return replace(new, inputs=inputs), replace(recipe, network=network, bands=inputs.bands)
-
-
-def _cross_validated(
-    declared: Declaration,
-    held_out: Sequence[tuple[Prepared, Model]],
-    reading: Reading,
-    parent: Model | None,
-) -> Declaration:
-    """With thresholds from what each fold made of the scenes that it left out."""
-
-    def predicted(frames: Iterable[Sample], model: Model) -> list[Predicted]:
-        return [(frame, model.logits(frame.features(declared.inputs))) for frame in frames]
-
-    trials, bright = [], []
-    for scene, model in held_out:
-        trials += predicted(scene.trials, model)
-        if scene.bright:
-            source = scene.entry, *scene.entry.read(reading)
-            recorded = frames_from_each_camera(*source, reading.mission, declared)
-            bright += predicted([scene.whole, *scene.frames, *recorded], model)
-    return with_thresholds(declared, trials, parent.declaration if parent else None, bright)
 
 
 def _camera_scores(
