@@ -12,6 +12,9 @@ from cloudsieve.cli.groups import taking
 from cloudsieve.errors import BadInput
 
 if TYPE_CHECKING:
+    from cloudsieve.learning.cloud.evaluate import Evaluation
+    from cloudsieve.learning.cloud.scoring import Report
+    from cloudsieve.learning.cloud.train import Training
     from cloudsieve.scenes.datasets.entries import Reading
 
 Data = Annotated[
@@ -73,7 +76,7 @@ def train(
     from cloudsieve.learning.cameras import CAMERAS
     from cloudsieve.learning.cloud.recipe import FINE_TUNING_STEPS, Recipe
     from cloudsieve.learning.cloud.train import train
-    from cloudsieve.learning.tables import cameras_text, report_text
+    from cloudsieve.learning.tables import comparison_text
 
     if start and (network or use_bands):
         raise BadInput("--from keeps its model's network and bands; drop --network and --use-bands")
@@ -96,9 +99,7 @@ def train(
     if as_json:
         return shared.print_figures(result)
     typer.echo("Each scene scored in int8 by the fold that left it out.\n")
-    typer.echo(report_text(result.out_of_fold) + "\n")
-    if result.cameras:
-        typer.echo(cameras_text(result.cameras) + "\n")
+    _print_scores(result.out_of_fold, result, reading)
     shared.say(
         f"Wrote {out} for --wavelet {result.wavelet} --levels {result.levels}: cloud above a "
         f"probability of {result.cloud_threshold:.3f}, blanked above {result.blank_threshold:.3f}."
@@ -108,6 +109,8 @@ def train(
             "No threshold was shown to spare clear ground, so this model never blanks. "
             "Train it on more scenes, with clear ones among them."
         )
+    if result.parent:
+        typer.echo("\n" + comparison_text(result.parent, out.name, result.out_of_fold.overall))
 
 
 @app.command("eval")
@@ -134,7 +137,7 @@ def evaluate(
     """Score the integer model on labelled scenes."""
     from cloudsieve.learning.cameras import CAMERAS
     from cloudsieve.learning.cloud.evaluate import evaluate
-    from cloudsieve.learning.tables import cameras_text, percent, report_text
+    from cloudsieve.learning.tables import percent
 
     reading = replace(reading, mission=reading.mission.override(model=model, max_cloud=max_cloud))
     with shared.shown_progress() as progress:
@@ -155,11 +158,27 @@ def evaluate(
         f"{result.model} in int8, --wavelet {result.wavelet} --levels {result.levels}, "
         f"--split {result.split}"
     )
-    typer.echo("\n" + report_text(result, per_scene=per_scene))
-    if result.cameras:
-        typer.echo("\n" + cameras_text(result.cameras))
+    typer.echo()
+    _print_scores(result, result, reading, per_scene=per_scene)
     if result.float_cells:
         floats, integers = (x["accuracy"].value for x in (result.float_cells, result.overall.cells))
-        typer.echo(f"\nCell accuracy: {percent(floats, 2)}% float, {percent(integers, 2)}% int8.")
+        typer.echo(f"Cell accuracy: {percent(floats, 2)}% float, {percent(integers, 2)}% int8.")
     if out:
         shared.say(f"Maps in {out / 'maps'}: hits white, misses blue, false alarms orange.")
+
+
+def _print_scores(
+    report: "Report", result: "Training | Evaluation", reading: "Reading", per_scene: bool = False
+) -> None:
+    from cloudsieve.learning.tables import cameras_text, not_arrived_text, report_text
+
+    sections = [
+        report_text(report, per_scene=per_scene),
+        cameras_text(result.cameras) if result.cameras else "",
+        not_arrived_text(result.not_arrived),
+    ]
+    if reading.mission.screening.max_cloud == 1:
+        sections.append(
+            "The mission drops nothing. `eval --max-cloud 0.7` counts what that limit would drop."
+        )
+    typer.echo("\n\n".join(filter(None, sections)) + "\n")

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 
+from cloudsieve.learning.cloud.comparison import COMPARED, Parent
 from cloudsieve.learning.cloud.scoring import Report, Share, Summary
 from cloudsieve.learning.metrics import CONFIDENCE, Score
 
@@ -36,7 +37,7 @@ def report_text(report: Report, *, per_scene: bool = False) -> str:
         table(header, (_scores(name, each, each.cells) for name, each in rows)),
         "At full resolution:",
         table(header, (_scores(name, each, each.pixels) for name, each in rows)),
-        "Pixels under sure cloud, which is blanked, in %; then 300x300 sub-scenes dropped:",
+        "Pixels under sure cloud, which --blank zeroes, in %; then 300x300 sub-scenes dropped:",
         table(safety, (_safety(name, each) for name, each in rows)),
     ]
     sections += [
@@ -60,6 +61,34 @@ def cameras_text(cameras: Mapping[str, Summary]) -> str:
     )
     title = "Through simulated cameras, at full resolution and in %; then sub-scenes dropped:"
     return f"{title}\n\n{table(header, rows)}"
+
+
+def not_arrived_text(left_out: Mapping[str, float]) -> str:
+    return "\n".join(
+        _plain(f"Left out, since it has not arrived whole: {percent(share)}% of {name}")
+        for name, share in left_out.items()
+    )
+
+
+def comparison_text(parent: Parent, name: str, new: Summary) -> str:
+    """Both models' scores, and a verdict in words."""
+    old = parent.scores
+    rows = _scores(parent.model, old, old.pixels), _scores(name, new, new.pixels)
+    falls = ", ".join(
+        f"{x} fell from {percent(old.pixels[x].value)}% to {percent(new.pixels[x].value)}%"
+        for x in parent.worse_in
+    )
+    verdict = f"{name} is {'WORSE' if falls else 'no worse'} than {parent.model} on these scenes"
+    verdict += f": {falls}." if falls else "."
+    if "accuracy" in parent.worse_in:
+        verdict += f" Keep {parent.model}, or add more scenes."
+    if untested := [x for x in COMPARED if new.pixels[x].value is None]:
+        verdict += (
+            f" They are all clear or all cloud, so its {untested[0]} is untested: "
+            "check that with `cloudsieve eval` before it flies."
+        )
+    title = "Before and after fine-tuning, on the same scenes, at full resolution and in %:"
+    return f"{title}\n\n{table(['', 'scenes', *_MEASURES], rows)}\n\n{_plain(verdict)}"
 
 
 def _scores(name: str, summary: Summary, scores: Mapping[str, Score]) -> list[str]:

@@ -17,11 +17,9 @@ from cloudsieve.learning.cameras import CAMERAS
 from cloudsieve.learning.cloud import maps, thresholds
 from cloudsieve.learning.cloud.evaluate import evaluate
 from cloudsieve.learning.cloud.recipe import Recipe
-from cloudsieve.learning.cloud.recording import frames_from_each_camera
 from cloudsieve.learning.metrics import Score, measures, scores
 from cloudsieve.learning.tables import cameras_text, table
 from cloudsieve.mission import Mission
-from cloudsieve.models import mission_model
 from cloudsieve.scenes import generate_scene, write_scene
 from cloudsieve.scenes.datasets.catalogue import open_dataset
 from cloudsieve.scenes.datasets.entries import Label, Reading, opened
@@ -99,44 +97,21 @@ def test_the_cloud_threshold_is_the_lowest_of_the_most_accurate():
     assert 0.3 < thresholds.cloud_threshold([scene]) < 0.32
 
 
-def test_no_threshold_lets_a_clear_frame_be_dropped():
+def test_a_fine_tuned_model_keeps_its_parents_cloud_threshold_and_is_no_bolder():
     declared = Declaration(Recipe().inputs(2), "haar", 2)
-    ordinary = predicted((3000, False, 0.1), (1000, True, 0.6))
-    # Four in ten of its cells are sure, but that is too few pixels to raise the blank threshold.
-    snow = predicted((6, False, 0.6), (4, False, 0.9))
-    chosen = thresholds.with_thresholds(declared, [ordinary, snow])
-    assert chosen.blank_threshold < 0.9 and chosen.sure_share == 7 / 16
-    ice = predicted((10, False, 0.9))
-    assert 0.9 < thresholds.with_thresholds(declared, [ordinary, ice]).blank_threshold < 0.93
-    parent = replace(declared, blank_threshold=0.97, sure_share=0.6)
-    tuned = thresholds.with_thresholds(declared, [ordinary], parent)
-    assert (tuned.blank_threshold, tuned.sure_share) == (0.97, 0.6)
-
-
-def test_one_snowy_frame_outweighs_any_number_of_ordinary_ones():
-    declared = Declaration(Recipe().inputs(2), "haar", 2)
-    snow = predicted((4, False, 0.6), (6, False, 0.9))
-    frames = [*[predicted((30, False, 0.1), (10, True, 0.6))] * 300, snow]
-    assert thresholds.with_thresholds(declared, frames).sure_share == 4 / 16
-    assert thresholds.with_thresholds(declared, frames, bright=[snow]).sure_share == 10 / 16
-
-
-def test_the_frames_that_guard_a_drop_are_those_that_eval_counts(dataset):
-    entry, mission = open_dataset(dataset)[0], Mission()
-    scene, labels = entry.read(Reading())
-    scene = replace(scene, pixels=np.tile(scene.pixels, (1, 1, 4)))
-    declared = mission_model(mission).declaration
-    frames = frames_from_each_camera(entry, scene, np.tile(labels, (1, 4)), mission, declared)
-    widths = [frame.capture.coding.width for frame in frames]
-    assert len(widths) == 3 * len(CAMERAS)
-    assert widths[:3] == [640, 300, 300] and [213, 100, 100] in np.reshape(widths, (-1, 3)).tolist()
+    frames = [predicted((3000, False, 0.1), (1000, True, 0.6))]
+    own = thresholds.with_thresholds(declared, frames)
+    assert own.cloud_threshold < 0.3 and own.blank_threshold < 0.9
+    parent = replace(declared, cloud_threshold=0.4, blank_threshold=0.97)
+    assert thresholds.with_thresholds(declared, frames, parent) == parent
 
 
 def test_eval_scores_the_mask_that_run_writes(dataset, tmp_path):
     result = evaluate(dataset, out=tmp_path / "eval")
     entries, counts = open_dataset(dataset, "test"), np.zeros(4, int)
+    blanking = Mission().override(blank=True)
     for entry, picture in zip(entries, sorted((tmp_path / "eval/maps").iterdir()), strict=True):
-        cloudsieve.run(entry.image, tmp_path / "run", engine="golden")
+        cloudsieve.run(entry.image, tmp_path / "run", mission=blanking, engine="golden")
         with opened(tmp_path / "run" / "mask.tif") as file:
             mask, truth = file.read(1), entry.read_labels() == Label.CLOUD
         kinds = [(mask > 0) & truth, (mask > 0) & ~truth, (mask == 0) & truth, (mask == 0) & ~truth]
@@ -162,9 +137,7 @@ def test_sub_scenes_are_counted_by_their_true_cloud(tmp_path):
     write_image(tmp_path / "a.label.tif", labels)
     (tmp_path / "manifest.csv").write_text("image,label\na.tif,a.label.tif\n")
     for limit, drops in ((0, (2, 1)), (1, (0, 0))):
-        result = evaluate(
-            tmp_path, reading=Reading(Mission().override(max_cloud=limit, blank_threshold=0.5))
-        )
+        result = evaluate(tmp_path, reading=Reading(Mission().override(max_cloud=limit)))
         clear, overcast, _ = result.overall.dropped.values()
         assert (result.overall.lost.fraction == 1) == (limit == 0)
         assert ((clear.count, overcast.count), (clear.of, overcast.of)) == (drops, (2, 1))

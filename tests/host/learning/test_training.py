@@ -11,10 +11,12 @@ import cloudsieve
 from cloudsieve.errors import BadInput
 from cloudsieve.learning.cameras import SimulatedCamera, ground_of
 from cloudsieve.learning.cloud import augment
+from cloudsieve.learning.cloud.comparison import compared
 from cloudsieve.learning.cloud.evaluate import evaluate
 from cloudsieve.learning.cloud.recipe import NETWORKS, Recipe
 from cloudsieve.learning.cloud.train import split_into_folds, train
 from cloudsieve.learning.cloud.views import CLOUD, LABELLED, prepare
+from cloudsieve.learning.tables import comparison_text
 from cloudsieve.mission import Mission
 from cloudsieve.models import NAMES, find_model
 from cloudsieve.scenes import generate_scene, write_scene
@@ -25,7 +27,7 @@ from cloudsieve_firmware.compiler.quantiser import cloud_layers, run_float
 from cloudsieve_golden.features import Plane
 from cloudsieve_golden.model import Declaration, load_model
 from tests.host.learning.making import write_image
-from tests.host.making import write
+from tests.host.making import rhb_of, write
 
 HAAR_2 = Reading(Mission().override(wavelet="haar", levels=2))
 
@@ -140,10 +142,43 @@ def test_a_few_frames_adapt_a_shipped_model_to_a_strange_camera(torch, tmp_path,
     assert before.cells["accuracy"].value < 0.75 and after.cells["accuracy"].value > 0.85
     parent = load_model(find_model("mobunet-slim", "haar", 2)).declaration
     assert result.blank_threshold >= parent.blank_threshold and result.cameras["clean"].scenes == 2
+    assert result.parent.scores.scenes == 2 and "accuracy" not in result.parent.worse_in
     with pytest.raises(BadInput, match="would overwrite"):
         train(tmp_path, out, recipe, start=out, reading=HAAR_2)
     with pytest.raises(BadInput, match="needs --levels 4"):
         train(tmp_path, out, recipe, start=find_model("mobunet-slim", "53", 4), reading=HAAR_2)
+
+
+def test_requested_areas_adapt_the_default_model_and_both_are_scored(torch, tmp_path):
+    """Each scene was dropped, so only its preview and one area are on the ground."""
+    rows = ["image,label"]
+    for seed, cloud in enumerate((0.1, 0.8, 0.2, 0.7)):
+        scene, truth = generate_scene(256, 256, seed=seed, cloud=cloud)
+        tinted = replace(
+            scene, pixels=(scene.pixels * [[[0.5]], [[0.7]], [[1]], [[1]]]).astype("u2")
+        )
+        (tmp_path / f"{seed}.rhb").write_bytes(rhb_of(tinted, ["16,0,160,176"], max_cloud=0))
+        write_image(tmp_path / f"{seed}.png", truth.astype(np.uint8), "PNG")
+        rows.append(f"{seed}.rhb,{seed}.png")
+    (tmp_path / "manifest.csv").write_text("\n".join(rows))
+    recipe = Recipe(steps=80, folds=2, batch=4)
+    result = train(tmp_path, tmp_path / "own.onnx", recipe, start="mobunet-slim")
+    before, after = result.parent.scores, result.out_of_fold.overall
+    assert before == evaluate(tmp_path).overall
+    assert result.not_arrived["1.rhb"] == pytest.approx(1 - 160 * 176 / 256**2)
+    assert after.pixels["accuracy"].value > before.pixels["accuracy"].value + 0.05
+
+
+def test_a_model_that_got_worse_is_called_worse(dataset):
+    good = evaluate(dataset).overall
+    timid = evaluate(dataset, reading=Reading(Mission().override(cloud_threshold=0.93))).overall
+    recalls = [f"{100 * each.pixels['recall'].value:.1f}" for each in (good, timid)]
+    text = comparison_text(compared("old", good, timid), "new", timid)
+    assert "new is WORSE than old" in text and "Keep old" in text
+    assert "recall fell from {}% to {}%".format(*recalls) in text
+    assert comparison_text(compared("old", good, good), "new", good).endswith(
+        "new is no worse than old on these scenes."
+    )
 
 
 def test_a_model_may_read_a_band_beyond_the_first_four(torch, tmp_path):

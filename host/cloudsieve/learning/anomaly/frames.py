@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from cloudsieve.errors import BadInput
 from cloudsieve.learning.anomaly import defects
 from cloudsieve.learning.anomaly.defects import Spoiler
+from cloudsieve.learning.arrival import arrived_parts
 from cloudsieve.learning.cameras import SimulatedCamera, ground_of, random_cuts
 from cloudsieve.learning.reflectance import band_keys, gains_of
 from cloudsieve.progress import Progress
@@ -71,8 +72,9 @@ def frames_of(
     """Frames that the ARM would not screen are left out."""
     frames, why = [], "no pixel has data"
     stage = f"Simulating defects in {cut.__name__.replace('_', ' ')}"
-    for done, entry in enumerate(entries, 1):
-        scene = entry.read_scene(replace(reading, model_bands=declared.inputs.bands))
+    unlabelled = [replace(entry, label=None) for entry in entries]
+    reading = replace(reading, model_bands=declared.inputs.bands)
+    for entry, scene, _ in arrived_parts(unlabelled, reading, stage, progress):
         rng = np.random.default_rng([seed, entry.seed])
         for part in cut(scene, rng):
             capture = capture_of(part, reading.mission)
@@ -86,7 +88,6 @@ def frames_of(
                     spoiled = survey(capture.coding, spoil(part, rng).pixels, fill, despeckle)
                     planes[name] = features(capture, spoiled, declared.inputs)
                 frames.append(Frame(entry.scene_id, plain.valid > 0, planes))
-        progress(stage, done / len(entries))
     if not frames:
         raise Unscreened(f"none of these images can be screened; {why}")
     return frames

@@ -13,6 +13,7 @@ from google.protobuf.message import DecodeError
 
 from cloudsieve.errors import BadInput
 from cloudsieve.files import check_outputs, json_with, marked, writing
+from cloudsieve.learning.arrival import arrived_parts
 from cloudsieve.learning.cloud.maps import error_map
 from cloudsieve.learning.cloud.recording import by_camera, require_cameras, through_cameras
 from cloudsieve.learning.cloud.scoring import (
@@ -44,6 +45,7 @@ class Evaluation(Report):
     """``float_cells`` scores the float network on the mLL grid, if one was given.
 
     ``cameras`` scores all the scenes again through each simulated camera that was asked for.
+    ``not_arrived`` has the share that was left out of each image that is not all on the ground.
     """
 
     model: str
@@ -53,6 +55,7 @@ class Evaluation(Report):
     split: str
     float_cells: Scores | None
     cameras: dict[str, Summary]
+    not_arrived: dict[str, float]
 
 
 def evaluate(
@@ -83,14 +86,14 @@ def evaluate(
     tallies: list[Tally] = []
     recorded: list[tuple[str, Tally]] = []
     float_counts: dict[str, Confusion] = {}
+    not_arrived: dict[str, float] = {}
+    parts = arrived_parts(entries, reading, "score", progress, not_arrived)
     with (
         writing(out, _SCORES, patterns=_MAPS, inputs=inputs, force=force)
         if out
         else nullcontext() as drafts
     ):
-        for number, entry in enumerate(entries, 1):
-            progress("score", (number - 1) / len(entries))
-            scene, labels = entry.read(reading)
+        for number, (entry, scene, labels) in enumerate(parts, 1):
             whole = sample_of(scene, labels, mission, declared.despeckle)
             if not whole.labelled.any():
                 continue
@@ -108,7 +111,6 @@ def evaluate(
                 (drafts / "maps").mkdir(exist_ok=True)
                 picture = error_map(scene, labels, predicted)
                 (drafts / "maps" / f"{number:03}-{name}.png").write_bytes(picture)
-        progress("score", 1)
         _require_screened(tallies)
         result = Evaluation(
             **vars(report(tallies)),
@@ -119,6 +121,7 @@ def evaluate(
             split=split,
             float_cells=scores(np.array(list(float_counts.values()))) if layers else None,
             cameras=by_camera(recorded),
+            not_arrived=not_arrived,
         )
         if drafts:
             (drafts / "scores.json").write_text(json.dumps(asdict(result), indent=1))

@@ -30,6 +30,8 @@ _LABEL_CONTRAST = 3  # A cell that is two thirds cloud is taught as wholly cloud
 _CALIBRATION_CROPS = 96
 _WEIGHT_DECAY = 0.1
 _FINE_TUNING_RATE = 0.15  # As a share of the recipe's.
+# Fine-tuned weights end halfway back to the parent's, or they forget what a few frames lack.
+_INHERITED_SHARE = 0.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,6 +58,7 @@ def fit_cloud_network(
     network = networks.build(recipe.network, len(inputs.planes), recipe.seed)
     if parent:
         networks.load_integers(network, parent)
+    start = [each.detach().clone() for each in network.parameters()]
     losses = fit(
         network,
         partial(_batches, scenes, inputs, recipe.batch),
@@ -69,6 +72,9 @@ def fit_cloud_network(
         checkpoint=checkpoint,
         progress=progress,
     )
+    if parent:
+        for learnt, inherited in zip(network.parameters(), start, strict=True):
+            learnt.detach().lerp_(inherited, _INHERITED_SHARE)
     floats = networks.to_onnx(network, len(inputs.planes))
     crops, _, _ = draw_crops(scenes, inputs, _CALIBRATION_CROPS, np.random.default_rng(recipe.seed))
     return Fitted(floats, quantise(floats, declaration, list(crops.transpose(0, 3, 1, 2))), losses)

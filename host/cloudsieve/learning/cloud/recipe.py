@@ -18,6 +18,7 @@ _DARKEST = 1 / 64  # The 5/3 wavelet rings down to zero beside bright cloud.
 _FLATTEST = {1: 2**-8, 2: 2**-7, 3: 2**-6.3, 4: 2**-5.5}
 _DRAWS_PER_VIEW = 12
 FINE_TUNING_STEPS = 600
+MIN_FOLDS = 2
 # In samples, for each level. It is a half on busy ground, and less where the samples are flat.
 _MLL_BIAS = {"53": 0.4, "haar": -0.42, "sym2": -0.44}
 
@@ -40,7 +41,7 @@ class Recipe:
         distinct = set(self.bands) - {""}
         if not 1 <= len(distinct) == len(self.bands) <= LANES:
             raise BadInput(f"--use-bands needs 1 to {LANES} different names")
-        for option, minimum in (("steps", 1), ("folds", 2), ("seed", 0), ("batch", 2)):
+        for option, minimum in (("steps", 1), ("folds", MIN_FOLDS), ("seed", 0), ("batch", 2)):
             if (value := getattr(self, option)) < minimum:
                 raise BadInput(f"--{option} must be at least {minimum}, not {value}")
 

@@ -9,8 +9,7 @@ from numpy.typing import NDArray
 from cloudsieve.scenes.datasets.samples import Sample
 from cloudsieve_golden.model import Declaration
 
-# Over all random cameras. It is below the 1% that is promised for each, since some are worse.
-BLANKED_CLEAR = 0.007
+BLANKED_CLEAR = 0.007  # Over all random cameras; some lose more.
 ACCURACY_FOR_RECALL = 0.003
 MIN_CLOUD, MAX_CLOUD = 0.25, 0.75
 MIN_SURE = 0.88  # Well above the 0.8 that training allows a frame that may be ice.
@@ -24,9 +23,13 @@ Predicted = tuple[Sample, NDArray[np.float32]]  # with its logits
 def with_thresholds(
     declared: Declaration, frames: Sequence[Predicted], parent: Declaration | None = None
 ) -> Declaration:
-    """A fine-tuned model never blanks more boldly than its ``parent``, on so few frames' word."""
+    """A few frames cannot justify moving the ``parent``'s cloud threshold, nor bolder blanking.
+
+    On mostly clear frames the most accurate threshold is a high one, which misses much cloud.
+    """
+    cloud = parent.cloud_threshold if parent else cloud_threshold(frames)
     blank = max(blank_threshold(frames), parent.blank_threshold if parent else 0)
-    return replace(declared, cloud_threshold=cloud_threshold(frames), blank_threshold=blank)
+    return replace(declared, cloud_threshold=cloud, blank_threshold=blank)
 
 
 def cloud_threshold(frames: Sequence[Predicted]) -> float:

@@ -2,7 +2,7 @@
 
 import json
 import shutil
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -12,7 +12,9 @@ from filelock import FileLock
 from cloudsieve.errors import BadInput
 from cloudsieve.extras import require
 from cloudsieve.files import cache_dir, check_outputs, json_with, marked, writing
-from cloudsieve.learning.cloud.recipe import FINE_TUNING_STEPS, Recipe
+from cloudsieve.learning.arrival import arrived_parts
+from cloudsieve.learning.cloud.comparison import Parent, compared
+from cloudsieve.learning.cloud.recipe import FINE_TUNING_STEPS, MIN_FOLDS, Recipe
 from cloudsieve.learning.cloud.recording import by_camera, require_cameras, through_cameras
 from cloudsieve.learning.cloud.scoring import Report, Summary, Tally, report, tally
 from cloudsieve.learning.cloud.thresholds import with_thresholds
@@ -20,7 +22,7 @@ from cloudsieve.learning.cloud.views import Prepared, prepare
 from cloudsieve.models import find_model, read_model
 from cloudsieve.progress import Progress, silent
 from cloudsieve.scenes.datasets.catalogue import fingerprint, open_dataset
-from cloudsieve.scenes.datasets.entries import Reading
+from cloudsieve.scenes.datasets.entries import Entry, Reading
 from cloudsieve_golden.model import Declaration, Model
 
 is_model = marked(b"cloudsieve")
@@ -31,7 +33,8 @@ _is_float_model = marked(b"pytorch", b"planes", b"logits")
 class Training:
     """``out_of_fold`` scores each scene with an int8 model that was not trained on it.
 
-    ``cameras`` does the same through each simulated camera that was asked for.
+    ``cameras`` does the same through each simulated camera that was asked for. ``parent`` scores
+    the model that was fine-tuned, on the same scenes. ``not_arrived`` is as in `Evaluation`.
     """
 
     model: str
@@ -42,6 +45,8 @@ class Training:
     blank_threshold: float
     out_of_fold: Report
     cameras: dict[str, Summary]
+    parent: Parent | None
+    not_arrived: dict[str, float]
 
 
 def train(
@@ -72,19 +77,21 @@ def train(
         raise BadInput(f"--out {out} must name a file that ends in .onnx")
     require_cameras(cameras)
     entries, coding = open_dataset(data, "train", groups), reading.mission.coding
-    scene_count = len({entry.scene_id for entry in entries})
     inputs = recipe.inputs(coding.levels, coding.wavelet)
     declared = Declaration(inputs, coding.wavelet, coding.levels, name=out.stem, despeckle=True)
     read = [find_model(start, coding.wavelet, coding.levels)] if start else []
     if parent := read_model(read[0]) if read else None:
         declared, recipe = _inherited(parent, declared, recipe)
-        recipe = replace(recipe, folds=max(min(recipe.folds, scene_count), 2))
-    _require_scenes(scene_count, recipe.folds)
+    _require_scenes(_scene_count(entries), MIN_FOLDS if parent else recipe.folds)
     figures, floats = out.with_suffix(".json").name, out.with_suffix(".float.onnx").name
     outputs = {floats: _is_float_model, figures: json_with("out_of_fold"), out.name: is_model}
     check_outputs(out.parent, outputs, inputs=read, force=force)
     reading = replace(reading, model_bands=declared.inputs.bands)
-    scenes = prepare(entries, reading, declared, recipe.views, progress)
+    not_arrived: dict[str, float] = {}
+    scenes = prepare(entries, reading, declared, recipe.views, progress, not_arrived)
+    if parent:
+        arrived = _scene_count(scene.entry for scene in scenes)
+        recipe = replace(recipe, folds=max(min(recipe.folds, arrived), MIN_FOLDS))
 
     settings = recipe, reading, declared.inputs, parent and parent.digest
     folder = (work or cache_dir() / "training") / fingerprint(
@@ -107,6 +114,11 @@ def train(
         declared = with_thresholds(declared, trials, parent.declaration if parent else None)
         fitted = fit(scenes, recipe, declared, folder / "all.pt", partial(progress, "all scenes"))
         held_out = [(scene, replace(model, declaration=declared)) for scene, model in held_out]
+        out_of_fold, before = _scored(held_out), None
+        if parent:
+            flown = _under(declared, parent)
+            scores = _scored((scene, flown) for scene in scenes).overall
+            before = compared(str(start), scores, out_of_fold.overall)
         result = Training(
             out.name,
             recipe,
@@ -114,8 +126,10 @@ def train(
             coding.levels,
             declared.cloud_threshold,
             declared.blank_threshold,
-            report([tally(x.entry, x.whole, x.frames, model) for x, model in held_out]),
-            _camera_scores(held_out, reading, cameras, progress) if cameras else {},
+            out_of_fold,
+            _camera_scores(entries, held_out, reading, cameras, progress) if cameras else {},
+            before,
+            not_arrived,
         )
         with writing(out.parent, outputs, inputs=read, force=force) as drafts:
             (drafts / floats).write_bytes(fitted.floats.SerializeToString())
@@ -138,6 +152,10 @@ def split_into_folds(scenes: Sequence[Prepared], count: int) -> list[list[Prepar
     return [[each for each in scenes if fold_of[each.entry.scene_id] == n] for n in range(count)]
 
 
+def _scene_count(entries: Iterable[Entry]) -> int:
+    return len({entry.scene_id for entry in entries})
+
+
 def _require_scenes(scenes: int, folds: int) -> None:
     if scenes < folds:
         raise BadInput(f"{folds} folds need at least {folds} training scenes, not {scenes}")
@@ -156,15 +174,28 @@ def _inherited(parent: Model, new: Declaration, recipe: Recipe) -> tuple[Declara
     return replace(new, inputs=inputs), replace(recipe, network=network, bands=inputs.bands)
 
 
+def _under(declared: Declaration, parent: Model) -> Model:
+    """The parent with its own thresholds, on the new model's wavelet and level."""
+    own = replace(
+        parent.declaration, inputs=declared.inputs, wavelet=declared.wavelet, levels=declared.levels
+    )
+    return replace(parent, declaration=own)
+
+
+def _scored(scenes: Iterable[tuple[Prepared, Model]]) -> Report:
+    return report([tally(scene.entry, scene.whole, scene.frames, model) for scene, model in scenes])
+
+
 def _camera_scores(
+    entries: Sequence[Entry],
     held_out: Sequence[tuple[Prepared, Model]],
     reading: Reading,
     cameras: Collection[str],
     progress: Progress,
 ) -> dict[str, Summary]:
+    models = {scene.entry: model for scene, model in held_out}
     tallies: list[tuple[str, Tally]] = []
-    for done, (scene, model) in enumerate(held_out, 1):
-        entry = scene.entry
-        tallies += through_cameras(entry, *entry.read(reading), cameras, reading.mission, model)
-        progress("score cameras", done / len(held_out))
+    for entry, scene, labels in arrived_parts(entries, reading, "score cameras", progress):
+        if model := models.get(entry):
+            tallies += through_cameras(entry, scene, labels, cameras, reading.mission, model)
     return by_camera(tallies)

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cloudsieve.errors import BadInput
+from cloudsieve.learning.arrival import Window, arrived_parts
 from cloudsieve.learning.cameras import (
     MIN_FULL_SCALE,
     Ground,
@@ -27,7 +28,7 @@ from cloudsieve.learning.reflectance import band_keys
 from cloudsieve.mission import Mission
 from cloudsieve.progress import Progress, silent
 from cloudsieve.scenes import Scene, generate_scene
-from cloudsieve.scenes.datasets.entries import Entry, Label, Reading
+from cloudsieve.scenes.datasets.entries import Entry, Label, Labels, Reading
 from cloudsieve.scenes.datasets.samples import Sample, sample_of, sub_samples
 from cloudsieve.scenes.reading.band_names import ROLES
 from cloudsieve_golden.features import Inputs, Plane
@@ -49,12 +50,11 @@ _FINEST_TEXTURE = 2.0**-16
 # level after another; then the shares of the cell that are cloud, labelled, and without data.
 View = NDArray[np.float16]
 CLOUD, LABELLED, NO_DATA = -3, -2, -1
-Window = tuple[slice, slice]
 
 
 @dataclass(frozen=True, eq=False)
 class Prepared:
-    """One image. ``weight`` says how often training draws it, against the others."""
+    """An image, or a part that arrived. ``weight`` says how often training draws it."""
 
     entry: Entry
     whole: Sample
@@ -74,34 +74,37 @@ def prepare(
     declared: Declaration,
     views: int,
     progress: Progress = silent,
+    left_out: dict[str, float] | None = None,
 ) -> list[Prepared]:
-    """Survey each image as it is, and make about ``views`` views in all. Empty ones are left out.
+    """Survey each of the `arrived_parts` that has labels, and make about ``views`` views in all.
 
     The result suits any model with the bands, the median and the bias of ``declared``.
     """
     reading, mission = replace(reading, model_bands=declared.inputs.bands), reading.mission
-    prepared, images = [], Counter(entry.scene_id for entry in entries)
-    for done, entry in enumerate(entries, 1):
-        scene, labels = entry.read(reading)
+    surveyed, images = [], Counter[str]()
+    for entry, scene, labels in arrived_parts(entries, reading, "survey", progress, left_out):
+        images[entry.scene_id] += 1
         whole = sample_of(scene, labels, mission, declared.despeckle)
         if whole.labelled.any():
             _require_bands(entry, scene, whole, declared.inputs)
-            # A large image, or one of many from the same place, adds less variety than its area.
-            weight = (whole.labelled.sum() / images[entry.scene_id]) ** 0.25
-            weight *= _BRIGHT_WEIGHT if (bright := is_bright(whole)) else 1
-            weight *= _OVERCAST_WEIGHT if whole.cloud_share > OVERCAST else 1
             frames = list(sub_samples(scene, labels, mission, declared.despeckle))
-            prepared.append(
-                Prepared(entry, whole, frames, weight, bright, [], defaultdict(list), [])
-            )
-        progress("survey", done / len(entries))
-    if not prepared:
+            surveyed.append((entry, whole, frames))
+    if not surveyed:
         raise BadInput("no pixel of these images has both data and a label")
-    total = sum(image.weight for image in prepared)
-    for done, image in enumerate(prepared if views else (), 1):
-        _add_views(image, reading, declared, math.ceil(views * image.weight / total))
-        progress("simulate cameras", done / len(prepared))
-    return prepared
+    prepared = {}
+    for entry, whole, frames in surveyed:
+        # A large image, or one of many from the same place, adds less variety than its area.
+        weight = (whole.labelled.sum() / images[entry.scene_id]) ** 0.25
+        weight *= _BRIGHT_WEIGHT if (bright := is_bright(whole)) else 1
+        weight *= _OVERCAST_WEIGHT if whole.cloud_share > OVERCAST else 1
+        prepared[entry] = Prepared(entry, whole, frames, weight, bright, [], defaultdict(list), [])
+    total = sum(image.weight for image in prepared.values())
+    parts = arrived_parts(entries, reading, "simulate cameras", progress) if views else ()
+    for entry, scene, labels in parts:
+        if image := prepared.get(entry):
+            count = math.ceil(views * image.weight / total)
+            _add_views(image, scene, labels, mission, declared, count)
+    return list(prepared.values())
 
 
 def view_of(sample: Sample, inputs: Inputs) -> View:
@@ -133,11 +136,17 @@ def _require_bands(entry: Entry, scene: Scene, sample: Sample, inputs: Inputs) -
             raise BadInput(f"{entry.name} cannot be calibrated. {why}")
 
 
-def _add_views(image: Prepared, reading: Reading, declared: Declaration, count: int) -> None:
-    scene, labels = image.entry.read(reading)
+def _add_views(
+    image: Prepared,
+    scene: Scene,
+    labels: Labels,
+    mission: Mission,
+    declared: Declaration,
+    count: int,
+) -> None:
     seed, bands = image.entry.seed, declared.inputs.bands
     rng = np.random.default_rng(seed)
-    extra_view = partial(_extra_view, reading.mission, declared, rng)
+    extra_view = partial(_extra_view, mission, declared, rng)
 
     def random_window(side: float) -> Window:
         rows, columns = (_random_span(length, round(side), rng) for length in labels.shape)
@@ -154,7 +163,7 @@ def _add_views(image: Prepared, reading: Reading, declared: Declaration, count: 
         camera = random_camera(rng)
         side = (CROP << declared.levels) * camera.pixel_size
         ground = turned(random_window(side))
-        sample = sample_of(*camera.record(ground, rng), reading.mission, declared.despeckle)
+        sample = sample_of(*camera.record(ground, rng), mission, declared.despeckle)
         image.views.append(view_of(sample, declared.inputs))
         if len(image.trials) < TRIAL_VIEWS:
             image.trials.append(sample)
@@ -169,7 +178,7 @@ def _add_views(image: Prepared, reading: Reading, declared: Declaration, count: 
         if visible and rng.random() < _DOUBTFUL_PER_VIEW:
             extras["doubtful"].append(extra_view(other, doubtful_ground(turned(cloudiest), rng)))
     if set(bands) <= set(ROLES):
-        extras["cumulus"] = _cumulus_views(reading.mission, declared, seed, -(-count // 10))
+        extras["cumulus"] = _cumulus_views(mission, declared, seed, -(-count // 10))
     if visible:
         _cast_doubt(image)
 

@@ -58,6 +58,8 @@ def fingerprint(entries: Iterable[Entry], *settings: object, mission: Mission | 
 def _entries(path: Path) -> list[Entry]:
     if not path.exists():
         raise BadInput(f"{path} does not exist")
+    if path.suffix.lower() == ".rhb":
+        raise BadInput(f"{path} is one scene; list it and its label in a manifest, and name that")
     manifest = path / "manifest.csv" if path.is_dir() else path
     if manifest.exists():
         return read_manifest(manifest)
