@@ -18,7 +18,7 @@ HOST_LAYERS = {
     "shared": {"errors", "progress", "parallel", "files", "extras", "cluster", "jobs"},
     "input": {"mission", "old_missions", "scenes", "models"},
     "devices": {"link", "fpga", "arm"},
-    "output": {"ground", "reports"},
+    "output": {"ground", "reports", "publishing"},
     "verify": {"harness"},
     "run": {"pipeline", "operations"},
     "offline": {"learning", "studies", "benchmarks"},

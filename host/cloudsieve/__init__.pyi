@@ -30,6 +30,7 @@ from .operations.plan import plan as plan
 from .operations.request import request as request
 from .pipeline.demo import demo as demo
 from .pipeline.run import run as run
+from .publishing.publish import publish as publish
 from .scenes import generate_scene as generate_scene
 from .scenes import read_scene as read_scene
 from .scenes.datasets.entries import Reading as Reading

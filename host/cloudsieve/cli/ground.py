@@ -122,6 +122,33 @@ def decode(
     _fail_for(result.failed)
 
 
+@app.command()
+def publish(
+    ground: Annotated[Path, typer.Argument(help="The folder that `receive` keeps, or a .rhb.")],
+    out: Annotated[Path, typer.Option(help="The folder to add to.", metavar="CATALOGUE")],
+    mission: shared.MissionFile = None,
+    force: Force = False,
+    as_json: AsJson = False,
+) -> None:
+    """Write corrected pictures for a GIS, a STAC catalogue, and a page to browse it."""
+    settings = cloudsieve.load_mission(mission)
+    with shown_progress() as progress:
+        result = cloudsieve.publish(ground, out, mission=settings, force=force, progress=progress)
+    if as_json:
+        print_figures(result)
+    else:
+        written = set(result.written)
+        for scene in result.scenes:
+            if scene.id in written:
+                state = f"{out / scene.id}: {percent(scene.arrived)} has arrived."
+                say(" ".join([state, *scene.notes]))
+        for why in result.no_picture.values():
+            say(f"No picture: {why}.")
+        say(f"Scenes written: {len(written)}; unchanged: {len(result.scenes) - len(written)}.")
+        say(f"Open {result.page} in a browser, or {result.catalog} in a GIS.")
+    _fail_for(result.failed)
+
+
 def _fail_for(names: list[str]) -> None:
     if names:
         raise BadInput(f"these files do not decode: {', '.join(names)}")

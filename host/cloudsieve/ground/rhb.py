@@ -103,6 +103,10 @@ class RhbPart:
         return grids.parse_mask(self.header, self._records(Kind.MASK))
 
     @cached_property
+    def water(self) -> NDArray[np.bool_]:
+        return grids.parse_water(self.header, self._records(Kind.MASK))
+
+    @cached_property
     def preview(self) -> tuple[NDArray[np.int32], NDArray[np.bool_]]:
         return grids.parse_preview(self.header, self._records(Kind.PREVIEW))
 

@@ -10,7 +10,7 @@ from dataclasses import replace
 
 import pytest
 
-from cloudsieve import Mission, batch, plan, run
+from cloudsieve import Mission, batch, plan, publish, run
 from cloudsieve.scenes import write_scene
 from tests.host.ground.test_parts import many_bands
 from tests.host.making import cloudy, model_file
@@ -50,8 +50,14 @@ def pages(tmp_path_factory):
     run(many_bands(), folder / "strip", mission=cut, engine="golden")
     batch(folder / "in", folder / "screened", mission=mission, workers=1)
     plan(folder / "screened", folder / "mission", mission=mission)
-    shown = [(name, width) for name in (*scenes, "strip", "mission") for width in WIDTHS]
-    frames = (f'<iframe src="{name}/report.html" width={width}></iframe>' for name, width in shown)
+    (folder / "ground").mkdir()
+    shutil.copy(folder / "kept" / "scene.rhb", folder / "ground" / '"><b> #1?.rhb')
+    (folder / "ground" / f"{NAME}.rhb").write_bytes(b"")
+    publish(folder / "ground", folder / "catalogue")
+    paths = {name: f"{name}/report.html" for name in (*scenes, "strip", "mission")}
+    paths["catalogue"] = "catalogue/index.html"
+    shown = [(name, width) for name in paths for width in WIDTHS]
+    frames = (f'<iframe src="{paths[name]}" width={width}></iframe>' for name, width in shown)
     (folder / "probe.html").write_text(PROBE + "".join(frames))
     switches = "headless disable-gpu disable-quic no-first-run disable-background-networking"
     switches += " disable-component-update disable-sync allow-file-access-from-files dump-dom"
@@ -64,9 +70,9 @@ def pages(tmp_path_factory):
 
 
 def test_every_page_is_whole_offline_and_fits_its_window(pages):
-    for page in pages.values():
+    for (name, _), page in pages.items():
         assert page["images"] and all(page["images"])
-        assert set(page["links"]) == {"data:"}
+        assert set(page["links"]) == ({"data:", "file:"} if name == "catalogue" else {"data:"})
         assert page["overflow"] == 0
 
 
@@ -95,3 +101,9 @@ def test_a_missions_report_shows_the_queue_and_each_pass(pages):
     text = pages["mission", 1280]["text"]
     for words in ("kept <b>", "dropped <b>", "not screened", "Pass 3", "Compress everything"):
         assert words in text
+
+
+def test_names_stay_text_in_the_catalogue(pages):
+    page = pages["catalogue", 1280]
+    assert page["text"].count(NAME) == 2 and page["images"] == [300]
+    assert "no STAC item" in page["text"]

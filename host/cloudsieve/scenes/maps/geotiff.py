@@ -42,7 +42,7 @@ class GeotiffWriter:
         for band, row, column, samples in self._geometry.placements(top, left, block, self._planes):
             samples = np.ascontiguousarray(samples, self._file.dtypes[band])
             window = Window(column, row, *samples.shape[::-1])
-            with _write_errors(self._name):
+            with write_errors(self._name):
                 self._file.write(samples[None], [band + 1], window)
             self._checksums.append((band + 1, window, checksum(samples)))
 
@@ -51,14 +51,14 @@ class GeotiffWriter:
         _, row, column, flags = next(self._geometry.placements(top, left, valid, self._planes))
         values = np.ascontiguousarray(flags * np.uint8(255))
         window = Window(column, row, *values.shape[::-1])
-        with _write_errors(self._name):
+        with write_errors(self._name):
             self._file.write_mask(values, window)
         self._checksums.append((None, window, checksum(values)))
 
     def read_back(self, path: Path) -> None:
         """GDAL only logs an error that it meets while closing a file, such as a full disk."""
         uncached = rasterio.Env(GTIFF_DIRECT_IO=True)
-        with _write_errors(self._name), uncached, rasterio.open(path) as file:
+        with write_errors(self._name), uncached, rasterio.open(path) as file:
             for band, window, written in self._checksums:
                 read = file.read if band else file.read_masks
                 if checksum(read(band or 1, window=window)) != written:
@@ -66,7 +66,7 @@ class GeotiffWriter:
 
 
 @contextmanager
-def _write_errors(name: str) -> Iterator[None]:
+def write_errors(name: str) -> Iterator[None]:
     try:
         yield
     except (RasterioError, CPLE_BaseError):
@@ -113,7 +113,7 @@ def geotiff_writer(
         **(extra_tags or {}),
     }
     with replacing(path) as draft, gdal(), rasterio.Env(GDAL_TIFF_INTERNAL_MASK=True):
-        with _write_errors(path.name):
+        with write_errors(path.name):
             file = rasterio.open(draft, "w", **profile)
         with file:
             file.descriptions = tuple(about.bands[band].name for band in order)
