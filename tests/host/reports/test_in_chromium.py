@@ -13,7 +13,7 @@ import pytest
 from cloudsieve import Mission, batch, plan, publish, run
 from cloudsieve.scenes import write_scene
 from tests.host.ground.test_parts import many_bands
-from tests.host.making import cloudy, model_file
+from tests.host.making import PAPERS_RULE, cloudy, model_file
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 pytestmark = pytest.mark.skipif(not CHROMIUM, reason="needs chromium on PATH")
@@ -37,9 +37,11 @@ PROBE = """<body onload="
 def pages(tmp_path_factory):
     """What Chromium finds in each report, at a desk's width and at a phone's."""
     folder = tmp_path_factory.mktemp("reports")
-    mission = Mission(passes=[{"seconds": 40}] * 3).override(model=model_file(folder))
+    mission = Mission(passes=[{"seconds": 40}] * 3).override(
+        model=model_file(folder), **PAPERS_RULE
+    )
     scenes = {
-        "kept": replace(cloudy(200, 300), name=NAME),
+        "kept": replace(cloudy(200, 300), name=NAME, time=None),
         "dropped": cloudy(cloud=0.95),
         "unscreened": replace(cloudy().crop(0, 0, 37, 1), calibration=None, declared=None),
     }
