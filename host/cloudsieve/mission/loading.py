@@ -13,18 +13,24 @@ from cloudsieve.mission.settings import VERSION, Mission
 from cloudsieve.mission.tables import ScreeningOptions, complaint
 
 
+def read_text(path: Path) -> str:
+    """A text file that a user saved: a mission, or a table or shapes that it names."""
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise BadInput(f"{path}: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise BadInput(f"{path} is not UTF-8 text; save it as UTF-8") from None
+
+
 def load_mission(path: Path | str | None) -> Mission:
     """Read a mission file; None gives the defaults."""
     if path is None:
         return Mission()
     path = Path(path)
     try:
-        tables = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        tables = tomllib.loads(read_text(path))
         mission = Mission.model_validate(_upgraded(tables))
-    except OSError as error:
-        raise BadInput(f"{path}: {error.strerror}") from None
-    except UnicodeDecodeError:
-        raise BadInput(f"{path} is not UTF-8 text; save it as UTF-8") from None
     except tomllib.TOMLDecodeError as error:
         raise BadInput(f"{path} is not valid TOML: {error}") from None
     except ValidationError as error:

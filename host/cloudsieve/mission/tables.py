@@ -74,13 +74,13 @@ def _whole_cells(rows: int) -> int:
     return rows
 
 
-def _in_utc(time: datetime) -> datetime:
+def in_utc(time: datetime) -> datetime:
     return time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)
 
 
 Positive = Annotated[float, Field(gt=0)]
 Side = Annotated[int, Field(ge=1, le=MAX_SIDE)]
-Time = Annotated[datetime, BeforeValidator(_not_a_number), AfterValidator(_in_utc)]
+Time = Annotated[datetime, BeforeValidator(_not_a_number), AfterValidator(in_utc)]
 Bayer = Literal["rggb", "grbg", "gbrg", "bggr"]
 Packing = Literal["none", "msb-aligned", "mipi", "gige", "lsb-first", "msb-first"]
 BandOffset = Annotated[tuple[int, int], BeforeValidator(_as_pair)]

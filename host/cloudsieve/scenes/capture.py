@@ -3,14 +3,15 @@
 import json
 from contextlib import suppress
 from datetime import UTC, datetime
+from typing import get_args
 
 from cloudsieve.errors import BadInput
 from cloudsieve.mission import Mission
+from cloudsieve.mission.tables import Bayer
 from cloudsieve.scenes.maps.georeference import Georeference, creation_options, poleward_latitude
 from cloudsieve.scenes.reading.bands import has_colour
 from cloudsieve.scenes.reading.source import gdal
 from cloudsieve.scenes.scene import Band, Calibration, Description, Scene
-from cloudsieve.scenes.sensor.geometry import BAYER_PATTERNS
 from cloudsieve_golden import capture as golden
 from cloudsieve_golden.coding import gains
 from cloudsieve_golden.coding.parameters import Coding
@@ -129,7 +130,7 @@ def describe(capture: golden.Capture) -> Description:
         fields = json.loads(capture.metadata)
         if sorted(fields.get("positions", ())) == positions:
             positions = [int(position) for position in fields["positions"]]
-        if fields.get("bayer") in BAYER_PATTERNS and count == len(fields["bayer"]):
+        if fields.get("bayer") in get_args(Bayer) and count == len(fields["bayer"]):
             bayer = fields["bayer"]
         if len(fields.get("band_offsets", ())) == count:
             band_offsets = tuple((int(dy), int(dx)) for dy, dx in fields["band_offsets"])

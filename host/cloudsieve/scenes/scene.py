@@ -88,15 +88,7 @@ class Description:
             scales, offsets = declared.scales, declared.offsets
             alike = len(set(scales)) == len(set(offsets)) == 1
             declared = replace(declared, scales=scales[:1], offsets=offsets[:1]) if alike else None
-        return Description(
-            name=self.name,
-            bands=(Band(self.bayer, None, 0),),
-            fill=self.fill,
-            declared=declared,
-            time=self.time,
-            sun_elevation=self.sun_elevation,
-            georeference=self.georeference,
-        )
+        return replace(self, bands=(Band(self.bayer, None, 0),), declared=declared, bayer=None)
 
     @property
     def roles(self) -> tuple[str | None, ...]:

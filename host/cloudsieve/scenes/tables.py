@@ -6,14 +6,15 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from cloudsieve.errors import BadInput
+from cloudsieve.mission.loading import read_text
 
 Row = tuple[int, dict[str, str]]
 
 
 def read_rows(path: Path, columns: Sequence[str], required: Sequence[str]) -> Iterator[Row]:
     """Line numbers and cells below the header, which is the first row that names ``required``."""
+    text = read_text(path)
     try:
-        text = path.read_text(encoding="utf-8-sig")
         for delimiter in ",;\t|":
             reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
             rows = [(reader.line_num, [cell.strip() for cell in row]) for row in reader]
@@ -23,10 +24,6 @@ def read_rows(path: Path, columns: Sequence[str], required: Sequence[str]) -> It
                     if twice := [column for column in columns if header.count(column) > 1]:
                         raise BadInput(f"{path} has two columns named {twice[0]}")
                     return _below(path, header, rows[index + 1 :])
-    except OSError as error:
-        raise BadInput(f"{path}: {error.strerror}") from None
-    except UnicodeDecodeError:
-        raise BadInput(f"{path} is not UTF-8 text; save it as CSV UTF-8") from None
     except csv.Error as error:
         raise BadInput(f"{path} cannot be read as CSV: {error}") from None
     raise BadInput(f"{path} needs a header row that names {', '.join(required)}")

@@ -11,8 +11,9 @@ from numpy.typing import NDArray
 from rasterio.crs import CRS
 from rasterio.errors import CRSError
 
-from cloudsieve import mission as missions
 from cloudsieve.errors import BadInput
+from cloudsieve.mission import Mission, RegionEntry
+from cloudsieve.mission.loading import read_text
 from cloudsieve.scenes.maps.georeference import DEGREES, Bounds, ground_of
 from cloudsieve.scenes.reading.source import gdal
 from cloudsieve.scenes.scene import Scene
@@ -21,7 +22,7 @@ from cloudsieve_golden.formats.parts import Rectangle
 Outline = NDArray[np.float64]  # (points, 2)
 
 
-def regions_of(scene: Scene, mission: missions.Mission) -> tuple[Rectangle, ...]:
+def regions_of(scene: Scene, mission: Mission) -> tuple[Rectangle, ...]:
     """Each region's share of the scene. One on the map may miss it; one in pixels may not."""
     scale = scene.geometry.scale
     height, width = scene.height * scale, scene.width * scale
@@ -55,7 +56,7 @@ def _whole_pixels(box: Bounds, scale: int, width: int, height: int) -> Rectangle
     )
 
 
-def _on_the_map(scene: Scene, region: missions.RegionEntry, shape: tuple[int, int]) -> list[Bounds]:
+def _on_the_map(scene: Scene, region: RegionEntry, shape: tuple[int, int]) -> list[Bounds]:
     with gdal():
         if region.geojson:
             crs_name, outlines = _read_geojson(Path(region.geojson))
@@ -97,14 +98,10 @@ def _checked_crs(name: str, outlines: list[Outline], where: str) -> CRS:
 
 def _read_geojson(path: Path) -> tuple[str, list[Outline]]:
     try:
-        document = json.loads(path.read_text(encoding="utf-8-sig"))
+        document = json.loads(read_text(path))
         outlines = [_outline(shape) for shape in _shapes(document)]
         # RFC 7946 dropped this member, but GDAL and QGIS still write it for projected layers.
         crs = str(document["crs"]["properties"]["name"]) if document.get("crs") else DEGREES
-    except OSError as error:
-        raise BadInput(f"{path}: {error.strerror}") from None
-    except UnicodeDecodeError:
-        raise BadInput(f"{path} is not UTF-8 text; save it as UTF-8") from None
     except KeyError as error:
         raise BadInput(f"{path} is not GeoJSON: it lacks {error}") from None
     except (ValueError, TypeError, IndexError, RecursionError) as error:

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
-from datetime import UTC, datetime
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +15,7 @@ from rasterio.enums import MaskFlags
 from rasterio.errors import RasterioError
 
 from cloudsieve.errors import BadInput
+from cloudsieve.mission.tables import in_utc
 from cloudsieve.scenes.maps.georeference import georeference_of
 from cloudsieve.scenes.reading.band_names import band_in_file_name, numbering_of, spectral_order
 from cloudsieve.scenes.reading.source import Layer, LeftOut, Source
@@ -162,6 +163,4 @@ def parse_time(text: str) -> datetime | None:
         time = datetime.fromisoformat(re.sub(r"^(\d{4}):(\d\d):", r"\1-\2-", text.strip()))
     except ValueError:
         return None
-    return (time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)).replace(
-        microsecond=0
-    )
+    return in_utc(time).replace(microsecond=0)

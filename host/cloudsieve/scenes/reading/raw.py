@@ -1,7 +1,7 @@
 """Raw frames, laid out as the mission file's camera says, and read where they lie."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -35,11 +35,8 @@ def open_raw(path: Path, camera: Camera) -> Source:
             f"{path} is a raw frame: give --mission with width, height, depth and bands "
             "under [camera] (`cloudsieve init` writes one)"
         )
-    keys = {"signed", "interleave", "byte_order", "packing"}
-    keys |= {"header_bytes", "line_header_bytes", "row_bytes"}
-    options = camera.model_dump(include=keys)
-    layout = RawLayout(len(names), camera.height or 0, camera.width, camera.depth, **options)
-    layout = _fitted(layout, path)
+    keys = camera.model_dump(include={key.name for key in fields(RawLayout)})
+    layout = _fitted(RawLayout(**keys | {"bands": len(names), "height": camera.height or 0}), path)
     shape, dtype = (layout.height, layout.width), layout.dtype.name
     layers = tuple(
         Layer(path, index, name, shape, dtype, depth=camera.depth)

@@ -14,7 +14,6 @@ from numpy.typing import NDArray
 from cloudsieve.scenes.frame_store import Pixels, Window, window_of
 
 Shape = tuple[int, int, int]
-BAYER_PATTERNS = ("rggb", "grbg", "gbrg", "bggr")
 
 
 @dataclass(frozen=True)
