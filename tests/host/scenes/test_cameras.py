@@ -89,7 +89,7 @@ def test_the_demos_frames_are_what_their_missions_say(tmp_path, monkeypatch, cam
 
 def flown(path, pixels, camera, **options):
     """The scene and its file. The pixels are blue, green and red, or a mosaic."""
-    mission = Mission(camera=CAMERA | camera).override(max_cloud=1, **options)
+    mission = Mission(camera=CAMERA | camera).override(**options)
     scene = read_scene(
         write(path, pixels, COLOURS[:3] if pixels[2:].size else None), mission=mission
     )
@@ -152,7 +152,7 @@ def test_a_calibrated_pushbroom_screens_as_well_as_a_flawless_one(
         for name, path in tables.items():
             runs[name] = strip, {"band_offsets": OFFSETS, "column_tables": path and str(path)}
         for name, (recorded, camera) in runs.items():
-            scene, file = flown(tmp_path / "a.tif", recorded, camera)
+            scene, file = flown(tmp_path / "a.tif", recorded, camera, blank=True)
             picture, mask, _ = (part[..., : len(labels), :] for part in decoded(file))
             blanked = picture != scene.pixels[:, : len(labels)]
             for pool in (group, "all"):
@@ -163,13 +163,8 @@ def test_a_calibrated_pushbroom_screens_as_well_as_a_flawless_one(
         figures[key] = 100 * counts["right"] / counts["all"], 100 * lost
         print(*key, "accuracy {:.2f}, clear ground blanked {:.3f}".format(*figures[key]))
     for name in ("frames", "the scene"):
-        assert figures["all", name][0] > figures["all", "flawless"][0] - 1
-    excess = (
-        max(figures["all", x][1] for x in ("frames", "the scene")) - figures["all", "flawless"][1]
-    )
-    assert excess <= 0.02, "worse than the miss that docs/cameras.md gives"
-    if excess > 0:
-        pytest.xfail(f"{excess:.3f} points more clear ground is blanked, and the goal is none")
+        (accuracy, lost), flawless = figures["all", name], figures["all", "flawless"]
+        assert accuracy > flawless[0] - 1 and 0 < lost < flawless[1] + 0.02
 
 
 @pytest.mark.campaign
@@ -186,7 +181,7 @@ def test_a_mosaic_screens_as_well_as_binning_and_costs_no_more_than_its_planes(
             mask = decoded(flown(path, recorded, camera)[1])[1].repeat(2, 0).repeat(2, 1)
             for pool in (group, "all"):
                 totals[pool, name].update(scored(mask, labels))
-        scene, whole = flown(path, mosaic, bayer, blank=False)
+        scene, whole = flown(path, mosaic, bayer)
         apart = sum(len(flown(path, plane[None], {})[1]) for plane in scene.pixels)
         ratios[group].append(len(whole) / apart)
     accuracy = {
@@ -212,11 +207,9 @@ def test_a_strip_of_40_000_lines_runs_and_decodes_in_under_a_gibibyte(tmp_path):
         "decode": cost("decode", tmp_path / "scene.rhb", "--out", tmp_path / "out.tif"),
     }
     print({name: "{:.0f} MiB, {:.1f} CPU s".format(*used) for name, used in costs.items()})
-    with opened(tmp_path / "out.tif") as picture, opened(tmp_path / "mask.tif") as masks:
+    with opened(tmp_path / "out.tif") as picture:
         for top in range(0, 40_000, 1000):
-            window = Window(0, top, 4096, 1000)
-            blanked = masks.read(1, window=window) == Mask.BLANKED
-            assert blanked.mean() < 0.5 and ((picture.read(window=window) == rows) | blanked).all()
+            assert (picture.read(window=Window(0, top, 4096, 1000)) == rows).all()
     for name in ("a.raw", "out.tif", "scene.rhb"):
         (tmp_path / name).unlink()
     assert max(mebibytes for mebibytes, _ in costs.values()) < 1024

@@ -340,6 +340,8 @@ def test_an_envi_header_names_its_cube_and_calibrates_it(tmp_path, samples, head
         np.testing.assert_array_equal(scene.pixels, PIXELS)
         assert scene.calibration.scales == (1e-4,) * 4
         assert (scene.sun_elevation, scene.time.hour) == (41.5, 10)
+    mission = Mission(frames=[{"file": samples}])
+    assert f"file '{samples}'" in notes(read_scene(tmp_path / header, mission=mission))
     (tmp_path / samples).unlink()
     with pytest.raises(BadInput, match="samples are not beside it"):
         read_scene(tmp_path / header)

@@ -177,6 +177,32 @@ def test_corners_place_a_frame_anywhere(where, shape, narrowing, miss):
     assert misses[:4].max() < 0.5 and max(misses.max(), back) < miss
 
 
+def from_orbit(start, columns, rows):
+    """Degrees under a pushbroom of 4,096 pixels of 5 m, in a sun-synchronous orbit at 500 km."""
+    along, across = start + 5 * rows / 6.371e6, 5 * (columns - 2048) / 6.371e6
+    x = np.cos(across) * np.cos(along)
+    y_and_z = (np.cos(across) * np.sin(along) + 1j * np.sin(across)) * np.exp(1j * np.radians(97.4))
+    earths_turn = along * 5677 / 86_400
+    return np.degrees([np.arctan2(y_and_z.real, x) - earths_turn, np.arcsin(y_and_z.imag)]).T
+
+
+@pytest.mark.parametrize(("lines", "metres"), [(4096, 5), (40_000, 150), (200_000, 4000)])
+def test_how_far_the_middle_of_a_strip_strays(lines, metres):
+    """With ``-s``, this prints the figures of docs/scenes.md."""
+    columns = np.array([0, 1, 1, 0, 0, 0.5, 1, 0.5, 0.5]) * 4096
+    rows = np.array([0, 0, 1, 1, 0.5, 0.5, 0.5, 0.25, 0.75]) * lines
+    worst = np.zeros(9)
+    for start in np.radians(range(0, 180, 6)):
+        spots = from_orbit(start, columns, rows)
+        ground = ground_of(georeference_from(spots[:4], (lines, 4096), "a"), (lines, 4096))
+        mapped = xy(ground.transform, rows, columns, offset="ul")
+        east, north = warp.transform(ground.crs, "EPSG:4326", *mapped) - spots.T
+        east = ((east + 180) % 360 - 180) * np.cos(np.radians(spots[:, 1]))
+        worst = np.maximum(worst, 111_195 * np.hypot(east, north))
+    print(f"{lines} lines: corners {worst[:4].max():.0f} m, middle {worst[4:].max():.0f} m")
+    assert worst.max() < metres
+
+
 @pytest.mark.parametrize("camera", [{"bands": ["pan"]}, {"bayer": "rggb"}])
 def test_corners_give_a_raw_frame_its_latitude_its_regions_and_its_header(tmp_path, camera):
     PIXELS[0].tofile(path := tmp_path / "a.raw")

@@ -64,7 +64,7 @@ def read_scene(
         tables = camera.column_tables and tables_for(Path(camera.column_tables), layers, offsets)
         # Before the pixels, so that a mistake in the corners is refused at once.
         exposure = mission.exposure_of(path) or Exposure(file=path.name)
-        place, place_note = _place(stored[order[0] % len(stored)], exposure)
+        place, place_note = _place(stored[0] if camera.bayer else layers[0], exposure)
         loaded = load(source, stored, camera)
     geometry = Geometry(tuple(order), camera.bayer, offsets)
     planes = Planes(loaded.pixels, geometry)
@@ -113,11 +113,12 @@ def _entry_notes(scene: Scene, path: Path, mission: Mission) -> Iterator[str]:
     if not mission.unmatched([path]):
         return
     folder = (path.resolve() if path.is_dir() else path).parent
-    beside = [path, *folder.glob("*")]
-    if unmatched := mission.unmatched(beside):
+    # A header or a band of this very scene is not another scene.
+    others = set(folder.absolute().glob("*")) - set(scene.files)
+    if unmatched := mission.unmatched([path, *others]):
         more = len(unmatched) - _ENTRIES_NAMED
         yield (
-            f"These entries of the mission name neither {path.name or scene.name} nor a file "
+            f"These entries of the mission name neither {path.name or scene.name} nor a scene "
             f"beside it, so they do nothing: {'; '.join(unmatched[:_ENTRIES_NAMED])}"
             + (f"; and {more:,} more." if more > 0 else ".")
         )
