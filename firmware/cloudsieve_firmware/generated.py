@@ -15,7 +15,7 @@ from cloudsieve_golden import capture, features, payload
 from cloudsieve_golden.coding import budget, budget_forecast, parameters
 from cloudsieve_golden.coding.lifting import SCHEMES
 from cloudsieve_golden.downlink import layout as queue
-from cloudsieve_golden.formats import fields, grids, header, parts, records
+from cloudsieve_golden.formats import fields, grids, header, nodata, parts, records
 from cloudsieve_golden.interfaces import protocol, registers
 from cloudsieve_golden.screening import decision, layers, survey, water
 
@@ -55,13 +55,16 @@ _CONSTANTS: list[tuple[ModuleType, str, str]] = [
     (blob, "BLOB_", "MAGIC"),
     (blob, "", "SUM_SHIFT MAX_NODES MAX_CHANNELS MAX_HALVINGS MAX_LAG"),
     (blob, "", "MAX_LOGIT_SHIFT"),
-    (queue, "", "KEY_REST KEY_PREVIEW KEY_GROUND KEY_COSTLESS KEY_ANOMALY KEY_REGION"),
-    (queue, "QUEUE_", "VERSION ID_BYTES MAX_FILE_BYTES GRANULE_BITS BLOCK_BYTES ENTRY_BYTES"),
-    (queue, "QUEUE_", "PRIMARY_BYTES CRC_BYTES SEQUENCE_COUNTS DATA_HEAD_BYTES PARITY_HEAD_BYTES"),
-    (queue, "QUEUE_", "PIECE_HEAD_BYTES NAMES_FILE MAX_PIECE_BYTES HEADER_COPY_DELAY"),
-    (queue, "QUEUE_", "MAX_GROUP_PACKETS MAX_PARITY_PACKETS MAX_COMMAND_BYTES MAX_PRIORITY"),
-    (queue, "QUEUE_", "CLEAR_VALUE CLOUD_VALUE UNSCREENED_VALUE VALUE_BITS WORTH_BITS"),
-    (queue, "QUEUE_", "MANTISSA_BITS REACH CLEARNESS_STEPS"),
+    (queue, "", "KEY_CLOUD KEY_GROUND KEY_REGION WORTH_LEADS WORTH_ANOMALY WORTH_REGION GRADES"),
+    (queue, "", "TILE_ROWS FULL_SHARE UNSCREENED_SHARE DOUBTFUL_SHARE MIXED_SHARE CLEAR_SHARE"),
+    (queue, "", "JOURNAL_SYNC"),
+    (queue, "QUEUE_", "VERSION ID_BYTES MAX_FILE_BYTES GRANULE_BITS PRIMARY_BYTES CRC_BYTES"),
+    (queue, "QUEUE_", "SEQUENCE_COUNTS PLAIN_HEAD_BYTES DATA_HEAD_BYTES PARITY_HEAD_BYTES"),
+    (queue, "QUEUE_", "PIECE_HEAD_BYTES NAMES_FILE MAX_PIECE_BYTES NOTICE_BYTES HEADER_COPY_DELAY"),
+    (queue, "QUEUE_", "MAX_GROUP_PACKETS MAX_PARITY_PACKETS MAX_COMMAND_BYTES MAX_NUMBER_BYTES"),
+    (queue, "QUEUE_", "MAX_PRIORITY MAX_REQUESTS MAX_CLOSURES MAX_SCENES REACH"),
+    (queue, "QUEUE_", "CLEAR_VALUE CLOUD_VALUE COAST_BITS WEIGHT_BITS SIZE_BITS STUB_BITS"),
+    (nodata, "NO_DATA_", "ROWS"),
 ]
 _ENUMS: dict[str, type[IntEnum]] = {
     "record": records.Kind,
@@ -77,8 +80,8 @@ _ENUMS: dict[str, type[IntEnum]] = {
     "want": messages.Want,
     "outcome": orders.Outcome,
     "control": orders.Control,
-    "granule": queue.Granule,
-    "lead": queue.Lead,
+    "grade": queue.Grade,
+    "loss": queue.Loss,
     "packet_kind": queue.PacketKind,
     "command": queue.Command,
 }
@@ -100,6 +103,14 @@ _STRUCTURES: list[Any] = [
     blob.BlobNode,
     queue.QueueSettings,
     queue.PassSettings,
+    queue.StoredSpan,
+    queue.TileHead,
+    queue.IndexEnd,
+    queue.RequestFields,
+    queue.ProgressFields,
+    queue.ClosureFields,
+    queue.TotalsFields,
+    queue.JournalHead,
     orders.Area,
     orders.RegionFields,
     orders.StoredBand,

@@ -6,7 +6,7 @@ Each stands alone, and may be lost, repeated or late without harm.
 import struct
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 from spacepackets.ccsds.spacepacket import PacketType
@@ -16,26 +16,25 @@ from cloudsieve_golden.downlink.layout import (
     GRANULE_BITS,
     ID_BYTES,
     MAX_COMMAND_BYTES,
+    MAX_NUMBER_BYTES,
     MAX_PRIORITY,
-    PRIMARY_BYTES,
+    PLAIN_HEAD_BYTES,
     VERSION,
+    Area,
     Command,
 )
 from cloudsieve_golden.downlink.packets import size_of, space_packet
 
-_HEAD_BYTES = PRIMARY_BYTES + 2  # With the version and the command.
-_MAX_PAYLOAD = MAX_COMMAND_BYTES - _HEAD_BYTES - CRC_BYTES
-_MAX_NUMBER_BYTES = 4  # 28 bits count the granules of any file.
-_RUNS_AN_ITEM = 56  # Even, and so few that the longest item fits a telecommand.
+_MAX_PAYLOAD = MAX_COMMAND_BYTES - PLAIN_HEAD_BYTES - CRC_BYTES
+_RUNS_AN_ITEM = 44  # Even, and so few that the longest item fits a telecommand.
 _REQUEST = struct.Struct(f">{ID_BYTES}sB4I")
 
 
-class Holding(NamedTuple):
-    """From granule ``first`` on, ``runs`` of granules are held, not held, held, and so on."""
+class Runs(NamedTuple):
+    """Between one of a file's ``edges`` and the next, its bytes are held, missing, held, ..."""
 
     file_id: bytes
-    first: int
-    runs: Sequence[int]
+    edges: Sequence[int]
 
 
 class AreaRequest(NamedTuple):
@@ -48,21 +47,16 @@ class AreaRequest(NamedTuple):
     width: int
     height: int
 
-
-def granules(size: int) -> int:
-    return -(-size >> GRANULE_BITS)
+    @property
+    def area(self) -> Area:
+        return Area(*self[2:])
 
 
 def holding_items(file_id: bytes, missing: Iterable[tuple[int, int]]) -> list[bytes]:
     """One file's share of a report. ``missing`` has its absent ranges of bytes, in order."""
-    edges = [0]
-    for start, stop in missing:
-        if len(edges) > 1 and start >> GRANULE_BITS <= edges[-1]:
-            edges[-1] = granules(stop)
-        else:
-            edges += [start >> GRANULE_BITS, granules(stop)]
-    if edges[-1] < granules(size_of(file_id)):
-        edges.append(granules(size_of(file_id)))
+    edges = [0, *(edge for span in missing for edge in span)]
+    if edges[-1] < size_of(file_id):
+        edges.append(size_of(file_id))
     items = []
     for at in range(0, len(edges) - 1, _RUNS_AN_ITEM):
         runs = [stop - start for start, stop in pairwise(edges[at : at + _RUNS_AN_ITEM + 1])]
@@ -86,21 +80,21 @@ def request(wanted: AreaRequest, apid: int) -> bytes:
     return _telecommand(apid, 0, Command.REQUEST, _REQUEST.pack(*wanted))
 
 
-def parse(packet: bytes, apid: int) -> list[Holding] | AreaRequest | None:
+def parse(packet: bytes, apid: int) -> list[Runs] | AreaRequest | None:
     """A telecommand's content; None for the end of a report. Raises ValueError if it is bad."""
     head, payload, stated = (
-        packet[:_HEAD_BYTES],
-        packet[_HEAD_BYTES:-CRC_BYTES],
+        packet[:PLAIN_HEAD_BYTES],
+        packet[PLAIN_HEAD_BYTES:-CRC_BYTES],
         packet[-CRC_BYTES:],
     )
-    if not _HEAD_BYTES + CRC_BYTES <= len(packet) <= MAX_COMMAND_BYTES or (
+    if not PLAIN_HEAD_BYTES + CRC_BYTES <= len(packet) <= MAX_COMMAND_BYTES or (
         zlib.crc32(head + payload) != int.from_bytes(stated, "big")
     ):
         raise ValueError("it is damaged, or is not a telecommand")
-    if head[:2] != _telecommand(apid, 0, Command.REQUEST, b"")[:2] or head[-2] != VERSION:
-        raise ValueError(f"it is not a version {VERSION} telecommand for APID {apid}")
+    if head[:2] != _telecommand(apid, 0, Command.REQUEST, b"")[:2] or head[-2] not in (2, VERSION):
+        raise ValueError(f"it is not a version 2 or {VERSION} telecommand for APID {apid}")
     if head[-1] == Command.HOLDS:
-        return list(_holdings(payload))
+        return list(_runs(payload, 1 << GRANULE_BITS if head[-2] == 2 else 1))
     if head[-1] == Command.END_OF_REPORT and not payload:
         return None
     if head[-1] == Command.REQUEST and len(payload) == _REQUEST.size:
@@ -119,13 +113,13 @@ def _number(value: int) -> bytes:
     return bytes([value]) if value < 0x80 else bytes([value & 0x7F | 0x80]) + _number(value >> 7)
 
 
-def _holdings(payload: bytes) -> Iterator[Holding]:
+def _runs(payload: bytes, unit: int) -> Iterator[Runs]:
     at = 0
 
     def number() -> int:
         nonlocal at
         value = 0
-        for place, byte in enumerate(payload[at : at + _MAX_NUMBER_BYTES]):
+        for place, byte in enumerate(payload[at : at + MAX_NUMBER_BYTES]):
             value |= (byte & 0x7F) << 7 * place
             if byte < 0x80:
                 at += place + 1
@@ -134,8 +128,8 @@ def _holdings(payload: bytes) -> Iterator[Holding]:
 
     while at < len(payload):
         file_id, at = payload[at : at + ID_BYTES], at + ID_BYTES
-        first = number()
-        runs = [number() for _ in range(number())]
-        if first + sum(runs) > granules(size_of(file_id)):
+        first, size = number(), size_of(file_id)
+        edges = list(accumulate((number() for _ in range(number())), initial=first))
+        if edges[-1] * unit >= size + unit:
             raise ValueError("its report runs past the end of a file")
-        yield Holding(file_id, first, runs)
+        yield Runs(file_id, [min(edge * unit, size) for edge in edges])

@@ -1,136 +1,86 @@
-"""A file's index: its records as blocks, in trees that say which block needs which.
+"""A file's index: its parts, their tiles, and the bytes and the share of clear ground of each.
 
-A packet is useless without the coarser ones over the same rows. So the packets under one
-coarsest packet of a strip form a tree, whose leaves are the finest packets. A node has one block
-for each group of bands. Block 0 spans the whole file, so every byte is in some block.
+A tile is one strip, `TILE_ROWS` high, in all bands. The coarsest packets span two tiles, and belong
+to both. A file that is not whole, in order and of version 2 or later is one unscreened tile.
 """
 
 import zlib
-from collections.abc import Iterator
-from dataclasses import dataclass, field
-from functools import cache
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from ctypes import sizeof
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from cloudsieve_golden.coding.parameters import LANES, Coding
-from cloudsieve_golden.downlink.layout import CLEAR_VALUE, CLOUD_VALUE, UNSCREENED_VALUE, Lead
+from cloudsieve_golden.capture import PartKind
+from cloudsieve_golden.coding.parameters import BLOCK_ROWS, LANES
+from cloudsieve_golden.downlink import layout
+from cloudsieve_golden.downlink.layout import FULL_SHARE, TILE_ROWS, UNSCREENED_SHARE, Area, Grade
 from cloudsieve_golden.downlink.packets import Stored
-from cloudsieve_golden.formats import grids, records
+from cloudsieve_golden.downlink.ranges import Span
+from cloudsieve_golden.formats import grids, nodata, records
 from cloudsieve_golden.formats.grids import CellClass
-from cloudsieve_golden.formats.header import Header, parse_header
+from cloudsieve_golden.formats.header import Anomaly, Header, Verdict, parse_header
 from cloudsieve_golden.formats.records import CRC_BYTES, HEAD_BYTES, Kind, Place, Record
-from cloudsieve_golden.screening import cells
 
+TrueShare = Callable[[Area], float]
 _FRAMING = HEAD_BYTES + CRC_BYTES
-_CELL_VALUES = np.zeros(256, np.int64)
-_CELL_VALUES[[CellClass.CLEAR, CellClass.CLOUD]] = CLEAR_VALUE, CLOUD_VALUE
+_EVERYWHERE = Area(0, 0, 0xFFFF, 0xFFFF)
+_GRADE_FLOORS = layout.DOUBTFUL_SHARE, layout.MIXED_SHARE, layout.CLEAR_SHARE
 
 
-class Node(NamedTuple):
-    """Nodes are numbered depth first, so a node's descendants run up to ``end``."""
+class Tile(NamedTuple):
+    """``share`` is its clear ground, out of `FULL_SHARE`. ``spans`` run from coarse to fine."""
 
-    resolution: int
-    top: int  # In rows of pixels from the tree's top.
-    parent: int
-    end: int
+    area: Area
+    share: int
+    is_water: bool
+    grade: Grade
+    spans: list[Span]
 
-
-@cache
-def tree_shape(levels: int) -> tuple[Node, ...]:
-    height = Coding(1, 1, 1, 8, levels=levels).packet_height
-    nodes: list[Node] = []
-
-    def grow(resolution: int, top: int, parent: int) -> None:
-        number = len(nodes)
-        nodes.append(Node(resolution, top, parent, 0))
-        if resolution < levels:
-            for below in range(top, top + height(resolution), height(resolution + 1)):
-                grow(resolution + 1, below, number)
-        nodes[number] = nodes[number]._replace(end=len(nodes))
-
-    grow(0, 0, 0)
-    return tuple(nodes)
+    @property
+    def size(self) -> int:
+        return sum(stop - start for start, stop in self.spans)
 
 
-@cache
-def _node_numbers(levels: int) -> dict[tuple[int, int], int]:
-    return {(node.resolution, node.top): at for at, node in enumerate(tree_shape(levels))}
+class Part(NamedTuple):
+    """``leads`` has the spans of its header, its mask, its preview, and its kinds of record that
+    the queue does not know. ``levels`` is 0 for a file that is not understood."""
+
+    area: Area
+    share: int
+    levels: int
+    leads: list[Span]
+    tiles: list[Tile]
 
 
-class Part:
-    """Where one part's blocks lie in the index: the `Lead` blocks, then its trees."""
-
-    def __init__(self, header: Header, first: int) -> None:
-        coding = self.coding = header.coding
-        self.header, self.first = header, first
-        self.nodes, self.groups = tree_shape(coding.levels), -(-coding.bands // LANES)
-        has_packets = header.verdict.keep and coding.kept_resolutions
-        self.strips = len(coding.strips) if has_packets else 0
-        self.tree_rows = coding.packet_rows(0)
-        self.trees = self.strips * self.tree_rows
-        start = first + len(Lead)
-        self.blocks = slice(start, start + self.trees * len(self.nodes) * self.groups)
-        self.masks: list[Record] = []
-
-    def block_of(self, place: Place) -> int | None:
-        coding = self.coding
-        if place.resolution > coding.levels or place.strip >= self.strips:
-            return None
-        top = place.row * coding.packet_height(place.resolution)
-        if top >= coding.height or place.band // LANES >= self.groups:
-            return None
-        row, within = divmod(top, coding.packet_height(0))
-        node = _node_numbers(coding.levels)[place.resolution, within]
-        node += (place.strip * self.tree_rows + row) * len(self.nodes)
-        return int(self.blocks.start + node * self.groups + place.band // LANES)
-
-    def values(self) -> NDArray[np.int64]:
-        """Each node's value, as (trees, nodes). Only leaves have any."""
-        coding, levels = self.coding, self.coding.levels
-        rows, columns = cells.shape(coding)
-        per_pixel = _CELL_VALUES[grids.parse_mask(self.header, self.masks)[:rows]]
-        if not self.header.verdict.screened:
-            per_pixel[:] = UNSCREENED_VALUE
-        heights, widths = (
-            np.minimum(side - (np.arange(count) << levels), 1 << levels)
-            for side, count in ((coding.height, rows), (coding.width, columns))
-        )
-        sums = per_pixel * np.outer(heights, widths)
-        for axis, step in enumerate((coding.packet_height(levels), coding.strip_width)):
-            sums = np.add.reduceat(sums, range(0, sums.shape[axis], step >> levels), axis)
-        leaves = [at for at, node in enumerate(self.nodes) if node.resolution == levels]
-        by_strip = np.zeros((self.strips, self.tree_rows * len(leaves)), np.int64)
-        by_strip[:, : len(sums)] = sums.T[: self.strips]
-        values = np.zeros((self.trees, len(self.nodes)), np.int64)
-        values[:, leaves] = by_strip.reshape(self.trees, len(leaves))
-        return values
-
-
-@dataclass(eq=False)
+@dataclass(frozen=True)
 class Index:
-    """``spans`` has each block's start and stop in the file; both are 0 if it has no record."""
+    """``grade_bytes`` is what each grade takes in mass memory; the leads' includes the index."""
 
     file_id: bytes
-    spans: NDArray[np.int64]
     parts: list[Part]
-    values: list[NDArray[np.int64]]
-    requests: NDArray[np.uint8] = field(init=False)
-
-    def __post_init__(self) -> None:
-        self.requests = np.zeros(len(self.spans), np.uint8)
+    verdicts: list[Verdict]
+    grade_bytes: list[int]
 
 
-def _walk(file: Stored) -> Iterator[tuple[int, int, bytes]]:
-    """Each record's start, stop and head, by their stated lengths, up to any that is broken."""
-    start, size = 0, len(file)
-    while start + _FRAMING <= size:
+class Found(NamedTuple):
+    kind: int
+    address: int
+    start: int
+    stop: int
+
+
+def walk(file: Stored, start: int, end: int) -> Iterator[Found]:
+    """The records, by their stated lengths, up to any that is broken."""
+    while start + _FRAMING <= end:
         head = file[start : start + HEAD_BYTES]
         stop = start + _FRAMING + int.from_bytes(head[-2:], "little")
-        if not head.startswith(records.SYNC) or stop > size:
+        if not head.startswith(records.SYNC) or stop > end:
             return
-        yield start, stop, head
+        yield Found(*records.file_order(head), start, stop)
         start = stop
 
 
@@ -140,49 +90,133 @@ def file_id(file: Stored) -> bytes:
     The records' CRCs already vouch for their payloads, so the ARM need not read those.
     """
     digest = stop = 0
-    for _, stop, _ in _walk(file):
+    for *_, stop in walk(file, 0, len(file)):
         digest = zlib.crc32(file[stop - CRC_BYTES : stop], digest)
     digest = zlib.crc32(file[stop : len(file)], digest)
     return digest.to_bytes(4, "big") + len(file).to_bytes(4, "big")
 
 
-def build_index(file: Stored) -> Index:
-    """Records that have no place in a part are left to block 0."""
-    spans, parts = [[0, len(file)]], list[Part]()
-    part = None
-
-    def cover(block: int | None, start: int, stop: int) -> None:
-        if block is not None:
-            spans[block] = [spans[block][0] if spans[block][1] else start, stop]
-
-    for start, stop, head in _walk(file):
-        kind, address = records.file_order(head)
-        if kind == Kind.HEADER:
-            part = _read_part(file, start, stop, len(spans))
-            if part:
-                parts.append(part)
-                spans += [[0, 0]] * (part.blocks.stop - part.first)
-        if part is None:
-            continue
-        if kind in (Kind.HEADER, Kind.MASK, Kind.PREVIEW):
-            cover(part.first + Lead.PREVIEW, start, stop)
-        if kind in (Kind.HEADER, Kind.MASK, Kind.NO_DATA):
-            cover(part.first + Lead[Kind(kind).name], start, stop)
-        if kind == Kind.MASK:
-            payload = file[start + HEAD_BYTES : stop - CRC_BYTES]
-            part.masks.append(Record(kind, address, payload, start))
-        if kind == Kind.PACKET:
-            cover(part.block_of(Place.at(address)), start, stop)
-    values = [part.values() for part in parts]
-    for part in parts:
-        part.masks.clear()
-    return Index(file_id(file), np.array(spans, np.int64), parts, values)
+def record_rows(levels: int, kind: int, place: Place) -> tuple[range, int]:
+    """The rows of its part that a record spans, and how far beyond them it has a say."""
+    level = min(levels, levels + 1 - place.resolution)
+    height, reach = BLOCK_ROWS[level] << level, layout.REACH << level
+    if kind == Kind.NO_DATA:
+        height, reach = nodata.ROWS, 0
+    return range(place.row * height, (place.row + 1) * height), reach
 
 
-def _read_part(file: Stored, start: int, stop: int, first: int) -> Part | None:
+def anomalies(verdicts: list[Verdict]) -> tuple[int | None, bool, bool]:
+    """A file's score if it is anomalous; whether the run of strange segments that came before it
+    becomes a sensor fault in it; and whether that run ends in it."""
+    scored = [each for each in verdicts if each.anomaly is not Anomaly.NOT_SCORED]
+    end = next((at for at, each in enumerate(scored) if each.anomaly_run <= 1), len(scored))
+    faulty = any(each.anomaly is Anomaly.SENSOR_FAULT for each in scored[:end])
+    spared = [each for each in scored[end if faulty else 0 :] if each.anomaly is Anomaly.ANOMALOUS]
+    return max((each.anomaly_score for each in spared), default=None), faulty, end < len(scored)
+
+
+def build_index(file: Stored, true_share: TrueShare | None = None) -> Index:
+    """``true_share`` stands in for the mask, to show what a perfect one would give."""
     try:
-        part = Part(parse_header(file[start + HEAD_BYTES : stop - CRC_BYTES]), first)
+        read = [_read_part(file, found, true_share) for found in _by_part(file)]
+        parts, verdicts = [part for part, _ in read], [verdict for _, verdict in read]
     except ValueError:
-        return None
-    # A damaged header must not claim an index out of all proportion to the file.
-    return part if part.trees * part.groups * _FRAMING <= len(file) - stop else None
+        whole = Tile(_EVERYWHERE, UNSCREENED_SHARE, False, Grade.DOUBTFUL, [(0, len(file))])
+        parts, verdicts = [Part(_EVERYWHERE, 0, 0, [(0, 0)] * 4, [whole])], []
+    sizes, items = [0] * len(Grade), list[list[Span]]()
+    for part in parts:
+        sizes[Grade.LEADS] += sum(stop - start for start, stop in part.leads)
+        # Two tiles of one grade store the span that they share once.
+        for grade, (start, stop) in {(t.grade, span) for t in part.tiles for span in t.spans}:
+            sizes[grade] += stop - start
+        items += [part.leads, *(tile.spans for tile in part.tiles)]
+    index = sum(sizeof(layout.TileHead) + len(each) * sizeof(layout.StoredSpan) for each in items)
+    sizes[Grade.LEADS] += 2 * (index + sizeof(layout.IndexEnd))
+    return Index(file_id(file), parts, verdicts, sizes)
+
+
+def _by_part(file: Stored) -> list[list[Found]]:
+    parts = list[list[Found]]()
+    for found in walk(file, 0, len(file)):
+        if found.kind == Kind.HEADER:
+            parts.append([])
+        elif not parts or found[:2] <= parts[-1][-1][:2]:
+            raise ValueError("the records are out of order")
+        parts[-1].append(found)
+    if not parts or parts[-1][-1].stop != len(file):
+        raise ValueError("the file is not whole")
+    return parts
+
+
+def _read_part(
+    file: Stored, found: list[Found], true_share: TrueShare | None
+) -> tuple[Part, Verdict]:
+    def payload(record: Found) -> bytes:
+        return file[record.start + HEAD_BYTES : record.stop - CRC_BYTES]
+
+    def span(lowest: int, highest: int) -> Span:
+        chosen = [record for record in found if lowest <= record.kind <= highest]
+        return (chosen[0].start, chosen[-1].stop) if chosen else (0, 0)
+
+    if payload(found[0])[:1] == b"\1":
+        raise ValueError("the firmware does not read version 1")
+    header = parse_header(payload(found[0]))
+    coding, extent, verdict = header.coding, header.capture.extent, header.verdict
+    masks = [Record(x.kind, x.address, payload(x), 0) for x in found if x.kind == Kind.MASK]
+    classes, water = grids.parse_mask(header, masks), grids.parse_water(header, masks)
+    trusted = verdict.screened and header.capture.trusts_mask
+    tiles = []
+    for (left, top, width, height), spans in _tile_spans(header, found):
+        area = Area(extent.left + left, extent.top + top, width, height)
+        rows = slice(top >> coding.levels, -(-(top + height) >> coding.levels))
+        cells = rows, slice(left >> coding.levels, -(-(left + width) >> coding.levels))
+        share, is_water = UNSCREENED_SHARE, False
+        if trusted:
+            share, is_water = _clear_share(classes[cells], water[cells])
+        if true_share:
+            share = int(FULL_SHARE * true_share(area))
+        grade = Grade(Grade.CLOUD + sum(share >= floor for floor in _GRADE_FLOORS))
+        if extent.kind is not PartKind.SEGMENT:
+            grade = Grade.REGION
+        elif is_water and grade is not Grade.CLOUD:
+            grade = Grade.WATER
+        tiles.append(Tile(area, share, is_water, grade, spans))
+    cloud = verdict.cloud_pixels // (verdict.valid_pixels // FULL_SHARE + 1)
+    leads = [span(kind, kind) for kind in (Kind.HEADER, Kind.MASK, Kind.PREVIEW)]
+    leads.append(span(Kind.PACKET + 1, 1 << records.KIND_BITS))
+    area = Area(extent.left, extent.top, coding.width, coding.height)
+    share = FULL_SHARE - cloud if trusted else UNSCREENED_SHARE
+    return Part(area, share, coding.levels, leads, tiles), verdict
+
+
+def _tile_spans(header: Header, found: list[Found]) -> Iterator[tuple[Area, list[Span]]]:
+    """Strip by strip, from the top. A last row of tiles under half height joins the one above."""
+    coding, strips = header.coding, header.coding.strips
+    last = max((coding.height + TILE_ROWS // 2) // TILE_ROWS, 1) - 1
+    tiles = defaultdict[tuple[int, int], dict[tuple[int, int, int], Span]](dict)
+    for kind, address, start, stop in found:
+        if kind not in (Kind.NO_DATA, Kind.PACKET):
+            continue
+        place = Place.at(address)
+        group, finest = place.band // LANES, coding.levels if kind == Kind.PACKET else 0
+        if place.resolution > finest or place.strip >= len(strips) or group * LANES >= coding.bands:
+            raise ValueError("a record has no place in its part")
+        rows, _ = record_rows(coding.levels, kind, place)
+        if rows.start >= coding.height:
+            raise ValueError("a record lies below its part")
+        for row in range(min(rows.start // TILE_ROWS, last), min(rows[-1] // TILE_ROWS, last) + 1):
+            spans, stream = tiles[place.strip, row], (kind, group, place.resolution)
+            spans[stream] = spans.get(stream, (start,))[0], stop
+    for (strip, row), spans in sorted(tiles.items()):
+        columns, top = strips[strip], row * TILE_ROWS
+        height = coding.height - top if row == last else TILE_ROWS
+        yield Area(columns.start, top, columns.stop - columns.start, height), [*spans.values()]
+
+
+def _clear_share(classes: NDArray[np.uint8], water: NDArray[np.bool_]) -> tuple[int, bool]:
+    """Cells with no data cost almost no bytes, so they count for nothing either way."""
+    clear, cloud, sure = np.bincount(classes.ravel(), minlength=3)[:3].tolist()
+    value = clear * layout.CLEAR_VALUE + cloud * layout.CLOUD_VALUE
+    land = int(np.count_nonzero((classes == CellClass.CLEAR) & ~water))
+    share = FULL_SHARE * value // (layout.CLEAR_VALUE * max(clear + cloud + sure, 1))
+    return share, land << layout.COAST_BITS < clear

@@ -2,78 +2,134 @@
 
 from ctypes import LittleEndianStructure, c_uint8, c_uint16, c_uint32, c_uint64
 from enum import IntEnum
+from typing import NamedTuple
 
-VERSION = 2  # Of the space packets and of the telecommands.
+VERSION = 3  # Of the space packets and of the telecommands.
+GRANULE_BITS = 5  # A report of version 2 counts in granules of 2^5 bytes.
 ID_BYTES = 8  # A file's digest, then its size.
 MAX_FILE_BYTES = 0xFFFF_0000
-GRANULE_BITS = 5  # The queue tracks a file in granules of 2^5 bytes.
 
 PRIMARY_BYTES, CRC_BYTES = 6, 4
 SEQUENCE_COUNTS = 1 << 14
-DATA_HEAD_BYTES = PRIMARY_BYTES + 7  # Version, kind, place in the group, and the group's tag.
+PLAIN_HEAD_BYTES = PRIMARY_BYTES + 2  # The version, and the kind or the command.
+DATA_HEAD_BYTES = PLAIN_HEAD_BYTES + 5  # The place in the group, and the group's tag.
 PARITY_HEAD_BYTES = DATA_HEAD_BYTES + 6  # The group's nominal and true sizes, and its check.
 PIECE_HEAD_BYTES = 6  # Length and offset.
-NAMES_FILE = 0x8000  # Set in a piece's length if the file's id follows the offset.
+NAMES_FILE = 0x8000  # Set in a piece's length if the file's id follows. Alone, it begins a notice.
 MAX_PIECE_BYTES = NAMES_FILE - 1
+NOTICE_BYTES = 23
 MAX_GROUP_PACKETS, MAX_PARITY_PACKETS = 255, 64
-MAX_COMMAND_BYTES = 256
+MAX_COMMAND_BYTES, MAX_NUMBER_BYTES = 256, 5
 HEADER_COPY_DELAY = 4  # Packets between a header and its copy, so that one fade rarely takes both.
 
-# A pixel's value, in sixteenths of a clear pixel. Unsure cloud is sometimes clear ground, and about
+TILE_ROWS = 256
+REACH = 3  # No wavelet's level m reaches further than 3 * 2^m rows.
+# A cell's value, in sixteenths of a clear one. Unsure cloud is sometimes clear ground, and about
 # a third of the Earth is clear, which is the best guess where there is no mask.
 CLEAR_VALUE, CLOUD_VALUE, UNSCREENED_VALUE = 16, 1, 5
-# Worth is value per byte: a value of VALUE_BITS gives a fixed-point quotient with WORTH_BITS of
-# fraction, which a key holds as a small float.
-VALUE_BITS, WORTH_BITS, MANTISSA_BITS = 21, 10, 4
-REACH = 3  # No wavelet's level m reaches further than 3 * 2^m rows.
+FULL_SHARE = 255
+UNSCREENED_SHARE = FULL_SHARE * UNSCREENED_VALUE // CLEAR_VALUE
+DOUBTFUL_SHARE, MIXED_SHARE, CLEAR_SHARE = 32, 128, 208  # Where each `Grade` begins.
+COAST_BITS = 3  # A tile is land if at least 1/2^3 of its clear cells are.
+WEIGHT_BITS = 8  # Fraction bits of the water's weight.
+SIZE_BITS = 23  # Sizes are cut to this, so that a share times a size fits 32 bits.
 
-# A block's key is its rank: higher keys are sent first, and 0 means that it is not due.
-KEY_REST = 1  # Whatever no other block has sent.
-CLEARNESS_STEPS = 16
-KEY_PREVIEW = 2  # Plus the scene's clearness, plus CLEARNESS_STEPS if nothing of it has been sent.
-KEY_GROUND = 64  # The logarithm of the value per byte is added.
-KEY_COSTLESS = KEY_GROUND + 511
-KEY_ANOMALY = KEY_COSTLESS + 1  # Ranks only what is given up; see `Queue.fill_pass`.
-KEY_REGION = KEY_ANOMALY + 1  # An operator's priority is added.
-MAX_PRIORITY = 9
-
-BLOCK_BYTES, ENTRY_BYTES = 16, 32  # In mass memory.
-
-
-class Granule(IntEnum):
-    OWED = 0
-    SENT = 1  # But the ground has not said that it arrived.
-    HELD = 2
+# Higher keys are sent first, and 0 means that nothing is owed.
+KEY_CLOUD, KEY_GROUND = 1, 2
+KEY_REGION = 0xFFF0  # An operator's priority is added.
+MAX_PRIORITY, MAX_REQUESTS = 9, 8
+# The lowest worth is given up first. Ordinary tiles' is 1 more than their value.
+WORTH_LEADS = FULL_SHARE + 2
+WORTH_ANOMALY = WORTH_LEADS + 1
+WORTH_REGION = WORTH_ANOMALY + 1  # An operator's priority is added.
+STUB_BITS = 4  # Scenes with no tile left keep their place in 1/2^4 of the memory.
+MAX_CLOSURES, MAX_SCENES = 32, 0xFFFF
+JOURNAL_SYNC = b"CSJ1"  # The last character is the version of all that the queue stores.
 
 
-class Lead(IntEnum):
-    """The blocks that begin each part's index. The preview's also spans the header and mask."""
+class Area(NamedTuple):
+    """In pixels of the coded planes."""
 
-    HEADER = 0
-    MASK = 1
-    NO_DATA = 2
-    PREVIEW = 3
+    left: int
+    top: int
+    width: int
+    height: int
+
+
+class Grade(IntEnum):
+    """A scene is stored as one file for each grade, and given up a grade at a time."""
+
+    LEADS = 0  # Headers, masks and previews.
+    CLOUD = 1
+    DOUBTFUL = 2
+    MIXED = 3
+    CLEAR = 4
+    WATER = 5
+    REGION = 6
+
+
+GRADES = len(Grade)
+
+
+class Loss(IntEnum):
+    """Why some of a file will never come."""
+
+    MEMORY_FULL = 1
+    NOT_ON_BOARD = 2
+
+    @property
+    def explanation(self) -> str:
+        if self is Loss.MEMORY_FULL:
+            return "it was given up when mass memory was full"
+        return "it is no longer on board"
 
 
 class PacketKind(IntEnum):
+    """Kind 2 is kept for housekeeping."""
+
     DATA = 0
     PARITY = 1
+    PLAIN = 3  # Data that belongs to no parity group.
 
 
 class Command(IntEnum):
+    """Commands 4 to 8 are kept for settings, discarding and models."""
+
     HOLDS = 1
     END_OF_REPORT = 2
     REQUEST = 3
 
 
 class QueueSettings(LittleEndianStructure):
-    """``memory_bytes`` bounds the files and their index. ``uplink`` says that reports will come."""
+    """``memory_bytes`` bounds the scenes and their indexes. ``uplink`` says that reports will come.
+
+    The last two set the firmware's RAM: the scenes that it can list, and the separate ranges of
+    bytes that it can remember having sent of one scene.
+    """
 
     _fields_ = (
         ("memory_bytes", c_uint64),
         ("apid", c_uint32),
         ("uplink", c_uint32),
+        ("water_steps", c_uint16),
+        ("max_scenes", c_uint16),
+        ("max_ranges", c_uint32),
     )
+
+    def __init__(
+        self,
+        memory_bytes: int,
+        apid: int,
+        uplink: bool = False,
+        water_weight: float = 1.0,
+        max_scenes: int = 8192,
+        max_ranges: int = 2048,
+    ) -> None:
+        if not 1 <= max_scenes <= MAX_SCENES:
+            raise ValueError(f"a queue lists 1 to {MAX_SCENES:,} scenes, not {max_scenes:,}")
+        super().__init__(memory_bytes, apid, uplink)
+        self.water_steps = round(water_weight * (1 << WEIGHT_BITS))
+        self.max_scenes, self.max_ranges = max_scenes, max_ranges
 
 
 class PassSettings(LittleEndianStructure):
@@ -87,3 +143,85 @@ class PassSettings(LittleEndianStructure):
         ("data_packets", c_uint8),
         ("parity_packets", c_uint8),
     )
+
+
+# What follows is stored in mass memory. A ``check`` is a CRC-32.
+
+
+class StoredSpan(LittleEndianStructure):
+    """``size`` bytes from ``start`` in the `.rhb`, which lie at ``at`` in their grade's file."""
+
+    _fields_ = (("start", c_uint32), ("size", c_uint32), ("at", c_uint32))
+
+
+class TileHead(LittleEndianStructure):
+    """An item of a scene's index; its spans follow. ``down`` counts its part's rows above it.
+
+    An item of `Grade.LEADS` stands for a whole part, and comes before that part's tiles.
+    """
+
+    _fields_ = (
+        ("check", c_uint32),
+        ("top", c_uint32),
+        *((name, c_uint16) for name in ("left", "width", "height", "down")),
+        *((name, c_uint8) for name in ("share", "grade", "is_water", "levels")),
+        ("spans", c_uint32),
+    )
+
+
+class IndexEnd(LittleEndianStructure):
+    """It follows an index's ``items_bytes``. ``serial`` counts scenes in order of arrival."""
+
+    _fields_ = (
+        ("check", c_uint32),
+        ("id", c_uint8 * ID_BYTES),
+        ("serial", c_uint32),
+        ("items_bytes", c_uint32),
+        ("grade_bytes", c_uint32 * GRADES),
+        ("anomaly_score", c_uint16),
+        ("anomalous", c_uint16),
+    )
+
+
+class RequestFields(LittleEndianStructure):
+    """``pending`` says that some of what it needs may be owed."""
+
+    _fields_ = (
+        *((name, c_uint32) for name in Area._fields),
+        ("priority", c_uint16),
+        ("pending", c_uint16),
+    )
+
+
+class ProgressFields(LittleEndianStructure):
+    """Begins a scene's record in the journal; its requests and its two lists of edges follow.
+
+    ``told`` has a bit for each grade whose loss has been sent to the ground.
+    """
+
+    _fields_ = (
+        ("id", c_uint8 * ID_BYTES),
+        *((name, c_uint32) for name in ("serial", "held_edges", "spent_edges")),
+        ("told", c_uint8),
+        ("demoted", c_uint8),
+        ("requests", c_uint16),
+    )
+
+
+class ClosureFields(LittleEndianStructure):
+    _fields_ = (("id", c_uint8 * ID_BYTES), ("reason", c_uint8), ("due", c_uint8))
+
+
+class TotalsFields(LittleEndianStructure):
+    """The queue's own record in the journal. ``run_began`` is a serial; see `Queue.add`."""
+
+    _fields_ = (
+        *((name, c_uint32) for name in ("packets", "serial", "run_began", "closure_count")),
+        ("closures", ClosureFields * MAX_CLOSURES),
+    )
+
+
+class JournalHead(LittleEndianStructure):
+    """``size`` bytes follow, then a CRC-32 of them and of this. The totals' slot is MAX_SCENES."""
+
+    _fields_ = (("sync", c_uint32), ("slot", c_uint32), ("size", c_uint32))

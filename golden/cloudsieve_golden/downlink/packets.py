@@ -17,10 +17,15 @@ from cloudsieve_golden.downlink.layout import (
     ID_BYTES,
     MAX_PIECE_BYTES,
     NAMES_FILE,
+    NOTICE_BYTES,
     PARITY_HEAD_BYTES,
     PIECE_HEAD_BYTES,
+    PLAIN_HEAD_BYTES,
+    PRIMARY_BYTES,
     SEQUENCE_COUNTS,
     VERSION,
+    Area,
+    Loss,
     PacketKind,
     PassSettings,
 )
@@ -29,7 +34,7 @@ from cloudsieve_golden.downlink.layout import (
 SECONDARY = struct.Struct(">BBBI")
 GROUP = struct.Struct(">BBI")
 _PIECE = struct.Struct(">HI")
-_DATA_FRAMING = DATA_HEAD_BYTES + CRC_BYTES
+_NOTICE = struct.Struct(f">H{ID_BYTES}sBHIHI")
 
 
 class Stored(Protocol):
@@ -45,6 +50,21 @@ class Piece(NamedTuple):
     file_size: int
     offset: int
     data: bytes
+
+
+class Gone(NamedTuple):
+    """No more of this area will come. With no area, the whole file has left the spacecraft."""
+
+    file_id: bytes
+    reason: Loss
+    area: Area | None
+
+
+class Packet(NamedTuple):
+    kind: PacketKind
+    place: int
+    tag: int
+    body: bytes
 
 
 def space_packet(kind: PacketType, apid: int, count: int, data: bytes) -> bytes:
@@ -65,11 +85,30 @@ def size_of(file_id: bytes) -> int:
     return int.from_bytes(file_id[-4:], "big")
 
 
-def pieces_in(body: bytes) -> Iterator[Piece]:
-    """The pieces of a data packet's body, up to its padding or to one that is malformed."""
+def parse_packet(packet: bytes) -> Packet | None:
+    """An intact packet of version 2 or 3. None if it is too short, or of a kind to skip."""
+    if len(packet) <= PLAIN_HEAD_BYTES + CRC_BYTES:
+        return None
+    kind = packet[PLAIN_HEAD_BYTES - 1]
+    if kind == PacketKind.PLAIN:
+        return Packet(PacketKind.PLAIN, 0, 0, packet[PLAIN_HEAD_BYTES:-CRC_BYTES])
+    if kind > PacketKind.PARITY or len(packet) <= PARITY_HEAD_BYTES + CRC_BYTES:
+        return None
+    _, _, place, tag = SECONDARY.unpack_from(packet, PRIMARY_BYTES)
+    return Packet(PacketKind(kind), place, tag, packet[DATA_HEAD_BYTES:-CRC_BYTES])
+
+
+def contents(body: bytes) -> Iterator[Piece | Gone]:
+    """What a data packet's body holds, up to its padding or to anything malformed."""
     at, file_id = 0, b""
     while at + PIECE_HEAD_BYTES <= len(body):
         length, offset = _PIECE.unpack_from(body, at)
+        if length == NAMES_FILE and at + NOTICE_BYTES <= len(body):
+            _, named, reason, *area = _NOTICE.unpack_from(body, at)
+            at += NOTICE_BYTES
+            if reason in list(Loss):
+                yield Gone(named, Loss(reason), Area(*area) if any(area) else None)
+            continue
         at += PIECE_HEAD_BYTES
         if length & NAMES_FILE:
             length, file_id, at = length - NAMES_FILE, body[at : at + ID_BYTES], at + ID_BYTES
@@ -77,6 +116,10 @@ def pieces_in(body: bytes) -> Iterator[Piece]:
             return
         yield Piece(file_id, size_of(file_id), offset, body[at : at + length])
         at += length
+
+
+def pieces_in(body: bytes) -> Iterator[Piece]:
+    return (each for each in contents(body) if isinstance(each, Piece))
 
 
 class Packer:
@@ -87,8 +130,9 @@ class Packer:
     ) -> None:
         self.count, self.data_bytes = count, 0
         self._settings, self._apid, self._transmit = settings, apid, transmit
-        head = PARITY_HEAD_BYTES if settings.parity_packets else DATA_HEAD_BYTES
+        head = PARITY_HEAD_BYTES if settings.parity_packets else PLAIN_HEAD_BYTES
         self._body_bytes: int = settings.packet_bytes - head - CRC_BYTES
+        self._framing = min(head, DATA_HEAD_BYTES) + CRC_BYTES
         self._parity_bytes: int = settings.parity_packets * settings.packet_bytes
         # The open group's parity is paid for in advance.
         self._room: int = settings.bytes - self._parity_bytes
@@ -109,15 +153,14 @@ class Packer:
             extends = same_file and start == self._piece_end
             extends = extends and length & MAX_PIECE_BYTES < MAX_PIECE_BYTES
             head = 0 if extends else PIECE_HEAD_BYTES + (0 if same_file else ID_BYTES)
-            space = min(self._body_bytes, self._room - _DATA_FRAMING) - len(body) - head
-            if space <= 0:
+            if (space := self._space - head) <= 0:
                 if not body:
                     break
                 self._end_packet()
                 continue
             if not extends:
                 length, self._piece_at = 0 if same_file else NAMES_FILE, len(body)
-                self.data_bytes += head + (0 if body else _DATA_FRAMING)
+                self.data_bytes += head + (0 if body else self._framing)
                 body += _PIECE.pack(length, start) + (b"" if same_file else file_id)
             size = min(stop - start, space, MAX_PIECE_BYTES - (length & MAX_PIECE_BYTES))
             struct.pack_into(">H", body, self._piece_at, length + size)
@@ -126,14 +169,32 @@ class Packer:
             self._file_id, self._piece_end = file_id, (start := start + size)
         return start
 
+    def tell(self, gone: Gone) -> bool:
+        """Send a notice, if the pass has room for it."""
+        if self._body and self._space < NOTICE_BYTES:
+            self._end_packet()
+        if self._space < NOTICE_BYTES:
+            return False
+        self.data_bytes += NOTICE_BYTES + (0 if self._body else self._framing)
+        self._body += _NOTICE.pack(NAMES_FILE, *gone[:2], *(gone.area or Area(0, 0, 0, 0)))
+        self._file_id = b""
+        return True
+
     def finish(self) -> None:
         if self._body:
             self._end_packet()
         if self._group:
             self._end_group()
 
+    @property
+    def _space(self) -> int:
+        """What the open packet's body can still take."""
+        return min(self._body_bytes, self._room - self._framing) - len(self._body)
+
     def _send(self, kind: PacketKind, place: int, data: bytes) -> None:
         secondary = SECONDARY.pack(VERSION, kind, place, self._tag)
+        if kind is PacketKind.PLAIN:
+            secondary = secondary[: PLAIN_HEAD_BYTES - PRIMARY_BYTES]
         self._transmit(space_packet(PacketType.TM, self._apid, self.count, secondary + data))
         self.count += 1
 
@@ -141,8 +202,9 @@ class Packer:
         body = bytes(self._body)
         if self._parity_bytes and not self._group:
             self._tag = zlib.crc32(body, self.count % SEQUENCE_COUNTS)
-        self._send(PacketKind.DATA, len(self._group), body)
-        self._room -= _DATA_FRAMING + len(body)
+        kind = PacketKind.DATA if self._parity_bytes else PacketKind.PLAIN
+        self._send(kind, len(self._group), body)
+        self._room -= self._framing + len(body)
         self._body.clear()
         if self._parity_bytes:
             self._group.append(body.ljust(self._body_bytes, b"\0"))

@@ -1,114 +1,116 @@
-"""Each block's key: the order in which a file's owed bytes give the most clear ground a byte."""
+"""What a file's bytes are worth: the share of clear ground under them. Cheapness earns nothing."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator
+from typing import NamedTuple
 
-import numpy as np
-from numpy.typing import NDArray
-
-from cloudsieve_golden.capture import PartKind
-from cloudsieve_golden.downlink.commands import AreaRequest
-from cloudsieve_golden.downlink.index import Index, Node, Part
+from cloudsieve_golden.downlink.index import Part, Tile, build_index, record_rows, walk
 from cloudsieve_golden.downlink.layout import (
-    CLEARNESS_STEPS,
-    GRANULE_BITS,
-    KEY_COSTLESS,
-    KEY_GROUND,
-    KEY_PREVIEW,
+    FULL_SHARE,
+    KEY_CLOUD,
     KEY_REGION,
-    KEY_REST,
-    MANTISSA_BITS,
     REACH,
-    VALUE_BITS,
-    WORTH_BITS,
-    Granule,
-    Lead,
+    SIZE_BITS,
+    WEIGHT_BITS,
+    Area,
+    Grade,
+    QueueSettings,
 )
+from cloudsieve_golden.downlink.packets import Stored
+from cloudsieve_golden.downlink.ranges import Ranges, Span
+from cloudsieve_golden.formats.records import Place
 
 
-def worth_key(value: int, cost: int) -> int:
-    """Rises with the value per byte, in 16 steps to each doubling."""
-    excess = max(value.bit_length() - VALUE_BITS, 0)
-    value, cost = value >> excess, cost >> excess
-    if not cost or not value:
-        return 0 if cost else KEY_COSTLESS
-    worth = (value << WORTH_BITS) // cost
-    shift = max(worth.bit_length() - MANTISSA_BITS - 1, 0)
-    return KEY_GROUND + (shift << MANTISSA_BITS) + (worth >> shift)
+class SentTile(NamedTuple):
+    """``bytes`` is what it adds to those before it; a part's first brings its header and mask."""
+
+    area: Area
+    share: float
+    water: bool
+    bytes: int
 
 
-def rank_tree(nodes: Sequence[Node], values: list[int], costs: list[int]) -> tuple[list[int], int]:
-    """Each node's key, and the value that is still to be had.
-
-    A node takes in its best descendants for as long as they do not lower its worth. This is Horn's
-    rule for jobs under tree precedence. ``values`` and ``costs`` become those of the merged nodes.
-    """
-    keys, merged = [0] * len(nodes), [False] * len(nodes)
-    for at in reversed(range(len(nodes))):
-        keys[at] = worth_key(values[at], costs[at])
-        apart = [below for below in range(at + 1, nodes[at].end) if not merged[below]]
-        for below in sorted(apart, key=lambda each: -keys[each]):
-            if keys[below] < keys[at]:
-                break
-            merged[below] = True
-            values[at] += values[below]
-            costs[at] += costs[below]
-            keys[at] = worth_key(values[at], costs[at])
-    for at, node in enumerate(nodes):
-        keys[at] = min(keys[at], keys[node.parent])
-    return keys, sum(values[at] for at in range(len(nodes)) if costs[at] and not merged[at])
+def tile_value(tile: Tile, settings: QueueSettings) -> int:
+    return tile.share * int(settings.water_steps) >> WEIGHT_BITS if tile.is_water else tile.share
 
 
-def rank(index: Index, states: NDArray[np.uint8]) -> tuple[NDArray[np.int64], int]:
-    """Each block's key, given its file's `Granule` states; and the value still to be had."""
-    owed_before = np.concatenate([[0], np.cumsum(states == Granule.OWED)])
-    starts, stops = index.spans.T
-    owed = owed_before[-(-stops >> GRANULE_BITS)] - owed_before[starts >> GRANULE_BITS]
-    owed <<= GRANULE_BITS
-    keys, value_left = np.zeros(len(owed), np.int64), 0
-    keys[0] = KEY_REST
-    for part, values in zip(index.parts, index.values, strict=True):
-        leads = slice(part.first, part.first + Lead.PREVIEW)
-        header, *others = owed[leads].tolist()
-        costs = owed[part.blocks].reshape(*values.shape, part.groups).sum(axis=2)
-        # Any one tree may be all that is sent of the part, so each pays for the whole header.
-        costs[:, 0] += header + sum(others) // max(part.trees, 1)
-        trees = zip(values.tolist(), costs.tolist(), strict=True)
-        ranked = [rank_tree(part.nodes, *tree) for tree in trees]
-        value_left += sum(value for _, value in ranked)
-        keys[part.blocks] = np.repeat([tree_keys for tree_keys, _ in ranked], part.groups)
-        keys[leads] = max((tree_keys[0] for tree_keys, _ in ranked), default=0)
-        if part.header.capture.extent.kind is not PartKind.SEGMENT:
-            keys[leads] = keys[part.blocks] = KEY_REGION
-        keys[part.first + Lead.PREVIEW] = _preview_key(part, unseen=header > 0)
-    keys = np.where(index.requests, KEY_REGION + index.requests.astype(np.int64), keys)
-    return keys * (owed > 0), value_left
+def per_byte(total: int, size: int) -> int:
+    """``total / size``, as the ARM works it out in 32 bits."""
+    excess = max(size.bit_length() - SIZE_BITS, 0)
+    return min(total >> excess, 0xFFFF_FFFF) // (size >> excess)
 
 
-def _preview_key(part: Part, unseen: bool) -> int:
-    """The ground most needs a preview of a clear scene that it has seen nothing of."""
-    verdict = part.header.verdict
-    cloudiness = verdict.cloud_pixels // (verdict.valid_pixels // CLEARNESS_STEPS + 1)
-    return KEY_PREVIEW + CLEARNESS_STEPS * (1 + unseen) - 1 - cloudiness
+def tile_key(part: Part, tile: Tile, spent: Ranges, settings: QueueSettings) -> int:
+    """Once a tile's finest bytes have begun, what is owed buys the whole tile: repairs go first."""
+    owed = spent.lacks(tile.spans) or spent.lacks(part.leads[:2])
+    if not owed or tile.grade is Grade.REGION:
+        return KEY_REGION if owed else 0
+    value, finest = tile_value(tile, settings), tile.spans[-1]
+    if spent.gaps(*finest) != [finest]:
+        value = per_byte(value * tile.size, owed)
+    return min(KEY_CLOUD + value, KEY_REGION - 1)
 
 
-def mark_request(index: Index, wanted: AreaRequest) -> None:
-    """Give the request's priority to every block that a pixel of its area depends on."""
-    if not wanted.priority:
-        index.requests[:] = 0
-    for part in index.parts:
-        coding, extent = part.coding, part.header.capture.extent
-        left, top = wanted.left - extent.left, wanted.top - extent.top
-        right, bottom = left + wanted.width, top + wanted.height
-        if right <= 0 or bottom <= 0 or left >= coding.width or top >= coding.height:
+def preview_key(part: Part, spent: Ranges) -> int:
+    """A preview that has begun, then one of a part not yet heard of; the clearest of each."""
+    header, _, preview, _ = part.leads
+    if not spent.lacks(part.leads):
+        return 0
+    begun = spent.lacks([preview]) < preview[1] - preview[0]
+    tier = 2 if begun else 1 if spent.lacks([header]) else 0
+    return 1 + tier * (FULL_SHARE + 1) + part.share
+
+
+def meets(wanted: Area, area: Area, reach: int = 0) -> bool:
+    """Whether ``wanted`` has a pixel in ``area``, or within ``reach`` rows of it."""
+    across = wanted.left < area.left + area.width and area.left < wanted.left + wanted.width
+    above, below = area.top - reach, area.top + area.height + reach
+    return across and wanted.top < below and above < wanted.top + wanted.height
+
+
+def needs(wanted: Area, part: Part, tile: Tile) -> bool:
+    return meets(wanted, part.area) and meets(wanted, tile.area, REACH << part.levels)
+
+
+def requested_leads(wanted: Area, part: Part) -> list[Span]:
+    """The preview goes only with the whole part."""
+    left, top, width, height = part.area
+    corners = Area(left, top, 1, 1), Area(left + width - 1, top + height - 1, 1, 1)
+    whole = all(meets(wanted, corner) for corner in corners)
+    return part.leads[: 4 if whole else 2] if meets(wanted, part.area) else []
+
+
+def requested_records(file: Stored, wanted: Area, part: Part, tile: Tile) -> Iterator[Span]:
+    """The records of a tile that some pixel of the area depends on."""
+    for span in tile.spans if needs(wanted, part, tile) else ():
+        if not part.levels:
+            yield span
             continue
-        whole = left <= 0 and top <= 0 and right >= coding.width and bottom >= coding.height
-        blocks = [part.first + lead for lead in Lead if whole or lead is not Lead.PREVIEW]
-        shape = part.strips, part.tree_rows, len(part.nodes), part.groups
-        for block, (strip, row, node, _) in enumerate(np.ndindex(shape), part.blocks.start):
-            resolution, columns = part.nodes[node].resolution, coding.strips[strip]
-            first = row * coding.packet_height(0) + part.nodes[node].top
-            reach = REACH << coding.level_of(resolution)
-            down = first - reach < bottom and top < first + coding.packet_height(resolution) + reach
-            if down and columns.start < right and left < columns.stop:
-                blocks.append(block)
-        index.requests[blocks] = np.maximum(index.requests[blocks], wanted.priority)
+        for kind, address, start, stop in walk(file, *span):
+            rows, reach = record_rows(part.levels, kind, Place.at(address))
+            spanned = tile.area._replace(top=part.area.top + rows.start, height=len(rows))
+            if meets(wanted, spanned, reach):
+                yield start, stop
+
+
+def requested_spans(file: Stored, wanted: Area) -> list[Span]:
+    """All that a request for the area sends, in the file's order."""
+    chosen = Ranges(len(file))
+    for part in build_index(file).parts:
+        records = (x for tile in part.tiles for x in requested_records(file, wanted, part, tile))
+        for span in (*requested_leads(wanted, part), *records):
+            chosen.mark(*span, True)
+    return list(zip(chosen.edges[::2], chosen.edges[1::2], strict=True))
+
+
+def sending_order(file: Stored, water_weight: float) -> list[SentTile]:
+    """A file's tiles, in the order that the queue would send them."""
+    settings, spent, order = QueueSettings(0, 0, water_weight=water_weight), Ranges(len(file)), []
+    tiles = [(part, tile) for part in build_index(file).parts for tile in part.tiles]
+    for part, tile in sorted(tiles, key=lambda each: -tile_key(*each, spent, settings)):
+        spans = [*part.leads[:2], *tile.spans]
+        order.append(
+            SentTile(tile.area, tile.share / FULL_SHARE, tile.is_water, spent.lacks(spans))
+        )
+        for span in spans:
+            spent.mark(*span, True)
+    return order
