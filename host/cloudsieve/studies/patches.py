@@ -2,7 +2,7 @@
 
 import os
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from itertools import pairwise, product
@@ -13,10 +13,9 @@ from numpy.typing import NDArray
 
 from cloudsieve.errors import BadInput
 from cloudsieve.files import cache_dir
+from cloudsieve.learning.arrival import Window, arrived_parts
 from cloudsieve.scenes import Scene
 from cloudsieve.scenes.datasets.entries import Entry, Label, Labels, Reading
-
-Window = tuple[slice, slice]
 
 
 @dataclass(frozen=True)
@@ -61,15 +60,12 @@ class Patch:
 
 @contextmanager
 def cut_patches(
-    entries: Iterable[Entry], reading: Reading, tiling: Tiling
+    entries: Sequence[Entry], reading: Reading, tiling: Tiling
 ) -> Iterator[list[Patch]]:
     """Pixels with no data are unlabelled, as are all those of an image with no label."""
     with tempfile.TemporaryFile(dir=cache_dir()) as file:
         patches = []
-        for entry in entries:
-            scene, labels = (
-                entry.read(reading) if entry.label else (entry.read_scene(reading), None)
-            )
+        for entry, scene, labels in arrived_parts(entries, reading):
             about = replace(scene, pixels=np.empty((len(scene.bands), 0, 0), scene.pixels.dtype))
             for down, across in product(tiling.along(scene.height), tiling.along(scene.width)):
                 place, own = (down[0], across[0]), (down[1], across[1])
@@ -77,9 +73,10 @@ def cut_patches(
                 absent = scene.missing(pixels)
                 if absent.mean() <= tiling.most_no_data:
                     patches.append(Patch(entry, about, place, own, file, file.tell()))
-                    given = Label.UNLABELLED if labels is None else labels[place]
                     file.write(pixels.tobytes())
-                    file.write(np.where(absent, Label.UNLABELLED, given).astype(np.uint8).tobytes())
+                    file.write(
+                        np.where(absent, np.uint8(Label.UNLABELLED), labels[place]).tobytes()
+                    )
         if not patches:
             raise BadInput("these images have too few pixels with data to give a patch")
         file.flush()

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from cloudsieve.arm import profile_model
 from cloudsieve.jobs import Result, Workplace
+from cloudsieve.learning.arrival import arrived_parts
 from cloudsieve.learning.cloud.scoring import is_cloud, tally
 from cloudsieve.learning.metrics import Confusion, scores
 from cloudsieve.learning.reflectance import band_indexes, gains_of
@@ -112,8 +113,8 @@ def score_flight_model(
     model = mission_model(reading.mission)
     counts: dict[str, Confusion] = defaultdict(lambda: np.zeros(4, np.int64))
     masks = {}
-    for entry in data.test:
-        whole = sample_of(*entry.read(reading), reading.mission, model.declaration.despeckle)
+    for entry, scene, labels in arrived_parts(data.test, reading):
+        whole = sample_of(scene, labels, reading.mission, model.declaration.despeckle)
         scored = tally(entry, whole, (), model)
         counts[entry.scene_id] += scored.pixels
         if entry in shown:

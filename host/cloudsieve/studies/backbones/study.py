@@ -12,6 +12,7 @@ from cloudsieve.arm.emulator.board import CLOCK_HZ
 from cloudsieve.arm.profile import USUAL_SIDE
 from cloudsieve.errors import BadInput
 from cloudsieve.jobs import Job, Result
+from cloudsieve.learning.arrival import arrived_parts
 from cloudsieve.learning.cloud.maps import error_panels, palette
 from cloudsieve.learning.metrics import Score
 from cloudsieve.learning.tables import table, with_interval
@@ -142,8 +143,7 @@ def _error_maps(
     shown = [entry for entry in shown if all(entry.name in each for each in masks)]
     figure = Figure((10, 0.6 + 2 * len(shown)), layout="constrained")
     figure.supxlabel("Green: hit. Red: miss. Orange: false alarm.", fontsize="medium")
-    for row, entry in enumerate(shown):
-        scene, labels = entry.read(reading)
+    for row, (entry, scene, labels) in enumerate(arrived_parts(shown, reading)):
         labels = labels[:side, :side]
         packed = (np.frombuffer(bytes.fromhex(each[entry.name]), np.uint8) for each in masks)
         predictions = [

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cloudsieve.jobs import Result, Workplace
+from cloudsieve.learning.arrival import arrived_parts
 from cloudsieve.learning.cloud.scoring import tally
 from cloudsieve.learning.reflectance import band_indexes
 from cloudsieve.models import mission_model
@@ -127,8 +128,7 @@ def coded_sizes(data: Data, reading: Reading) -> Result:
 def score_flight_model(data: Data, reading: Reading) -> Result:
     """For each depth, the pixel counts of the mission's model, which is not trained again."""
     model, counts = mission_model(reading.mission), np.zeros((len(DEPTHS), 4), np.int64)
-    for entry in data.test:
-        scene, labels = entry.read(reading)
+    for entry, scene, labels in arrived_parts(data.test, reading):
         pixels = scene.pixels[:, :, :]
         for row, depth in zip(counts, DEPTHS, strict=True):
             bits = dropped_bits(scene, depth)

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from cloudsieve.errors import BadInput
 from cloudsieve.jobs import Job, Result
+from cloudsieve.learning.arrival import arrived_parts
 from cloudsieve.learning.metrics import measures
 from cloudsieve.learning.tables import table
 from cloudsieve.models import models_digest
@@ -185,13 +186,10 @@ def _row(study: BitDepthStudy, measure: str, biome: str, scale: int, places: int
 
 
 def _deep_scenes(given: Data, reading: Reading, progress: Progress) -> Data:
-    entries, deep = given.train + given.test, set()
-    for done, entry in enumerate(entries, 1):
-        if entry.read_scene(reading).depth == max(DEPTHS):
-            deep.add(entry)
-        progress("Reading", done / len(entries))
+    parts = arrived_parts(given.train + given.test, reading, "Reading", progress)
+    deep = {entry.image for entry, scene, _ in parts if scene.depth == max(DEPTHS)}
     scenes = Data.of(
-        *([each for each in split if each in deep] for split in (given.train, given.test))
+        *([x for x in split if x.image in deep] for split in (given.train, given.test))
     )
     if not all(scenes.counts):
         raise BadInput("this study needs 16-bit images in both the train and the test split")
