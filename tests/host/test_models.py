@@ -68,8 +68,8 @@ def verdict(scene, mission=LIMITED):
 
 
 def recorded(scene, camera):
-    labels, whole = np.zeros((scene.height, scene.width), np.uint8), slice(None)
-    ground = ground_of(scene, labels, ("blue", "green", "red"), whole, whole)
+    labels = np.zeros((scene.height, scene.width), np.uint8)
+    ground = ground_of(scene, labels, ("blue", "green", "red"))
     return camera.record(ground, np.random.default_rng(0))[0]
 
 

@@ -17,10 +17,9 @@ from cloudsieve.scenes.scene import Band
 
 MIN_FULL_SCALE = 0.28  # Of a random camera.
 SNR_REFLECTANCE = 0.1  # `SimulatedCamera.snr` is that of typical ground.
-_NOISE_PERIOD = (
-    65_521  # Repeating noise is much faster to draw; a prime does not line up with rows.
-)
+_NOISE_PERIOD = 65_521  # Repeating noise is quick to draw; a prime does not line up with rows.
 _BAYER_SITES = {"red": (0, 0), "blue": (1, 1)}  # RGGB; any other band takes the first green's.
+_ALL = slice(None)
 
 Floats = NDArray[np.float32]
 
@@ -36,15 +35,13 @@ class Ground:
 
 
 def ground_of(
-    scene: Scene, labels: Labels, bands: Sequence[str], rows: slice, columns: slice
+    scene: Scene, labels: Labels, bands: Sequence[str], rows: slice = _ALL, columns: slice = _ALL
 ) -> Ground:
     """Some bands of a window of a calibrated scene."""
     chosen, (scales, offsets) = band_indexes(scene, bands), gains_of(scene)
     samples = scene.pixels[:, rows, columns][chosen]
     reflectance = samples.astype(np.float32) * scales[chosen] + offsets[chosen]
-    missing = (
-        np.zeros(samples.shape[1:], np.bool_) if scene.fill is None else scene.missing(samples)
-    )
+    missing = scene.missing(samples)
     if missing.any() and not missing.all():
         # Blur would otherwise spread the no-data value into the ground beside it.
         reflectance[:, missing] = reflectance[:, ~missing].mean(axis=1, keepdims=True)
@@ -154,10 +151,9 @@ class SimulatedCamera:
         return missing
 
 
-CLEAN = "clean"
 # docs/training.md describes each of these.
 CAMERAS = {
-    CLEAN: SimulatedCamera(),
+    "clean": SimulatedCamera(),
     "8 bits": SimulatedCamera(depth=8),
     "16 bits": SimulatedCamera(depth=16),
     "soft optics": SimulatedCamera(blur=1),

@@ -13,7 +13,7 @@ from cloudsieve.files import check_outputs, json_with, marked, writing
 from cloudsieve.jobs import Job, Result, run_jobs
 from cloudsieve.progress import Progress, silent
 from cloudsieve.scenes.datasets.catalogue import fingerprint, open_dataset
-from cloudsieve.scenes.datasets.entries import Entry, Reading
+from cloudsieve.scenes.datasets.entries import Entry, Reading, scene_count
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -38,9 +38,7 @@ class Data:
 
     @property
     def counts(self) -> tuple[int, int]:
-        """Training scenes and test scenes."""
-        train, test = ({each.scene_id for each in split} for split in (self.train, self.test))
-        return len(train), len(test)
+        return scene_count(self.train), scene_count(self.test)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -87,7 +87,7 @@ def test_unaugmented_crops_hold_the_inputs_that_fly(dataset, monkeypatch, rng):
 @pytest.mark.parametrize("wavelet", ["53", "haar", "sym2"])
 def test_the_bias_makes_8_bits_as_bright_as_16(rng, wavelet):
     scene, truth = generate_scene(200, 200, cloud=0)
-    ground = ground_of(scene, truth.astype(np.uint8), ["red"], slice(None), slice(None))
+    ground = ground_of(scene, truth.astype(np.uint8), ["red"])
     mission, bias = Mission().override(wavelet=wavelet), Recipe().inputs(4, wavelet).mll_bias_steps
     shallow, deep = (
         sample_of(*SimulatedCamera(depth=depth).record(ground, rng), mission, despeckle=True)

@@ -91,7 +91,5 @@ def _in_range(scene: Scene, samples: NDArray[Any]) -> NDArray[Any]:
 
 
 def _keeping_no_data(scene: Scene, spoiled: NDArray[Any]) -> Scene:
-    if scene.fill is None:
-        return replace(scene, pixels=spoiled)
     pixels = scene.pixels[:, :, :]
     return replace(scene, pixels=np.where(scene.missing(pixels), pixels, spoiled))

@@ -127,8 +127,7 @@ def _through_a_sound_camera(scene: Scene, rng: np.random.Generator) -> Scene:
         cuts=random_cuts(rng)[:1],
     )
     labels = np.zeros((scene.height, scene.width), np.uint8)
-    ground = ground_of(scene, labels, band_keys(scene)[:LANES], slice(None), slice(None))
-    return camera.record(ground, rng)[0]
+    return camera.record(ground_of(scene, labels, band_keys(scene)[:LANES]), rng)[0]
 
 
 def _without_haze(scene: Scene, rng: np.random.Generator) -> Scene:

@@ -15,7 +15,7 @@ from cloudsieve.learning.anomaly import defects
 from cloudsieve.learning.anomaly.evaluate import Separation, scores_of, separation
 from cloudsieve.learning.anomaly.frames import ORDINARY, TAUGHT, Frame, frames_of, varied_views
 from cloudsieve.learning.cloud.recipe import Recipe, colour_planes
-from cloudsieve.learning.cloud.train import is_model
+from cloudsieve.learning.cloud.train import is_model, model_path
 from cloudsieve.models import mission_model
 from cloudsieve.progress import Progress, silent
 from cloudsieve.scenes.datasets.catalogue import open_dataset
@@ -55,9 +55,7 @@ def train_detector(
     require("torch", extra="train")
     from cloudsieve.learning.anomaly.fitting import fit_detector
 
-    out, reading = Path(out), reading or Reading()
-    if out.suffix.lower() != ".onnx" or out.is_dir():
-        raise BadInput(f"--out {out} must name a file that ends in .onnx")
+    out, reading = model_path(out), reading or Reading()
     coding = reading.mission.coding
     Recipe(bands=use_bands, steps=steps, seed=seed)  # Checks the options.
     # Pass 1 and calibration run once for both networks, so the cloud model decides how.

@@ -11,6 +11,7 @@ from functools import cache
 import numpy as np
 from numpy.typing import NDArray
 
+from cloudsieve.learning.cameras import Floats
 from cloudsieve.learning.cloud.views import CLOUD, CROP, LABELLED, NO_DATA, Prepared, View
 from cloudsieve_golden.capture import Band, Capture
 from cloudsieve_golden.coding.parameters import MAX_LEVELS, Coding
@@ -24,8 +25,6 @@ _THIN_CLOUD_SHARE = 0.15
 _EXTRA_SHARES = {"ice": 0.09, "overcast": 0.09, "cumulus": 0.06, "doubtful": 0.04}  # Of the crops.
 _EDGE_WEIGHT = 3  # Cells that partly lack data are few, and look unlike any others.
 _SNOW = 0.3  # Ground that is brighter than this in the first band.
-
-Floats = NDArray[np.float32]
 
 
 @dataclass

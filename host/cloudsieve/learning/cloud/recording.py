@@ -7,13 +7,13 @@ from itertools import pairwise, product
 import numpy as np
 
 from cloudsieve.errors import BadInput
-from cloudsieve.learning.cameras import CAMERAS, Ground, ground_of
+from cloudsieve.learning.cameras import CAMERAS, ground_of
 from cloudsieve.learning.cloud.scoring import Summary, Tally, summary, tally
 from cloudsieve.mission import Mission
 from cloudsieve.scenes import Scene
 from cloudsieve.scenes.datasets.entries import Entry, Labels
-from cloudsieve.scenes.datasets.samples import SUB_SCENE, Sample, sample_of, sub_samples
-from cloudsieve_golden.model import Declaration, Model
+from cloudsieve.scenes.datasets.samples import SUB_SCENE, sample_of, sub_samples
+from cloudsieve_golden.model import Model
 
 _MAX_SIDE = 1024  # A larger scene is recorded in tiles, which bounds the memory.
 
@@ -33,10 +33,15 @@ def through_cameras(
 ) -> Iterator[tuple[str, Tally]]:
     """A tally for each camera and each tile. Sub-scenes cover the same ground in every camera."""
     declared = model.declaration
-    for tile in _tiles(labels) if names else ():
+    for tile in product(*map(_spans, labels.shape)) if names else ():
         ground = ground_of(scene, labels, declared.inputs.bands, *tile)
         for name in names:
-            yield name, tally(entry, *_recorded(entry, ground, name, mission, declared), model)
+            camera = CAMERAS[name]
+            frame = camera.record(ground, np.random.default_rng(entry.seed))
+            whole = sample_of(*frame, mission, declared.despeckle)
+            side = round(SUB_SCENE / camera.pixel_size)
+            frames = sub_samples(*frame, mission, declared.despeckle, side)
+            yield name, tally(entry, whole, frames, model)
 
 
 def by_camera(tallies: Iterable[tuple[str, Tally]]) -> dict[str, Summary]:
@@ -44,23 +49,6 @@ def by_camera(tallies: Iterable[tuple[str, Tally]]) -> dict[str, Summary]:
     for name, each in tallies:
         grouped[name].append(each)
     return {name: summary(members) for name, members in grouped.items()}
-
-
-def _recorded(
-    entry: Entry, ground: Ground, name: str, mission: Mission, declared: Declaration
-) -> tuple[Sample, Iterator[Sample]]:
-    """The whole frame, and sub-scenes that cover the same ground in every camera."""
-    camera = CAMERAS[name]
-    frame = camera.record(ground, np.random.default_rng(entry.seed))
-    side = round(SUB_SCENE / camera.pixel_size)
-    return (
-        sample_of(*frame, mission, declared.despeckle),
-        sub_samples(*frame, mission, declared.despeckle, side),
-    )
-
-
-def _tiles(labels: Labels) -> list[tuple[slice, slice]]:
-    return list(product(_spans(labels.shape[0]), _spans(labels.shape[1])))
 
 
 def _spans(length: int) -> list[slice]:

@@ -22,7 +22,7 @@ from cloudsieve.learning.cloud.views import Prepared, prepare
 from cloudsieve.models import find_model, read_model
 from cloudsieve.progress import Progress, silent
 from cloudsieve.scenes.datasets.catalogue import fingerprint, open_dataset
-from cloudsieve.scenes.datasets.entries import Entry, Reading
+from cloudsieve.scenes.datasets.entries import Entry, Reading, scene_count
 from cloudsieve_golden.model import Declaration, Model
 
 is_model = marked(b"cloudsieve")
@@ -71,10 +71,8 @@ def train(
     require("torch", extra="train")
     from cloudsieve.learning.cloud.fitting import fit_cloud_network
 
-    out, reading = Path(out), reading or Reading()
+    out, reading = model_path(out), reading or Reading()
     recipe = recipe or (Recipe(steps=FINE_TUNING_STEPS) if start else Recipe())
-    if out.suffix.lower() != ".onnx" or out.is_dir():
-        raise BadInput(f"--out {out} must name a file that ends in .onnx")
     require_cameras(cameras)
     entries, coding = open_dataset(data, "train", groups), reading.mission.coding
     inputs = recipe.inputs(coding.levels, coding.wavelet)
@@ -82,7 +80,7 @@ def train(
     read = [find_model(start, coding.wavelet, coding.levels)] if start else []
     if parent := read_model(read[0]) if read else None:
         declared, recipe = _inherited(parent, declared, recipe)
-    _require_scenes(_scene_count(entries), MIN_FOLDS if parent else recipe.folds)
+    _require_scenes(scene_count(entries), MIN_FOLDS if parent else recipe.folds)
     figures, floats = out.with_suffix(".json").name, out.with_suffix(".float.onnx").name
     outputs = {floats: _is_float_model, figures: json_with("out_of_fold"), out.name: is_model}
     check_outputs(out.parent, outputs, inputs=read, force=force)
@@ -90,7 +88,7 @@ def train(
     not_arrived: dict[str, float] = {}
     scenes = prepare(entries, reading, declared, recipe.views, progress, not_arrived)
     if parent:
-        arrived = _scene_count(scene.entry for scene in scenes)
+        arrived = scene_count(scene.entry for scene in scenes)
         recipe = replace(recipe, folds=max(min(recipe.folds, arrived), MIN_FOLDS))
 
     settings = recipe, reading, declared.inputs, parent and parent.digest
@@ -140,6 +138,12 @@ def train(
     return result
 
 
+def model_path(out: Path | str) -> Path:
+    if (path := Path(out)).suffix.lower() != ".onnx" or path.is_dir():
+        raise BadInput(f"--out {out} must name a file that ends in .onnx")
+    return path
+
+
 def split_into_folds(scenes: Sequence[Prepared], count: int) -> list[list[Prepared]]:
     """Deal whole scenes in order of brightness, group and cloud, so each fold has its share."""
 
@@ -150,10 +154,6 @@ def split_into_folds(scenes: Sequence[Prepared], count: int) -> list[list[Prepar
     _require_scenes(len(names), count)
     fold_of = {name: index % count for index, name in enumerate(names)}
     return [[each for each in scenes if fold_of[each.entry.scene_id] == n] for n in range(count)]
-
-
-def _scene_count(entries: Iterable[Entry]) -> int:
-    return len({entry.scene_id for entry in entries})
 
 
 def _require_scenes(scenes: int, folds: int) -> None:

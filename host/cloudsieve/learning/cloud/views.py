@@ -194,8 +194,7 @@ def _cast_doubt(image: Prepared) -> None:
 def _cumulus_views(mission: Mission, declared: Declaration, seed: int, count: int) -> list[View]:
     rng, side = np.random.default_rng(seed), max(CROP << declared.levels >> 1, _MIN_CUMULUS_SIDE)
     scene, cloud = generate_scene(side, side, seed=seed, cloud=min(rng.uniform(0.4, 1.2), 1))
-    whole = slice(None), slice(None)
-    ground = ground_of(scene, cloud.astype(np.uint8), declared.inputs.bands, *whole)
+    ground = ground_of(scene, cloud.astype(np.uint8), declared.inputs.bands)
     return [_extra_view(mission, declared, rng, random_camera(rng), ground) for _ in range(count)]
 
 

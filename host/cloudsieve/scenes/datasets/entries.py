@@ -1,7 +1,7 @@
 """One labelled image of a data set, and the classes of its pixels."""
 
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from enum import IntEnum
@@ -108,6 +108,10 @@ class Entry:
             known = ", ".join(f"{code} {label.name.lower()}" for code, label in codes.items())
             raise BadInput(f"{self.label} holds the value {values[strange][0]}; expected {known}")
         return labels
+
+
+def scene_count(entries: Iterable[Entry]) -> int:
+    return len({entry.scene_id for entry in entries})
 
 
 @contextmanager

@@ -53,7 +53,7 @@ def train_and_score(
 
     from cloudsieve.learning import loop
     from cloudsieve.learning.cloud.networks import seeded
-    from cloudsieve.studies import segmenters, segmenting
+    from cloudsieve.studies import unet
     from cloudsieve.studies.backbones import network as encoders
 
     weights = encoders.hub_weights(plan.network) if plan.pretrained else None
@@ -66,10 +66,10 @@ def train_and_score(
         planes_of = partial(_planes, roles, bool(plan.steps))
         make = partial(encoders.on_backbone, plan.network, len(roles), weights)
         if plan.network == SIMPLE:
-            make = partial(segmenters.plain, len(roles), _SIMPLE_WIDTH, _SIMPLE_HALVINGS)
+            make = partial(unet.plain, len(roles), _SIMPLE_WIDTH, _SIMPLE_HALVINGS)
         network = seeded(make, plan.seed)
         with torch.no_grad(), FlopCounterMode(display=False) as counter:
-            network.eval()(torch.zeros(1, len(roles), segmenters.STRIDE, segmenters.STRIDE))
+            network.eval()(torch.zeros(1, len(roles), unet.STRIDE, unet.STRIDE))
         device = loop.best_device().type
         network.half_precision = device == "cpu" and torch.cpu.get_capabilities().get(
             "avx512_bf16", False
@@ -77,7 +77,7 @@ def train_and_score(
         steps = plan.steps or PAPER_EPOCHS * -(-len(training) // plan.batch)
         ours = {"pretrained": network.encoder.parameters() if weights else ()}
         papers = {"schedule": lambda done: 1.0, "weight_decay": 0.0}
-        seconds = segmenting.fit_segmenter(
+        seconds = unet.fit_segmenter(
             network,
             training,
             planes_of,
@@ -92,7 +92,7 @@ def train_and_score(
         counts: dict[str, Confusion] = defaultdict(lambda: np.zeros(4, np.int64))
         masks: dict[str, str] = {}
         for patch in testing:
-            predicted, counted = segmenting.score_patch(network, patch, planes_of)
+            predicted, counted = unet.score_patch(network, patch, planes_of)
             counts[patch.entry.scene_id] += counted
             if patch.entry in shown and not any(part.start for part in patch.place):
                 masks[patch.entry.name] = _packed(predicted)
@@ -102,7 +102,7 @@ def train_and_score(
         "device": device,
         "training_seconds": seconds,
         "weights": sum(each.numel() for each in network.parameters()),
-        "multiply_adds_per_pixel": counter.get_total_flops() / 2 / segmenters.STRIDE**2,
+        "multiply_adds_per_pixel": counter.get_total_flops() / 2 / unet.STRIDE**2,
     }
 
 

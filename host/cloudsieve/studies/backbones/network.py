@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from cloudsieve.errors import ToolError
-from cloudsieve.studies.segmenters import UNet
+from cloudsieve.studies.unet import UNet
 
 HUB_WEIGHTS = {"vgg16": "timm/vgg16.tv_in1k", "resnet18": "timm/resnet18.a1_in1k"}
 _DECODER_WIDTHS = (16, 32, 64, 128, 256)

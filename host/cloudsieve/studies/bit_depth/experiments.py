@@ -68,7 +68,7 @@ def train_and_score(data: Data, reading: Reading, plan: Plan, workplace: Workpla
     import torch
 
     from cloudsieve.learning.cloud.networks import seeded
-    from cloudsieve.studies import segmenters, segmenting
+    from cloudsieve.studies import unet
 
     def planes_of(scene: Scene, _: np.random.Generator | None) -> NDArray[np.float32]:
         planes = at_depth(scene.pixels[:, :, :][band_indexes(scene, _ROLES)], scene, plan.depth)
@@ -78,7 +78,7 @@ def train_and_score(data: Data, reading: Reading, plan: Plan, workplace: Workpla
             planes /= max(planes.max(), 1)
         return planes
 
-    network = seeded(partial(segmenters.plain, len(_ROLES), plan.width, _HALVINGS), plan.seed)
+    network = seeded(partial(unet.plain, len(_ROLES), plan.width, _HALVINGS), plan.seed)
     counts: dict[str, Any] = defaultdict(int)
     with (
         cut_patches(data.train, reading, PAPER_TILING) as training,
@@ -87,7 +87,7 @@ def train_and_score(data: Data, reading: Reading, plan: Plan, workplace: Workpla
         torch.backends.cudnn.flags(enabled=True, allow_tf32=False),
     ):
         steps = plan.steps or plan.epochs * -(-len(training) // plan.batch)
-        seconds = segmenting.fit_segmenter(
+        seconds = unet.fit_segmenter(
             network,
             training,
             planes_of,
@@ -101,7 +101,7 @@ def train_and_score(data: Data, reading: Reading, plan: Plan, workplace: Workpla
             weight_decay=0.0,
         )
         for patch in testing:
-            _, counted = segmenting.score_patch(network, patch, planes_of)
+            _, counted = unet.score_patch(network, patch, planes_of)
             counts[biome_of(patch.entry)] += counted
     return asdict(replace(plan, steps=steps)) | {
         "counts": {biome: each.tolist() for biome, each in counts.items()},

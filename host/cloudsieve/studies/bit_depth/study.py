@@ -21,14 +21,7 @@ from cloudsieve.scenes.datasets.catalogue import fingerprint
 from cloudsieve.scenes.datasets.entries import Reading
 from cloudsieve.studies.bit_depth import experiments
 from cloudsieve.studies.bit_depth.experiments import BIOMES, DEPTHS, PAPER_TILING, Plan, biome_of
-from cloudsieve.studies.common import (
-    QUICK_IMAGES,
-    QUICK_STEPS,
-    Data,
-    Keywords,
-    Options,
-    png,
-)
+from cloudsieve.studies.common import QUICK_IMAGES, QUICK_STEPS, Data, Keywords, Options, png
 
 ALL = "All"
 VARIANTS = tuple(product(DEPTHS, (True, False)))  # A depth, and whether it is min-max scaled.
@@ -129,8 +122,7 @@ def study_bit_depth(
     jobs.append(Job(key, partial(experiments.score_flight_model, scenes, reading)))
     *runs, sizes, flight = options.run(jobs, out)
     study = BitDepthStudy(*scenes.counts, left_out, full, runs, sizes, flight["counts"])
-    files = {"depth.png": _plot(study)}
-    options.publish(out, study, tables(study), files)
+    options.publish(out, study, tables(study), {"depth.png": _plot(study)})
     return study
 
 

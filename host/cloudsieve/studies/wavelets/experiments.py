@@ -51,9 +51,7 @@ def train_and_score(
     }
     if coding.wavelet == "haar":
         side = TILE_SIDES[coding.levels]
-        result["step_seconds"] = _step_seconds(
-            recipe.network, len(inputs.planes), TIMED_BATCH, side
-        )
+        result["step_seconds"] = _step_seconds(recipe.network, len(inputs.planes), side)
     if profiled_side:
         profile = profile_model(model, profiled_side, profiled_side, ram_kib=_RAM_KIB)
         result["arm_cycles_per_megapixel"] = profile.cycles_per_megapixel
@@ -69,15 +67,15 @@ def _prepared(
     return prepare(data.train, reading, declared, views), prepare(data.test, reading, declared, 0)
 
 
-def _step_seconds(name: str, planes: int, batch: int, side: int) -> float:
+def _step_seconds(name: str, planes: int, side: int) -> float:
     """The processor time of one forward and backward pass over a batch of square tiles."""
     import torch
 
     from cloudsieve.learning.cloud.fitting import cloud_loss
     from cloudsieve.learning.cloud.networks import build
 
-    network, target = build(name, planes), torch.ones(batch, side, side)
-    tiles = torch.ones(batch, side, side, planes).permute(0, 3, 1, 2)
+    network, target = build(name, planes), torch.ones(TIMED_BATCH, side, side)
+    tiles = torch.ones(TIMED_BATCH, side, side, planes).permute(0, 3, 1, 2)
     times = timeit.repeat(
         lambda: cloud_loss(network(tiles), target, target).backward(),
         timer=time.process_time,

@@ -9,10 +9,15 @@ from cloudsieve.jobs import Job
 from cloudsieve.learning.cloud.recipe import PAPER_NETWORKS, Recipe
 from cloudsieve.scenes.datasets.catalogue import fingerprint
 from cloudsieve.studies.common import QUICK_STEPS, Keywords, Options
-from cloudsieve.studies.wavelets import report as wavelets_report
 from cloudsieve.studies.wavelets.experiments import train_and_score
 from cloudsieve.studies.wavelets.paper import LEVELS, WAVELET_TABLES
-from cloudsieve.studies.wavelets.report import WaveletStudy
+from cloudsieve.studies.wavelets.report import (
+    PAPERS_CHOICE,
+    WaveletStudy,
+    accuracy_plot,
+    loss_plot,
+    tables,
+)
 
 STEPS, BATCH, PROFILED_SIDE = 800, 8, 1000
 QUICK_PROFILED_SIDE = 128
@@ -39,14 +44,11 @@ def study_wavelets(
         coded = replace(reading, mission=reading.mission.override(wavelet=wavelet, levels=level))
         recipe = Recipe(network, use_bands, steps, seed=seed, batch=BATCH)
         side = QUICK_PROFILED_SIDE if quick else PROFILED_SIDE
-        side *= (wavelet, level) == wavelets_report.PAPERS_CHOICE
+        side *= (wavelet, level) == PAPERS_CHOICE
         key = f"{network}-{wavelet}-{level}-{fingerprint((), scenes.stamp, coded, recipe, side)}"
         jobs.append(Job.resumable(key, train_and_score, scenes, coded, recipe, side))
     runs = options.run(jobs, out)
     study = WaveletStudy(*scenes.counts, steps, BATCH, seed, runs)
-    files = {
-        "losses.png": wavelets_report.loss_plot(study),
-        "accuracy.png": wavelets_report.accuracy_plot(study),
-    }
-    options.publish(out, study, wavelets_report.tables(study), files)
+    files = {"losses.png": loss_plot(study), "accuracy.png": accuracy_plot(study)}
+    options.publish(out, study, tables(study), files)
     return study
