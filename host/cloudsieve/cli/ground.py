@@ -140,7 +140,7 @@ def publish(
         written = set(result.written)
         for scene in result.scenes:
             if scene.id in written:
-                state = f"{out / scene.id}: {percent(scene.arrived)} has arrived."
+                state = f"{out / scene.id}: {percent(scene.arrived)} of the pixels are complete."
                 say(" ".join([state, *scene.notes]))
         for why in result.no_picture.values():
             say(f"No picture: {why}.")

@@ -38,7 +38,7 @@ class Columns:
     def correct(
         self, samples: NDArray[Any], valid: Flags, left: int, where: Flags, limits: tuple[int, int]
     ) -> None:
-        """Correct a block in place. A dead column with no live one in reach loses its validity."""
+        """Level a block in place ``where`` it is striped, and fill its dead columns."""
         columns = slice(left, left + samples.shape[2])
         for plane, flags, gain, offset in zip(
             samples, valid, self.gain[:, columns], self.offset[:, columns], strict=True
@@ -52,8 +52,7 @@ class Columns:
                 near = near[abs(near - dead) <= DEAD_REACH]
                 weights = flags[:, near] / abs(near - dead)
                 total = weights.sum(axis=1)
-                filled = where[:, dead] & (total > 0)
-                plane[filled, dead] = np.rint(
-                    (plane[:, near] * weights).sum(1)[filled] / total[filled]
+                flags[:, dead] &= total > 0
+                plane[:, dead] = np.rint(
+                    (plane[:, near] * weights).sum(1) / np.where(total, total, 1)
                 )
-                flags[:, dead] &= filled | ~where[:, dead]

@@ -76,8 +76,8 @@ def _blocks(rhb: Rhb, about: Description, columns: Columns | None) -> Iterator[B
         samples, valid = strip.pixels, ~strip.invalid
         _hide_wrapped(valid, about, coding, np.r_[strip.rows], np.r_[strip.columns])
         if columns:
-            # Stripes lie in the finest detail. Where that is lacking, the tables would add some.
-            sharp = strip.exact | (strip.missing + omitted.get(strip.top, 0) <= 1)
+            # Stripes lie in the detail. Where none is sent, the tables would add them.
+            sharp = (strip.missing < coding.levels) & (omitted.get(strip.top, 0) < 2) | strip.exact
             columns.correct(samples, valid, strip.left, sharp, coding.sample_range)
         kept = own
         if about.bayer:
