@@ -70,6 +70,8 @@ def receive(
         say(warning)
     for file in received.files:
         say(f"{file.path}: {'; '.join(_state_of(file))}")
+    for file_id, why in received.lost.items():
+        say(f"Nothing will come of the file {file_id}, as {why}.")
     say(f"The report to send up is {received.report}.")
     if any(file.missing for file in received.files):
         say(f"For the rest, give `plan` or `downlink` the option --requests {received.requests}")
@@ -81,6 +83,10 @@ def _state_of(file: "Rebuilt") -> Iterator[str]:
         if more := len(file.missing) - len(ranges):
             ranges.append(f"and {more} more ranges")
         yield f"{percent(1 - file.missing_bytes / file.size)}, lacks bytes {', '.join(ranges)}"
+        if file.given_up:
+            yield f"some of that will never come, as {file.why_gone}"
+    elif file.gone_bytes:
+        yield f"{percent(1 - file.gone_bytes / file.size)}; no more will come, as {file.why_gone}"
     elif file.flawed_bytes:
         yield f"all arrived, but {size(file.flawed_bytes)} of it is damaged on board"
     else:

@@ -21,15 +21,15 @@ from cloudsieve.ground.downlink import mapped, packet_at
 from cloudsieve.ground.store import REPORT, REQUESTS, Rebuilt, Store
 from cloudsieve.ground.store import id_in_name as id_in_name
 from cloudsieve.mission import Mission
-from cloudsieve_golden.downlink.layout import (
-    CRC_BYTES,
-    DATA_HEAD_BYTES,
-    PARITY_HEAD_BYTES,
-    PRIMARY_BYTES,
-    VERSION,
-    PacketKind,
+from cloudsieve_golden.downlink.layout import CRC_BYTES, PRIMARY_BYTES, VERSION, PacketKind
+from cloudsieve_golden.downlink.packets import (
+    GROUP,
+    Gone,
+    Piece,
+    contents,
+    parse_packet,
+    space_packet,
 )
-from cloudsieve_golden.downlink.packets import GROUP, SECONDARY, Piece, pieces_in, space_packet
 
 # A version 1 packet has one piece: after the version, the file's id and size, and the offset.
 _VERSION_1 = struct.Struct(">x5sII")
@@ -44,7 +44,8 @@ class Received:
     """``skipped_bytes`` belonged to damaged packets or to other applications.
 
     ``recovered_packets`` were lost, and rebuilt from parity. ``report`` is for the uplink.
-    ``warnings`` name the captures that are mostly something else than our packets.
+    ``warnings`` name the captures that are mostly something else than our packets. ``lost`` says,
+    by id, why a file of which the folder has nothing will never come.
     """
 
     packets: int
@@ -54,6 +55,7 @@ class Received:
     report: Path
     files: list[Rebuilt]
     warnings: list[str]
+    lost: dict[str, str]
 
 
 def intact_packets(path: Path, apid: int) -> Iterator[tuple[int, bytes]]:
@@ -68,11 +70,15 @@ def intact_packets(path: Path, apid: int) -> Iterator[tuple[int, bytes]]:
 
 
 class Reception:
-    """The pieces in some recordings: those of intact packets, then those that parity gives."""
+    """The pieces in some recordings: those of intact packets, then those that parity gives.
+
+    ``gone`` gathers the spacecraft's notices as the pieces are read.
+    """
 
     def __init__(self, streams: Sequence[Path], apid: int) -> None:
         self.streams, self.apid = streams, apid
         self.packets = self.recovered = 0
+        self.gone: list[Gone] = []
         # By tag and place, where each packet of a group lies: its stream, start and length.
         self._groups: dict[int, dict[int, tuple[Path, int, int]]] = defaultdict(dict)
         self._shapes: dict[int, tuple[int, int, int]] = {}
@@ -81,29 +87,37 @@ class Reception:
         for path in self.streams:
             for start, packet in intact_packets(path, self.apid):
                 self.packets += 1
-                yield from self._pieces(path, start, packet[:-CRC_BYTES])
+                yield from self._of_packet(path, start, packet)
         for tag, shape in self._shapes.items():
             for body in self._recover(self._groups[tag], *shape):
                 self.recovered += 1
-                yield from pieces_in(body)
+                yield from self._of_body(body)
 
-    def _pieces(self, path: Path, start: int, packet: bytes) -> Iterator[Piece]:
+    def _of_packet(self, path: Path, start: int, packet: bytes) -> Iterator[Piece]:
         version = packet[PRIMARY_BYTES]
-        if version not in (1, VERSION):
+        if not 1 <= version <= VERSION:
             raise BadInput(f"the packets are version {version}; this release reads up to {VERSION}")
-        if version == 1 and (data := packet[PRIMARY_BYTES + _VERSION_1.size :]):
-            identity, size, offset = _VERSION_1.unpack_from(packet, PRIMARY_BYTES)
-            if offset + len(data) <= size:
-                yield Piece(identity, size, offset, data)
-        elif version == VERSION and len(packet) > PARITY_HEAD_BYTES:
-            _, kind, place, tag = SECONDARY.unpack_from(packet, PRIMARY_BYTES)
-            head = PARITY_HEAD_BYTES if kind == PacketKind.PARITY else DATA_HEAD_BYTES
-            if tag:
-                self._groups[tag][place] = path, start + head, len(packet) - head
+        if version == 1:
+            if data := packet[PRIMARY_BYTES + _VERSION_1.size : -CRC_BYTES]:
+                identity, size, offset = _VERSION_1.unpack_from(packet, PRIMARY_BYTES)
+                if offset + len(data) <= size:
+                    yield Piece(identity, size, offset, data)
+        elif parsed := parse_packet(packet):
+            kind, place, tag, body = parsed
             if kind == PacketKind.PARITY:
-                self._shapes[tag] = GROUP.unpack_from(packet, DATA_HEAD_BYTES)
-            elif kind == PacketKind.DATA:
-                yield from pieces_in(packet[head:])
+                self._shapes[tag], body = GROUP.unpack_from(body), body[GROUP.size :]
+            else:
+                yield from self._of_body(body)
+            if tag:
+                end = start + len(packet) - CRC_BYTES
+                self._groups[tag][place] = path, end - len(body), len(body)
+
+    def _of_body(self, body: bytes) -> Iterator[Piece]:
+        for content in contents(body):
+            if isinstance(content, Gone):
+                self.gone.append(content)
+            else:
+                yield content
 
     @staticmethod
     def _recover(
@@ -156,7 +170,7 @@ def receive(
             store = Store(out, scratch)
             for (file_id, size), pieces in groupby(reception, lambda piece: piece[:2]):
                 store.add(file_id.hex(), size, pieces)
-            files = store.save(apid, inputs=paths, force=force)
+            files = store.save(reception.gone, apid, inputs=paths, force=force)
     warnings = [
         f"Only {100 * each.packet_bytes // each.size}% of {path} is intact packets of APID "
         f"{apid}. {_FRAMING} The rest may also be noise, or another application's packets."
@@ -172,6 +186,7 @@ def receive(
         out / REPORT,
         files,
         warnings,
+        store.lost,
     )
 
 

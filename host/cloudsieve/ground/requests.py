@@ -8,7 +8,8 @@ from pydantic import BaseModel, NonNegativeInt, StringConstraints, ValidationErr
 
 from cloudsieve.errors import BadInput
 from cloudsieve_golden.downlink import commands
-from cloudsieve_golden.downlink.layout import ID_BYTES
+from cloudsieve_golden.downlink.layout import ID_BYTES, Area, Loss
+from cloudsieve_golden.downlink.packets import Gone, size_of
 
 Range = tuple[NonNegativeInt, NonNegativeInt]
 _REPORT_BYTES = 2048
@@ -19,6 +20,8 @@ class Holding(BaseModel):
 
     ``crc`` is that of the file as it was stored. ``flawed`` bytes arrived in records that fail
     their own CRC. ``restarts`` counts the times that the file left the folder unfinished.
+
+    No more will come of the ``given_up`` areas, or of a file that is ``closed``, for ``reason``.
     """
 
     file: str
@@ -27,6 +30,20 @@ class Holding(BaseModel):
     crc: int | None = None
     flawed: list[Range] = []
     restarts: NonNegativeInt = 0
+    given_up: list[Area] = []
+    closed: bool = False
+    reason: Loss | None = None
+
+    @property
+    def finished(self) -> bool:
+        """Whether there is nothing left to ask for."""
+        return self.closed or not self.missing
+
+    @property
+    def why_lacking(self) -> str | None:
+        """Why some of what is missing will never come."""
+        final = self.missing and (self.closed or self.given_up)
+        return self.reason.explanation if final and self.reason else None
 
 
 class _Holdings(BaseModel):
@@ -47,6 +64,20 @@ def write_holdings(path: Path, files: dict[str, Holding]) -> None:
     path.write_text(_Holdings(files=files).model_dump_json() + "\n", encoding="utf-8")
 
 
+def note_gone(files: dict[str, Holding], notices: Iterable[Gone]) -> None:
+    """Take in what the spacecraft says that it has given up. A notice may be repeated."""
+    for file_id, reason, area in notices:
+        size = size_of(file_id)
+        holding = files.setdefault(file_id.hex(), Holding(file="", size=size, missing=[(0, size)]))
+        # Once a file has left, the queue no longer knows why.
+        if holding.reason is None or reason is not Loss.NOT_ON_BOARD:
+            holding.reason = reason
+        if area is None:
+            holding.closed = True
+        elif area not in holding.given_up:
+            holding.given_up.append(area)
+
+
 def report(files: Mapping[str, Holding], changed: int, apid: int) -> list[bytes]:
     """Telecommands that give the last ``changed`` files, and earlier ones while they are small.
 
@@ -55,7 +86,8 @@ def report(files: Mapping[str, Holding], changed: int, apid: int) -> list[bytes]
     """
     items: list[bytes] = []
     size = 0
-    for count, (identity, holding) in enumerate(reversed(list(files.items()))):
+    on_board = [(identity, holding) for identity, holding in files.items() if not holding.closed]
+    for count, (identity, holding) in enumerate(reversed(on_board)):
         if len(identity) != 2 * ID_BYTES:
             continue  # Its packets were of version 1, which no queue sends.
         more = commands.holding_items(bytes.fromhex(identity), merged(holding.missing))

@@ -16,14 +16,15 @@ from cloudsieve.ground.requests import (
     Range,
     gaps,
     merged,
+    note_gone,
     read_holdings,
     report,
     total_bytes,
     write_holdings,
 )
 from cloudsieve.ground.rhb import Undecodable, open_rhb, scan_file
-from cloudsieve_golden.downlink.layout import ID_BYTES
-from cloudsieve_golden.downlink.packets import Piece
+from cloudsieve_golden.downlink.layout import ID_BYTES, Area
+from cloudsieve_golden.downlink.packets import Gone, Piece
 
 REQUESTS, REPORT = "missing.json", "report.bin"
 _ID_IN_NAME = re.compile(r"(?:.*-)?([0-9a-f]{10}|[0-9a-f]{16})\.rhb")
@@ -36,6 +37,10 @@ class Rebuilt:
 
     ``damaged`` says that the stored file had changed since the last pass; what it lost is missing
     again. ``flawed_bytes`` arrived damaged twice, so they are damaged on board.
+
+    ``missing`` is what the report asks for. It is empty once the file has left the spacecraft, and
+    ``gone_bytes`` then counts what never came. ``given_up`` has areas of the coded planes of which
+    no more will come. ``why_gone`` gives the reason for both.
     """
 
     path: Path
@@ -45,6 +50,9 @@ class Rebuilt:
     decodable: bool
     damaged: bool
     flawed_bytes: int
+    gone_bytes: int
+    given_up: list[Area]
+    why_gone: str | None
 
 
 def id_in_name(path: Path) -> str | None:
@@ -69,12 +77,12 @@ class Store:
         self._stored = {identity: path for path in paths if (identity := id_in_name(path))}
         self._drafts: dict[str, _Draft] = {}
         self._damaged = set[str]()
+        self.lost: dict[str, str] = {}
         for identity, holding in self._listed.items():
             if identity not in self._stored:
                 # A finished file may have been archived. Of any other, nothing is held any more.
-                if 0 < total_bytes(holding.missing) < holding.size:
-                    holding.missing, holding.flawed = [(0, holding.size)], []
-                    holding.crc, holding.restarts = None, holding.restarts + 1
+                if not holding.finished:
+                    _begin_anew(holding)
             elif holding.crc != _crc(self._stored[identity]):
                 if holding.crc is not None:
                     self._damaged.add(identity)
@@ -87,25 +95,29 @@ class Store:
             self._drafts[identity] = _Draft(self._scratch / identity, size, stored, listed)
         self._drafts[identity].add(pieces)
 
-    def save(self, apid: int, *, inputs: Sequence[Path], force: bool) -> list[Rebuilt]:
+    def save(
+        self, gone: Sequence[Gone], apid: int, *, inputs: Sequence[Path], force: bool
+    ) -> list[Rebuilt]:
         """Write the changed files, the list and the report, and describe the folder's files."""
         changed, old_names = dict[str, Holding](), list[str]()
         for identity, draft in self._drafts.items():
-            holding, listed = draft.finish(), self._listed.pop(identity, None)
-            archived = listed and not listed.missing and identity not in self._stored
-            if listed and archived and holding.missing:
-                # A stub of it would replace the whole copy, once it is moved to the same place.
-                holding = listed
-            else:
-                changed[identity] = holding
-                old_names.append(f"{identity}.rhb")
-                if (
-                    listed
-                    and identity in self._stored
-                    and self._stored[identity].name == listed.file
-                ):
-                    old_names.append(listed.file)
-            self._listed[identity] = holding
+            # The report gives first what was heard last.
+            holding = self._listed[identity] = self._listed.pop(identity, draft.holding)
+            stored = self._stored.get(identity)
+            if not stored and holding.finished:
+                if draft.adds_nothing():
+                    continue  # Moved to the same archive, a stub would replace the better copy.
+                _begin_anew(holding)
+            old_names.append(
+                stored.name if stored and stored.name == holding.file else f"{identity}.rhb"
+            )
+            draft.finish()
+            changed[identity] = holding
+        note_gone(self._listed, gone)
+        for identity in (notice.file_id.hex() for notice in gone):
+            holding = self._listed[identity]
+            if holding.closed and total_bytes(holding.missing) == holding.size:
+                self.lost[identity] = holding.why_lacking or ""
         # A file's name holds its id, so it is ours.
         names = [*old_names, *(holding.file for holding in changed.values())]
         members: dict[str, Recogniser] = dict.fromkeys(names, lambda _: True)
@@ -120,14 +132,18 @@ class Store:
 
     def _describe(self, identity: str) -> Rebuilt:
         holding = self._listed[identity]
+        asked = [] if holding.closed else holding.missing
         return Rebuilt(
             self._folder / holding.file,
             holding.size,
-            total_bytes(holding.missing),
-            holding.missing,
+            total_bytes(asked),
+            asked,
             decodable=holding.file != _name(None, identity, holding),
             damaged=identity in self._damaged,
             flawed_bytes=0 if holding.missing else total_bytes(holding.flawed),
+            gone_bytes=total_bytes(holding.missing) - total_bytes(asked),
+            given_up=holding.given_up if holding.missing else [],
+            why_gone=holding.why_lacking,
         )
 
 
@@ -136,8 +152,8 @@ class _Draft:
 
     def __init__(self, path: Path, size: int, stored: Path | None, listed: Holding | None) -> None:
         self.path = path
-        self._before = listed or Holding(file="", size=size, missing=[(0, size)])
-        self._held = gaps(self._before.missing, size) if stored else []
+        self.holding = listed or Holding(file="", size=size, missing=[(0, size)])
+        self._held = gaps(self.holding.missing, size) if stored else []
         path.touch()
         if stored:
             shutil.copyfile(stored, path)
@@ -150,29 +166,40 @@ class _Draft:
                 file.write(piece.data)
                 self._held.append((piece.offset, file.tell()))
 
-    def finish(self) -> Holding:
-        identity, before = self.path.name, self._before
+    def adds_nothing(self) -> bool:
+        """Whether it is only a part of what the list says was held."""
+        size, lacking = self.holding.size, gaps(self._held, self.holding.size)
+        return bool(lacking) and gaps([*lacking, *self.holding.missing], size) == merged(self._held)
+
+    def finish(self) -> None:
+        """Bring ``holding`` up to date."""
+        identity, holding, scene = self.path.name, self.holding, None
         with self.path.open("rb") as file:
             # Records vouch for themselves, so they count even if the list does not have them.
             intact = merged((each.offset, each.offset + each.size) for each in scan_file(file))
-        missing, flawed = gaps([*self._held, *intact], before.size), before.flawed
+        missing = gaps([*self._held, *intact], holding.size)
+        # New bytes show that it is on board again. After damage, it costs little to ask.
+        holding.closed &= missing == holding.missing
         if not missing:
-            flawed = gaps(intact, before.size)
+            flawed = gaps(intact, holding.size)
             # Packets of version 1 had a shorter id, of another kind.
             if not flawed and len(identity) == 2 * ID_BYTES and id_of(self.path).hex() != identity:
-                flawed = [(0, before.size)]
+                flawed = [(0, holding.size)]
             # Mass memory may have been misread, so ask again; but only once, as it may be spoilt.
-            missing = [] if before.flawed else flawed
-        update = {"missing": missing, "flawed": flawed, "crc": _crc(self.path)}
-        holding, scene = before.model_copy(update=update), None
+            missing, holding.flawed = [] if holding.flawed else flawed, flawed
+        holding.missing, holding.crc = missing, _crc(self.path)
         with suppress(Undecodable), open_rhb(self.path) as rhb:
             scene = rhb.capture.scene_id
         holding.file = _name(scene, identity, holding)
-        return holding
+
+
+def _begin_anew(holding: Holding) -> None:
+    holding.restarts += total_bytes(holding.missing) < holding.size
+    holding.missing, holding.flawed, holding.crc = [(0, holding.size)], [], None
 
 
 def _name(scene: str | None, identity: str, holding: Holding) -> str:
-    """A file begun anew is named apart from the copy that was taken away, until it is finished."""
+    """A file begun anew is named apart from the copy that was taken away, until it is whole."""
     words = [] if scene is None else [safe_name(scene)]
     if holding.restarts and holding.missing:
         words.append(f"try{holding.restarts + 1}")

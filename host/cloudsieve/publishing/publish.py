@@ -12,8 +12,9 @@ from cloudsieve.errors import BadInput
 from cloudsieve.files import Recogniser, check_outputs, json_with, marked, writing
 from cloudsieve.ground.info import info_of
 from cloudsieve.ground.masks import is_decoded_mask
+from cloudsieve.ground.requests import read_holdings
 from cloudsieve.ground.rhb import NoHeader, Rhb, Undecodable, open_rhb, rhb_files_in
-from cloudsieve.ground.store import id_in_name, safe_name
+from cloudsieve.ground.store import REQUESTS, id_in_name, safe_name
 from cloudsieve.mission import Mission
 from cloudsieve.progress import Progress, silent
 from cloudsieve.publishing import stac
@@ -77,6 +78,8 @@ def publish(
         raise BadInput(f"{ground} does not exist")
     paths = rhb_files_in(ground) if ground.is_dir() else [ground]
     check_outputs(out, _OVERALL, force=force)
+    holdings = read_holdings(ground / REQUESTS) if (ground / REQUESTS).is_file() else {}
+    why_lacking = {file_id: holding.why_lacking for file_id, holding in holdings.items()}
     publisher = _Publisher(out, mission or Mission(), force)
     result = Published(out / stac.CATALOG, out / PAGE, [], [], {}, [])
     for done, path in enumerate(paths):
@@ -97,7 +100,8 @@ def publish(
         entries = filter(None, map(read_entry, sorted(out.iterdir())))
         result.scenes.extend(sorted(entries, key=lambda entry: entry.time or "", reverse=True))
         stac.write_catalog(drafts, result.scenes)
-        (drafts / PAGE).write_text(render("catalogue.html", catalogue=result), encoding="utf-8")
+        page = render("catalogue.html", catalogue=result, why_lacking=why_lacking)
+        (drafts / PAGE).write_text(page, encoding="utf-8")
     progress(_STAGE, 1)
     return result
 

@@ -108,9 +108,9 @@ def test_the_loss_of_one_packet_never_takes_a_header(tmp_path, packets):
 
 def test_a_file_is_named_and_decodes_once_its_header_arrives(tmp_path, packets):
     (nameless,) = heard(tmp_path, packets[1:30]).files
-    assert not nameless.decodable and nameless.missing[0] == (0, 993)
+    assert not nameless.decodable and nameless.missing[0] == (0, 998)
     (named,) = heard(tmp_path, packets[:1]).files
-    assert named.decodable and named.missing == [(30 * 993, named.size)]
+    assert named.decodable and named.missing == [(30 * 998, named.size)]
     assert list((tmp_path / "ground").glob("*.rhb")) == [named.path]
     assert read(decode(named.path, tmp_path / "out.tif").mask)[1].max() == 1
 
