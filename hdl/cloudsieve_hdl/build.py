@@ -1,12 +1,24 @@
 """What is fixed when a core is built. Everything else is a register."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from cloudsieve_golden.coding import bounds
 from cloudsieve_golden.coding.lifting import SCHEMES, Wavelet
 from cloudsieve_golden.coding.parameters import LANES, MAX_DEPTH, MIN_DEPTH
 
 LANE_COUNTS = (1, 2, LANES)
+
+
+@dataclass(frozen=True)
+class Own:
+    """A user's module `cloudsieve_NAME`, in place of a component, the core or the payload.
+
+    Only the name decides our own Verilog, which is cached under its build's `repr`.
+    """
+
+    name: str
+    verilog: str = field(repr=False)
+    files: tuple[str, ...] = field(repr=False)
 
 
 @dataclass(frozen=True)
@@ -19,6 +31,7 @@ class Build:
     wavelet: Wavelet = "53"
     lanes: int = LANES
     depth: int = MAX_DEPTH
+    own: tuple[Own, ...] = ()
 
     def __post_init__(self) -> None:
         if self.wavelet not in SCHEMES:
@@ -30,6 +43,9 @@ class Build:
                 f"a core's depth is {self.depth}; it must be from {MIN_DEPTH} to {MAX_DEPTH}"
             )
 
+    def replaces(self, name: str) -> bool:
+        return any(own.name == name for own in self.own)
+
     @property
     def centred(self) -> bool:
         return SCHEMES[self.wavelet].centred
@@ -38,3 +54,6 @@ class Build:
     def word_bits(self) -> int:
         """Of a signed wavelet coefficient."""
         return bounds.word_bits(self.depth)
+
+
+FULL_SIZE = Build()

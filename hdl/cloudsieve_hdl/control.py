@@ -4,10 +4,16 @@ from amaranth import Cat, Module, Mux, Signal, Value
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
-from cloudsieve_golden.coding.parameters import GROWTH_PLANES, LANES, MAX_DEPTH, MAX_LEVELS
+from cloudsieve_golden.coding.parameters import (
+    CELLS_AFTER,
+    CELLS_BEFORE,
+    GROWTH_PLANES,
+    LANES,
+    MAX_DEPTH,
+    MAX_LEVELS,
+)
 from cloudsieve_golden.interfaces import registers
 from cloudsieve_golden.interfaces.registers import REGISTERS, Command
-from cloudsieve_golden.screening.survey import CELLS_AFTER, CELLS_BEFORE
 from cloudsieve_hdl.build import Build
 from cloudsieve_hdl.layouts import SETTINGS, STRIP, TABLE_ROWS, Y_BITS
 from cloudsieve_hdl.pipeline import MAX_LATENCY, Stage

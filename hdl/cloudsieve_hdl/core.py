@@ -1,6 +1,20 @@
+# amaranth: UnusedElaboratable=no
 """The whole core, with AXI4-Stream ports."""
 
-from amaranth import Cat, ClockDomain, ClockSignal, Const, DomainRenamer, Module, Mux, Value
+from collections.abc import Callable
+
+from amaranth import (
+    Cat,
+    ClockDomain,
+    ClockSignal,
+    Const,
+    DomainRenamer,
+    Instance,
+    Module,
+    Mux,
+    ResetSignal,
+    Value,
+)
 from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out, connect, flipped
 
@@ -25,6 +39,37 @@ _STREAMS = {
     "records": Out(stream.Signature(layouts.RECORD_BEAT)),
 }
 CORE = wiring.Signature({"bus": In(REGISTER_PORT), "busy": Out(1), **_STREAMS})
+# By the names of their golden stages.
+COMPONENTS: dict[str, Callable[[Build], wiring.Component]] = {
+    "intake": lambda _: Intake(),
+    "corrector": Corrector,
+    "filler": Filler,
+    "despeckler": Despeckler,
+    "no_data": lambda _: NoDataLister(),
+    "divider": Divider,
+    "blanker": Blanker,
+    "colour": ColourTransform,
+    "transform": Transform,
+    "tap": Tap,
+    "blocks": BlockBuffer,
+    "coder": Coder,
+    "writer": RecordWriter,
+}
+
+
+class Foreign(wiring.Component):
+    """The Verilog module `cloudsieve_NAME`, with a signature's ports as Amaranth names them."""
+
+    def __init__(self, name: str, signature: wiring.Signature) -> None:
+        self.name = name
+        super().__init__(signature)
+
+    def elaborate(self, platform: object) -> Instance:
+        ports = (
+            ("o" if member.flow == Out else "i", "__".join(map(str, path)), Value.cast(value))
+            for path, member, value in self.signature.flatten(self)
+        )
+        return Instance(f"cloudsieve_{self.name}", *ports, i_clk=ClockSignal(), i_rst=ResetSignal())
 
 
 class Datapath(wiring.Component):
@@ -40,21 +85,21 @@ class Datapath(wiring.Component):
         m = Module()
         build, settings = self.build, self.settings
 
-        def add(name: str, part: wiring.Component) -> wiring.Component:
-            m.submodules[name] = part
+        def add(name: str, lane: int | str = "") -> wiring.Component:
+            part = COMPONENTS[name](build)
+            part = Foreign(name, part.signature) if build.replaces(name) else part
+            m.submodules[f"{name}{lane}"] = part
             for port, source in (("settings", settings), ("strip", sequencer.strip)):
                 if port in part.signature.members:
                     m.d.comb += getattr(part, port).eq(source)
             return part
 
         m.submodules.sequencer = sequencer = Sequencer()
-        intake, transform = add("intake", Intake()), add("transform", Transform(build))
-        corrector, filler = add("corrector", Corrector(build)), add("filler", Filler(build))
-        despeckler, tap = add("despeckler", Despeckler(build)), add("tap", Tap(build))
-        no_data, divider = add("no_data", NoDataLister()), add("divider", Divider(build))
-        blanker, colour = add("blanker", Blanker(build)), add("colour", ColourTransform(build))
-        blocks, writer = add("blocks", BlockBuffer(build)), add("writer", RecordWriter(build))
-        coders = [add(f"coder{lane}", Coder(build)) for lane in range(build.lanes)]
+        intake, transform = add("intake"), add("transform")
+        corrector, filler, despeckler = add("corrector"), add("filler"), add("despeckler")
+        tap, no_data, divider, blanker = add("tap"), add("no_data"), add("divider"), add("blanker")
+        colour, blocks, writer = add("colour"), add("blocks"), add("writer")
+        coders = [add("coder", lane) for lane in range(build.lanes)]
         m.d.comb += [
             sequencer.settings.eq(settings),
             sequencer.go.eq(self.go),

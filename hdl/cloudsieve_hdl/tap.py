@@ -5,9 +5,8 @@ from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 from amaranth.utils import ceil_log2, exact_log2
 
-from cloudsieve_golden.coding.parameters import LANES, MAX_LEVELS, MIN_LEVELS
+from cloudsieve_golden.coding.parameters import LANES, MAX_LEVELS, MIN_LEVELS, TEXTURE_FRACTION_BITS
 from cloudsieve_golden.interfaces.registers import SPECKLE_PLANE, VALID_PLANE
-from cloudsieve_golden.screening.survey import TEXTURE_FRACTION_BITS
 from cloudsieve_hdl import layouts
 from cloudsieve_hdl.build import Build
 from cloudsieve_hdl.layouts import CELL, LEVELS, SETTINGS, STRIP, STRIP_CELLS
@@ -79,9 +78,9 @@ class CellSums(wiring.Component):
             m.d.sync += row.sums.eq(row.sums.as_value() >> len(row.sums[0]))
 
         write, read = ram(m, self.shape, self.lanes * STRIP_CELLS * self.planes)
-        slot = Cat(lane[: exact_log2(self.lanes)], row.cell, row.plane[: exact_log2(self.planes)])
+        place = Cat(lane[: exact_log2(self.lanes)], row.cell, row.plane[: exact_log2(self.planes)])
         addressed = Stage.of(m, loaded & self.active.bit_select(lane, 1), row)
-        addressed.put(slot=slot, band=self.first_lane | lane)
+        addressed.put(place=place, band=self.first_lane | lane)
         reading = addressed.then()
         fetched = reading.then(above=Mux(reading.top, 0, read.data))
         summed = fetched.then(
@@ -91,8 +90,8 @@ class CellSums(wiring.Component):
         )
         assert summed.latency < LANES, "a sum must be back in memory before the next row reads it"
         m.d.comb += [
-            read.addr.eq(slot),
-            write.addr.eq(summed.slot),
+            read.addr.eq(place),
+            write.addr.eq(summed.place),
             write.data.eq(summed.value),
             write.en.eq(summed.stores),
         ]

@@ -4,7 +4,6 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from functools import partial
 from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
@@ -47,13 +46,14 @@ def threaded_survey(
 ) -> "Survey":
     """The golden pass 1, of ``pixels`` that include the capture's rows of context."""
     from cloudsieve_golden.screening import decision, survey
+    from cloudsieve_golden.stages import Pass, Repairs
 
     coding = capture.survey_coding
     result, windows = survey.Survey.empty(coding), survey.windows(coding)
-    settings = decision.stand_in(capture), decision.despeckles(model), tables
+    repairs = Repairs(decision.stand_in(capture), decision.despeckles(model), tables)
 
     def work(strip: int) -> None:
-        survey.survey_window(coding, pixels, *settings, windows[strip], result)
+        survey.survey_window(Pass(coding, pixels, repairs), windows[strip], result)
 
     progress(0)
     for done, _ in enumerate(each_strip(coding, work, len(windows)), 1):
@@ -68,7 +68,7 @@ def coded_strips(
     cloud_cells: NDArray[np.bool_] | None = None,
 ) -> Iterator[list[bytes]]:
     """The golden records of pass 2, a strip at a time."""
-    from cloudsieve_golden.coding.encoder import encode_strip  # numba is slow to load
+    from cloudsieve_golden.stages import Pass  # numba is slow to load
 
-    work = partial(encode_strip, coding, pixels, blank_cells, cloud_cells=cloud_cells)
-    return each_strip(coding, work)
+    second, strips = Pass(coding, pixels, None, blank_cells, cloud_cells), coding.strips
+    return each_strip(coding, lambda index: second.strip(index, strips[index]).records)

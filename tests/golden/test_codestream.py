@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from cloudsieve.fpga.streams import packets_of
 from cloudsieve_golden.cases import random_coding, random_pixels, worst_pattern
-from cloudsieve_golden.coding import bounds, encoder, gains, ht, wavelet
+from cloudsieve_golden.coding import bounds, colour, encoder, gains, ht, wavelet
 from cloudsieve_golden.coding.ht_tables import MAX_SUFFIX_BYTES
 from cloudsieve_golden.coding.lifting import SCHEMES
 from cloudsieve_golden.coding.parameters import Coding, subband_index
@@ -56,7 +56,7 @@ def test_a_stock_decoder_gives_back_the_quantised_coefficients_of_any_wavelet(na
     rng = np.random.default_rng(seed)
     coding = random_coding(rng, name, widest=64)
     pixels = random_pixels(rng, coding)
-    components = encoder.to_components(coding, pixels.astype(np.int32))
+    components = colour.to_components(coding, pixels.astype(np.int32))
     expected = wavelet.forward(components, name, coding.levels)
     data = codestream.carrier(coding, packets_of(encoder.encode(coding, pixels, None)), 0)
     for decode in DECODERS.values():
@@ -83,7 +83,7 @@ def test_a_step_gives_the_documented_error_on_noise(rng, name, step):
     pixels = rng.integers(20_000, 40_000, (4, 128, 128))
     data = codestream.carrier(coding, packets_of(encoder.encode(coding, pixels, None)), 0)
     pyramid = wavelet.forward(DECODERS["OpenJPEG"](data), "53", coding.levels)
-    error = encoder.to_samples(coding, wavelet.inverse(pyramid, name)) - pixels
+    error = colour.to_samples(coding, wavelet.inverse(pyramid, name)) - pixels
     assert 0.2 * step < np.sqrt(np.mean(error**2.0)) < 0.45 * step
 
 

@@ -10,6 +10,7 @@ from cloudsieve_golden.coding import wavelet
 from cloudsieve_golden.coding.lifting import SCHEMES
 from cloudsieve_golden.coding.parameters import STRIP_WIDTHS, Coding
 from cloudsieve_golden.screening import cells, survey
+from cloudsieve_golden.screening.texture import texture_code
 from cloudsieve_golden.screening.correction import ColumnTables
 
 
@@ -22,13 +23,13 @@ def whole_scene_survey(coding, pixels, stand_in, despeckle):
     if despeckle and coding.width > 1:
         padded = np.pad(filled, ((0, 0), (0, 0), (1, 1)), "reflect")
         filled = np.sort([padded[..., :-2], filled, padded[..., 2:]], axis=0)[1]
-    speckle = survey.texture_code(cells.sums(coding, np.abs(speckled - filled)))
+    speckle = texture_code(cells.sums(coding, np.abs(speckled - filled)))
     pyramid, texture = wavelet.forward(filled, coding.wavelet, coding.levels), []
     for index, level in enumerate(pyramid):
         placed = np.zeros(pixels.shape, int)
         placed[:, :: 1 << index, :: 1 << index] = np.abs(level)
         placed[:, :: 2 << index, :: 2 << index] = 0
-        texture.append(survey.texture_code(cells.sums(coding, placed)))
+        texture.append(texture_code(cells.sums(coding, placed)))
     return wavelet.subband(pyramid[-1], 0), np.array(texture), cells.sums(coding, ~missing), speckle
 
 
@@ -68,7 +69,7 @@ def test_column_tables_undo_stripes_and_hide_a_dead_column(rng):
 
 def test_texture_codes():
     totals = np.array([0, 1, 2, 7, 8, 15, 16, 17, 255, 2**28])
-    assert survey.texture_code(totals).tolist() == [0, 8, 12, 24, 25, 32, 32, 33, 64, 224]
+    assert texture_code(totals).tolist() == [0, 8, 12, 24, 25, 32, 32, 33, 64, 224]
 
 
 @pytest.mark.parametrize(("name", "widths"), [("53", [9, 16, 23]), ("haar", [16, 16, 16])])

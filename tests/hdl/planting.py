@@ -86,7 +86,8 @@ _ELABORATE = """
 import sys
 sys.path.insert(0, sys.argv[1])
 from cloudsieve.harness.tracing.design import recorded_verilog
-print(recorded_verilog("53"))
+from cloudsieve_hdl.build import Build
+print(recorded_verilog(Build()))
 """
 
 

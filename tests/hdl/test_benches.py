@@ -7,9 +7,12 @@ from typer.testing import CliRunner
 
 from cloudsieve.cli import app
 from cloudsieve.errors import BadInput, Mismatch, ToolError
+from cloudsieve_hdl.build import Build
 from cloudsieve.fpga import designs
 from cloudsieve.harness.check import read_junit
-from cloudsieve.harness.rtl import catalogue, runner
+from cloudsieve.harness.rtl import runner
+from cloudsieve_golden.stages import STAGES
+from cloudsieve_hdl.core import COMPONENTS
 from cloudsieve_hdl.layouts import SETTINGS
 from tests.hdl.waveforms import changes_in, value_at
 
@@ -21,8 +24,8 @@ def test_component_equals_its_golden_model(name):
     runner.run_bench(name)
 
 
-def test_every_component_has_a_bench():
-    assert set(runner.BENCHES) == {*catalogue.COMPONENTS, "core"}
+def test_every_component_has_a_golden_stage():
+    assert [stage.name for stage in STAGES] == list(COMPONENTS)
 
 
 @pytest.fixture(scope="module")
@@ -99,6 +102,6 @@ def test_files_that_are_not_there_are_named(tmp_path):
 
 
 def test_a_filter_that_matches_nothing_fails():
-    verilog, module = designs.core_verilog("53"), "cloudsieve.harness.rtl.core"
+    verilog, module = designs.core_verilog(Build()), "cloudsieve.harness.rtl.core"
     with pytest.raises(ToolError, match="should have run"):
         runner.simulate(verilog, designs.CORE_MODULE, module, "none", 1, {})

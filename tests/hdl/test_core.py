@@ -52,7 +52,7 @@ def test_up_to_sixteen_bands_take_a_pass_for_each_group(fpga, rng):
     ],
 )
 def test_a_smaller_core_writes_the_same_records(rng, wavelet, lanes, depth):
-    with open_fpga(lanes=lanes, depth=depth) as fpga:
+    with open_fpga(build=Build(wavelet, lanes, depth)) as fpga:
         for bands in (1, 2, 3, 4, 7) * 3:
             fpga.port_for(wavelet).stall = rng.choice([0, 0.5])
             fixed = {"bands": bands, "depth": int(rng.choice([8, depth]))}
@@ -64,7 +64,7 @@ def test_a_smaller_core_writes_the_same_records(rng, wavelet, lanes, depth):
 
 def test_a_core_refuses_deeper_samples_than_it_was_built_for():
     settings = registers.encode_settings(Coding(4, 4, 1, 13), False)
-    with open_fpga(lanes=1, depth=12) as fpga:
+    with open_fpga(build=Build(lanes=1, depth=12)) as fpga:
         with pytest.raises(BadInput, match="built for samples of 12 bits, not 13"):
             fpga.encode(settings, np.zeros((1, 4, 4), int), None)
         assert_does_not_start(fpga.port_for("53"), settings)

@@ -4,8 +4,9 @@ from contextlib import closing
 
 import pytest
 
+from cloudsieve_hdl.build import Build
 from cloudsieve.fpga import Fpga
-from cloudsieve.fpga.designs import core_verilog, fast_core_verilog
+from cloudsieve.fpga.designs import core_verilog, simulated_verilog
 from cloudsieve.fpga.idle_clocks import with_idle_clocks_stopped
 from cloudsieve.fpga.simulator import SimulatedCore
 from cloudsieve_golden import cases
@@ -27,8 +28,8 @@ class Twins(Fpga):
 @pytest.mark.campaign
 def test_the_exported_core_gives_the_same_bytes_in_the_same_clocks(rng):
     with (
-        closing(SimulatedCore(fast_core_verilog("53"))) as fast,
-        closing(SimulatedCore(core_verilog("53"))) as exported,
+        closing(SimulatedCore(simulated_verilog(Build()))) as fast,
+        closing(SimulatedCore(core_verilog(Build()))) as exported,
     ):
         for _ in range(40):
             fast.stall = exported.stall = rng.choice([0, 0.3, 0.7])
@@ -37,4 +38,4 @@ def test_the_exported_core_gives_the_same_bytes_in_the_same_clocks(rng):
 
 def test_a_renamed_component_is_noticed():
     with pytest.raises(ValueError, match="no component `tap`"):
-        with_idle_clocks_stopped(core_verilog("53").replace(".datapath.tap", ".datapath.probe"))
+        with_idle_clocks_stopped(core_verilog(Build()).replace(".datapath.tap", ".datapath.probe"))

@@ -16,11 +16,12 @@ from cloudsieve.harness.cases import CASES
 from cloudsieve.harness.evidence import Fault
 from cloudsieve.harness.flatsat import Flatsat
 from cloudsieve.harness.judge import Judge
-from cloudsieve.harness.rtl.catalogue import COMPONENTS
+from cloudsieve_hdl.core import COMPONENTS
 from cloudsieve.harness.tracing import design
 from cloudsieve.harness.tracing.blame import faults_by_port
 from cloudsieve.harness.tracing.diagnosis import diagnose
-from cloudsieve.harness.tracing.passes import Pass
+from cloudsieve.harness.runs import Run
+from cloudsieve_hdl.build import Build
 from cloudsieve.harness.tracing.recording import Traffic, record
 from cloudsieve.harness.tracing.waveform import CLOCKS_EACH_SIDE
 from cloudsieve_golden import cases
@@ -53,7 +54,7 @@ def planting(verilog, monkeypatch):
 
     monkeypatch.setattr(SimulatedCore, "__init__", constructed)
     monkeypatch.setattr(design, "recorded_verilog", lambda _: verilog)
-    monkeypatch.setattr(device, "fast_core_verilog", lambda *_: verilog)
+    monkeypatch.setattr(device, "simulated_verilog", lambda *_: verilog)
     return plant
 
 
@@ -81,7 +82,7 @@ def test_a_ports_beats_do_not_depend_on_how_its_samples_are_cut(handshakes, cut)
 @campaign
 @pytest.mark.parametrize("name", CASES)
 def test_a_right_core_has_no_wrong_port(planting, name):
-    for run in Judge(CASES[name]("53")).passes_with(Fault("fpga", "")):
+    for run in Judge(CASES[name]("53")).runs_with(Fault("fpga", ""), Build()):
         recording = record(run)
         assert recording.is_right and not faults_by_port(run, recording)
 
@@ -91,7 +92,7 @@ def test_nor_under_any_options(planting, rng):
     for _ in range(12):
         coding = cases.with_random_options(rng, cases.random_coding(rng, widest=150, tallest=70))
         blank, cloud = rng.random((2, *cells.mask_shape(coding))) < 0.3
-        run = Pass(coding, cases.random_pixels(rng, coding), None, 0, blank, cloud)
+        run = Run(coding, cases.random_pixels(rng, coding), None, blank, cloud)
         assert not faults_by_port(run, record(run)), coding
 
 
@@ -137,7 +138,7 @@ def test_a_fault_far_into_a_scene_is_traced_on_a_part_and_keeps_its_place(planti
     pixels = rng.integers(0, 4096, (1, 5000, 3000), np.uint16)
     pixels[0, 4200, 2901] = 12345
     fault = Fault("fpga", "", packet=Place(4, 2901 // 64, 4200 // 32, 0))
-    finding = diagnose([Pass(coding, pixels)], fault, tmp_path / "waveform.vcd")
+    finding = diagnose([Run(coding, pixels)], fault, tmp_path / "waveform.vcd")
     assert finding.component == "colour" and "(row 4200, column 2901)" in finding.text
     changes = changes_in(tmp_path / "waveform.vcd")["core.colour.o__values_0"]
     assert min(changes) + max(changes) == 2 * finding.clock

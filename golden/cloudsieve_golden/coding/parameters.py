@@ -19,6 +19,9 @@ COLUMN_GAIN_BITS = 14
 # Pass 1 fills no-data pixels from above, but starts afresh this often, so a segment needs only
 # bounded context.
 FILL_IN_ROWS = 256
+# A cell's values depend on pixels up to two cells away, so pass 1's strips overlap by these many.
+CELLS_BEFORE, CELLS_AFTER = 2, 1
+TEXTURE_FRACTION_BITS = 3
 MIN_DEPTH, MAX_DEPTH = 8, 16
 MIN_LEVELS, MAX_LEVELS = 2, 4
 STRIP_WIDTHS = (64, 128, 256)

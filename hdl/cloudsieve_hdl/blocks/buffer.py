@@ -24,12 +24,12 @@ _PAGE_BITS = 11
 
 
 class Scanner(wiring.Component):
-    """Walks a job's code-blocks, a column of two samples a cycle, while ``enable`` is high."""
+    """Walks a shelf's code-blocks, a column of two samples a cycle, while ``enable`` is high."""
 
     latency = 2
 
     levels: In(range(MAX_LEVELS + 1))
-    jobs: In(stream.Signature(rings.JOB))
+    shelves: In(stream.Signature(rings.SHELF))
     release: Out(RELEASE)
     precincts: Out(stream.Signature(PRECINCT))
     enable: In(1)
@@ -38,18 +38,18 @@ class Scanner(wiring.Component):
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
-        job = Signal(rings.JOB, reset_less=True)
+        shelf = Signal(rings.SHELF, reset_less=True)
         orientation = Signal(2)
         precincts = queue_into(m, wiring.flipped(self.precincts), depth=16, slack=2)
         low = orientation == Orientation.LL
-        wide = reg(m, job.last_x != 0)
-        tall = reg(m, job.last_y != 0)
-        blocks = Cat(reg(m, job.level == self.levels), wide, tall, wide & tall)
-        last_x = reg(m, (job.last_x - orientation[0])[1:X_BITS])
-        last_y = reg(m, (job.last_y - orientation[1])[1 : len(job.last_y)])
-        last_slot = reg(m, lookup(m, job.level, [0, *(rings.SLOTS[n] - 1 for n in LEVELS)]))
+        wide = reg(m, shelf.last_x != 0)
+        tall = reg(m, shelf.last_y != 0)
+        blocks = Cat(reg(m, shelf.level == self.levels), wide, tall, wide & tall)
+        last_x = reg(m, (shelf.last_x - orientation[0])[1:X_BITS])
+        last_y = reg(m, (shelf.last_y - orientation[1])[1 : len(shelf.last_y)])
+        last_bay = reg(m, lookup(m, shelf.level, [0, *(rings.BAYS[n] - 1 for n in LEVELS)]))
         x = Signal(X_BITS - 1)
-        slot = Signal(rings.SLOT)
+        bay = Signal(rings.BAY)
         pairs_left = Signal.like(last_y)
         last_quad = Signal()
         last_pair = Signal()
@@ -57,23 +57,23 @@ class Scanner(wiring.Component):
         row_ends = last_quad & x[0]
 
         m.d.comb += [
-            precincts.i.payload.level.eq(job.level),
+            precincts.i.payload.level.eq(shelf.level),
             precincts.i.payload.blocks.eq(Mux(low, 0b0001, blocks & 0b1110)),
-            precincts.i.payload.place.resolution.eq(Mux(low, 0, self.levels + 1 - job.level)),
-            *assign(precincts.i.payload.place, strip=job.strip, row=job.row),
+            precincts.i.payload.place.resolution.eq(Mux(low, 0, self.levels + 1 - shelf.level)),
+            *assign(precincts.i.payload.place, strip=shelf.strip, row=shelf.row),
         ]
         m.d.sync += self.release.levels.eq(0)
         with m.FSM() as fsm:
             with m.State("IDLE"):
-                m.d.comb += self.jobs.ready.eq(~precincts.almost_full)
-                m.d.sync += [job.eq(self.jobs.payload), orientation.eq(Orientation.LL)]
-                with m.If(self.jobs.valid & ~precincts.almost_full):
+                m.d.comb += self.shelves.ready.eq(~precincts.almost_full)
+                m.d.sync += [shelf.eq(self.shelves.payload), orientation.eq(Orientation.LL)]
+                with m.If(self.shelves.valid & ~precincts.almost_full):
                     m.next = "MEASURE"
             with m.State("MEASURE"):  # The block's size follows `orientation` by a cycle.
                 m.next = "CHOOSE"
             with m.State("CHOOSE"):  # LL has a packet to itself; the details share one.
                 m.d.comb += precincts.i.valid.eq(Mux(low, blocks[0], orientation == Orientation.HL))
-                m.d.sync += [x.eq(0), slot.eq(job.slot), pairs_left.eq(last_y[1:])]
+                m.d.sync += [x.eq(0), bay.eq(shelf.bay), pairs_left.eq(last_y[1:])]
                 m.d.sync += [last_quad.eq(last_x[1:] == 0), last_pair.eq(last_y[1:] == 0)]
                 with m.If(blocks.bit_select(orientation, 1)):
                     m.next = "SCAN"
@@ -83,7 +83,7 @@ class Scanner(wiring.Component):
                 m.d.comb += scans.eq(self.enable)
                 with m.If(self.enable & row_ends):
                     m.d.sync += [x.eq(0), last_quad.eq(last_x[1:] == 0)]
-                    m.d.sync += slot.eq(Mux(slot == last_slot, 0, slot + 1))
+                    m.d.sync += bay.eq(Mux(bay == last_bay, 0, bay + 1))
                     m.d.sync += [pairs_left.eq(pairs_left - 1), last_pair.eq(pairs_left == 1)]
                     with m.If(last_pair):
                         m.next = "NEXT"
@@ -95,20 +95,20 @@ class Scanner(wiring.Component):
                 m.d.sync += orientation.eq(orientation + 1)
                 m.next = "MEASURE"
                 with m.If(orientation == Orientation.HH):
-                    m.d.sync += self.release.levels.eq(Cat(job.level == n for n in LEVELS))
-                    m.d.sync += self.release.slots.eq(job.last_y[2:] + 1)
+                    m.d.sync += self.release.levels.eq(Cat(shelf.level == n for n in LEVELS))
+                    m.d.sync += self.release.bays.eq(shelf.last_y[2:] + 1)
                     m.next = "IDLE"
         m.d.comb += self.working.eq(~fsm.ongoing("IDLE") | precincts.occupied)
 
         bases = [rings.BASES.get((n, o), 0) for n in range(MAX_LEVELS + 1) for o in Orientation]
         offset = Signal(range(rings.BANK_WORDS))
-        with m.Switch(job.level):
+        with m.Switch(shelf.level):
             for level in LEVELS:
                 with m.Case(level):
-                    m.d.comb += offset.eq(rings.offset(level, slot, x))
+                    m.d.comb += offset.eq(rings.offset(level, bay, x))
         has_top = ~row_ends | last_x[0]
         located = Stage(m, valid=scans, last_x=row_ends, last=row_ends & last_pair).then(
-            base=lookup(m, Cat(orientation, job.level), bases),
+            base=lookup(m, Cat(orientation, shelf.level), bases),
             offset=offset,
             present=Cat(has_top, has_top & (~last_pair | last_y[0])),
         )
@@ -140,7 +140,7 @@ class BlockBuffer(wiring.Component):
         m.submodules.scanner = scanner = Scanner()
         for source, sink in zip(self.levels, writer.levels, strict=True):
             wiring.connect(m, wiring.flipped(source), sink)
-        wiring.connect(m, writer.jobs, scanner.jobs)
+        wiring.connect(m, writer.shelves, scanner.shelves)
         wiring.connect(m, scanner.precincts, wiring.flipped(self.precincts))
         m.d.comb += [
             writer.settings.eq(self.settings),

@@ -1,6 +1,6 @@
 """Where coefficients wait: a ring of row pairs for each level, in two banks of one memory.
 
-A *slot* holds one pair of rows of each of a level's sub-bands. Even and odd rows go to different
+A *bay* holds one pair of rows of each of a level's sub-bands. Even and odd rows go to different
 banks, so a column of a quad is one read.
 """
 
@@ -10,14 +10,14 @@ from amaranth.lib import data
 from cloudsieve_golden.coding.parameters import BLOCK_ROWS, MAX_LEVELS, MAX_STRIP_WIDTH, Orientation
 from cloudsieve_hdl.layouts import LEVELS, PLACE, X_BITS
 
-# Slots beyond one row of code-blocks, which take what arrives while that row waits to be coded.
-_SPARE_SLOTS = {1: 8, 2: 4, 3: 4, 4: 2}
-SLOTS = {level: BLOCK_ROWS[level] // 2 + _SPARE_SLOTS[level] for level in LEVELS}
-SLOT = range(max(SLOTS.values()))
+# Bays beyond one row of code-blocks, which take what arrives while that row waits to be coded.
+_SPARE_BAYS = {1: 8, 2: 4, 3: 4, 4: 2}
+BAYS = {level: BLOCK_ROWS[level] // 2 + _SPARE_BAYS[level] for level in LEVELS}
+BAY = range(max(BAYS.values()))
 
 
 def _lay_out() -> tuple[dict[tuple[int, int], int], int]:
-    sizes = {level: SLOTS[level] * (MAX_STRIP_WIDTH >> level) for level in LEVELS}
+    sizes = {level: BAYS[level] * (MAX_STRIP_WIDTH >> level) for level in LEVELS}
     bases: dict[tuple[int, int], int] = {}
     end = 0
     for level in LEVELS:
@@ -30,12 +30,12 @@ def _lay_out() -> tuple[dict[tuple[int, int], int], int]:
 
 BASES, BANK_WORDS = _lay_out()
 
-# A *job* is a full row of a level's code-blocks, ready to be coded. `last_x` and `last_y` count
+# A *shelf* is a full row of a level's code-blocks, ready to be coded. `last_x` and `last_y` count
 # positions of the level with its sub-bands interleaved.
-JOB = data.StructLayout(
+SHELF = data.StructLayout(
     {
         "level": range(MAX_LEVELS + 1),
-        "slot": SLOT,
+        "bay": BAY,
         "last_x": X_BITS,
         "last_y": range(2 * max(BLOCK_ROWS.values())),
         "strip": PLACE["strip"].shape,
@@ -44,6 +44,6 @@ JOB = data.StructLayout(
 )
 
 
-def offset(level: int, slot: Value, x: Value) -> Value:
+def offset(level: int, bay: Value, x: Value) -> Value:
     """A coefficient's address, from its sub-band's base."""
-    return Cat(x[: X_BITS - level], slot)
+    return Cat(x[: X_BITS - level], bay)

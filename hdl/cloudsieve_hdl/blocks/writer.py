@@ -15,7 +15,7 @@ from cloudsieve_hdl.pipeline import Control, Stage
 from cloudsieve_hdl.plumbing import assign, handshake, lookup, queue_into, reg, select
 from cloudsieve_hdl.raster import count_up
 
-RELEASE = data.StructLayout({"levels": MAX_LEVELS, "slots": rings.SLOT})
+RELEASE = data.StructLayout({"levels": MAX_LEVELS, "bays": rings.BAY})
 _FULL_RATE_LEVELS = 2  # Deeper ones need at most a quarter of the cycles.
 
 
@@ -23,14 +23,14 @@ class BlockWriter(wiring.Component):
     """One coefficient of every lane a cycle, finer levels first.
 
     The dead-zone quantiser drops the low planes of the magnitude; under cloud it also zeroes what
-    is then at most `cloud_floor`. A job is offered as its last coefficient reaches the memory, and
-    ``release`` hands its slots back.
+    is then at most `cloud_floor`. A shelf is offered as its last coefficient reaches the memory,
+    and ``release`` hands its bays back.
     """
 
     def __init__(self, build: Build) -> None:
         beat, address = layouts.coefficients(build), range(rings.BANK_WORDS)
         stored = data.ArrayLayout(layouts.sign_magnitude(build), build.lanes)
-        # A beat with its place in the rings, and the job that it may complete.
+        # A beat with its place in the rings, and the shelf that it may complete.
         self.filing = data.StructLayout(
             {
                 "values": beat["values"].shape,
@@ -40,7 +40,7 @@ class BlockWriter(wiring.Component):
                 "offset": address,
                 "subband": range(registers.SUBBANDS),
                 "completes": 1,
-                "job": rings.JOB,
+                "shelf": rings.SHELF,
             }
         )
         super().__init__(
@@ -49,7 +49,7 @@ class BlockWriter(wiring.Component):
                 "strip": In(STRIP),
                 "levels": In(stream.Signature(beat)).array(MAX_LEVELS),
                 "write": Out(data.StructLayout({"banks": 2, "address": address, "values": stored})),
-                "jobs": Out(stream.Signature(rings.JOB)),
+                "shelves": Out(stream.Signature(rings.SHELF)),
                 "release": In(RELEASE),
                 "working": Out(1),
             }
@@ -57,21 +57,21 @@ class BlockWriter(wiring.Component):
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
-        # The slack covers the jobs that can still arrive once the queue is almost full: two for
-        # each level, from the slots that it has already claimed, and three from the pipeline.
-        jobs = queue_into(m, wiring.flipped(self.jobs), depth=16, slack=2 * MAX_LEVELS + 3)
+        # The slack covers the shelves that can still arrive once the queue is almost full: two for
+        # each level, from the bays that it has already claimed, and three from the pipeline.
+        shelves = queue_into(m, wiring.flipped(self.shelves), depth=16, slack=2 * MAX_LEVELS + 3)
         grants, filings = [], []
         port_taken: Value = Const(0)
         for level, source in zip(LEVELS, self.levels, strict=True):
-            filing, needs_port, has_slot = self._file_level(m, level, source, ~jobs.almost_full)
-            may_go = has_slot & ~(needs_port & port_taken)
+            filing, needs_port, has_bay = self._file_level(m, level, source, ~shelves.almost_full)
+            may_go = has_bay & ~(needs_port & port_taken)
             if level <= _FULL_RATE_LEVELS:
                 offers = source.valid
                 m.d.comb += source.ready.eq(may_go)
             else:  # The beat is copied now and popped a cycle later, which shortens the path.
                 offers = source.valid & ~source.ready
                 m.d.sync += source.ready.eq(offers & may_go)
-            asks = offers & has_slot & needs_port
+            asks = offers & has_bay & needs_port
             grants.append(Control(asks & ~port_taken))
             filings.append(filing.as_value())
             port_taken |= asks
@@ -96,42 +96,42 @@ class BlockWriter(wiring.Component):
         values = Cat(Cat(pair) for pair in zip(floored.magnitudes, floored.negative, strict=True))
         m.d.comb += [
             *assign(self.write, banks=Cat(floored.banks), address=floored.address, values=values),
-            # The queue takes as long to offer a job as the last two stages take to store it.
-            jobs.i.valid.eq(split.completes),
-            jobs.i.payload.eq(split.filing.job),
-            self.working.eq(split.occupied | jobs.occupied),
+            # The queue takes as long to offer a shelf as the last two stages take to store it.
+            shelves.i.valid.eq(split.completes),
+            shelves.i.payload.eq(split.filing.shelf),
+            self.working.eq(split.occupied | shelves.occupied),
         ]
         return m
 
     def _file_level(
         self, m: Module, level: int, source: stream.Interface, may_claim: Value
     ) -> tuple[Signal, Value, Signal]:
-        """Where the level's next beat goes, if it needs the write port, and if it has a slot."""
+        """Where the level's next beat goes, if it needs the write port, and if it has a bay."""
         beat, taken = source.payload, handshake(source)
         x = count_up(m, X_BITS + 1 - level, taken, beat.last_x)
         y = count_up(m, Y_BITS + 1 - level, taken & beat.last_x, beat.last_y)
         block_bits = exact_log2(2 * BLOCK_ROWS[level])
-        fills_slot = beat.last_x & (beat.last_y | y[:2].all())
+        fills_bay = beat.last_x & (beat.last_y | y[:2].all())
         completes = beat.last_x & (beat.last_y | y[:block_bits].all())
 
-        slots = rings.SLOTS[level]
-        slot = Signal(range(slots))
-        first_slot = Signal(range(slots))
-        following = Mux(slot == slots - 1, 0, slot + 1)
-        with m.If(taken & fills_slot):
-            m.d.sync += slot.eq(following)
+        bays = rings.BAYS[level]
+        bay = Signal(range(bays))
+        first_bay = Signal(range(bays))
+        following = Mux(bay == bays - 1, 0, bay + 1)
+        with m.If(taken & fills_bay):
+            m.d.sync += bay.eq(following)
         with m.If(taken & completes):
-            m.d.sync += first_slot.eq(following)
+            m.d.sync += first_bay.eq(following)
 
-        # The next slot is claimed in advance, so that moving on to it costs no cycle.
-        free = Signal(range(slots + 1), init=slots)
-        has_slot = Signal()
+        # The next bay is claimed in advance, so that moving on to it costs no cycle.
+        free = Signal(range(bays + 1), init=bays)
+        has_bay = Signal()
         has_next = Signal()
         claims = ~has_next & (free != 0) & may_claim
-        released = Mux(self.release.levels[level - 1], self.release.slots, 0)
+        released = Mux(self.release.levels[level - 1], self.release.bays, 0)
         m.d.sync += free.eq(free + released - claims)
-        with m.If(~has_slot | (taken & fills_slot)):
-            m.d.sync += [has_slot.eq(has_next), has_next.eq(claims)]
+        with m.If(~has_bay | (taken & fills_bay)):
+            m.d.sync += [has_bay.eq(has_next), has_next.eq(claims)]
         with m.Elif(claims):
             m.d.sync += has_next.eq(1)
 
@@ -144,17 +144,17 @@ class BlockWriter(wiring.Component):
             cloudy=beat.cloudy,
             banks=Cat(stored & ~y[1], stored & y[1]),
             base=lookup(m, orientation, [rings.BASES[level, o] for o in Orientation]),
-            offset=rings.offset(level, slot, x[1:]),
+            offset=rings.offset(level, bay, x[1:]),
             subband=lookup(m, orientation, [subband_index(level, o) for o in Orientation]),
             completes=completes,
         )
         m.d.comb += assign(
-            filing.job,
+            filing.shelf,
             level=level,
-            slot=first_slot,
+            bay=first_bay,
             last_x=x,
             last_y=y[:block_bits],
             strip=self.strip.index,
             row=y[block_bits:],
         )
-        return filing, stored | beat.last_x, has_slot
+        return filing, stored | beat.last_x, has_bay

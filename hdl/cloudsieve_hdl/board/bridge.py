@@ -57,8 +57,8 @@ class Bridge(wiring.Component):
 
         reply = Signal(FIELDS)  # the latest
         greeted = Signal()
-        kept = Array(Signal(FIELDS.size, name=f"kept_{slot}") for slot in range(WINDOW))
-        m.d.comb += sender.slot.eq(request.sequence)
+        kept = Array(Signal(FIELDS.size, name=f"kept_{number}") for number in range(WINDOW))
+        m.d.comb += sender.sequence.eq(request.sequence)
 
         def append(byte: Value) -> None:
             m.d.comb += [sender.store.eq(1), sender.index.eq(reply.length), sender.byte.eq(byte)]
@@ -173,10 +173,10 @@ class Bridge(wiring.Component):
                     append(ending[:8])
                     m.d.sync += [ending.eq(ending[8:]), ending_bytes.eq(ending_bytes - 1)]
                 with m.Else():
-                    m.d.sync += kept[sender.slot].eq(reply)
+                    m.d.sync += kept[sender.sequence].eq(reply)
                     m.next = "ANSWER"
             for state, fields in (
-                ("ANSWER", kept[sender.slot]),
+                ("ANSWER", kept[sender.sequence]),
                 ("COMPLAIN", Cat(Const(Reply.GARBLED, 8), request.sequence)),
             ):
                 with m.State(state):

@@ -75,10 +75,10 @@ class FrameReceiver(wiring.Component):
 
 
 class FrameSender(wiring.Component):
-    """Sends ``frame`` with the payload that was stored in ``slot``, which stays for a repeat."""
+    """Sends ``frame`` with the payload stored under ``sequence``, which stays for a repeat."""
 
     frame: In(stream.Signature(FIELDS))
-    slot: In(range(WINDOW))
+    sequence: In(range(WINDOW))
     store: In(1)
     index: In(INDEX)
     byte: In(8)
@@ -95,9 +95,9 @@ class FrameSender(wiring.Component):
         sent = handshake(self.o)
         m.d.comb += [
             write.en.eq(self.store),
-            write.addr.eq(Cat(self.index, self.slot)),
+            write.addr.eq(Cat(self.index, self.sequence)),
             write.data.eq(self.byte),
-            read.addr.eq(Cat(count[: len(self.index)], self.slot)),
+            read.addr.eq(Cat(count[: len(self.index)], self.sequence)),
             crc.data.eq(self.o.payload),
         ]
         # A pause after each byte lets the memory and the CRC catch up.

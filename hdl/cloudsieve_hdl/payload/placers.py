@@ -7,9 +7,15 @@ from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
 from cloudsieve_golden import payload
-from cloudsieve_golden.coding.parameters import LANES, MAX_LEVELS, MAX_SIDE, MIN_LEVELS
+from cloudsieve_golden.coding.parameters import (
+    CELLS_AFTER,
+    CELLS_BEFORE,
+    LANES,
+    MAX_LEVELS,
+    MAX_SIDE,
+    MIN_LEVELS,
+)
 from cloudsieve_golden.interfaces.registers import SPECKLE_PLANE, VALID_PLANE
-from cloudsieve_golden.screening.survey import CELLS_AFTER, CELLS_BEFORE
 from cloudsieve_hdl.layouts import CELL
 from cloudsieve_hdl.payload.layouts import (
     ADDRESS_BITS,

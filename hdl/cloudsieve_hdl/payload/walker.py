@@ -4,10 +4,16 @@ from amaranth import Cat, Module, Mux, Signal, Value
 from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
 
-from cloudsieve_golden.coding.parameters import LANES, MAX_LEVELS, MAX_SIDE, MAX_STRIP_WIDTH
+from cloudsieve_golden.coding.parameters import (
+    CELLS_AFTER,
+    CELLS_BEFORE,
+    LANES,
+    MAX_LEVELS,
+    MAX_SIDE,
+    MAX_STRIP_WIDTH,
+)
 from cloudsieve_golden.interfaces.registers import Command
 from cloudsieve_golden.payload import Packing
-from cloudsieve_golden.screening.survey import CELLS_AFTER, CELLS_BEFORE
 from cloudsieve_hdl.payload.layouts import (
     ADDRESS_BITS,
     BIT_INDEX_BITS,

@@ -38,7 +38,7 @@ class HeaderWriter(wiring.Component):
         packets = queue_into(m, wiring.flipped(self.packets), depth=16, slack=1)
         m.d.comb += self.working.eq(packets.occupied)
         packet = Signal(PACKET)
-        lane = Signal(lanes)
+        lane = Signal(range(max(len(lanes), 2)))  # Verilog has no signal of no bits.
         orientation = Signal(2)
         length = Signal(LENGTH)
 

@@ -64,22 +64,22 @@ uint32_t sim_access(Simulation *sim, uint32_t address, uint32_t write, uint32_t 
 
 // Returns true once the input is gone or, if there was none, once the core is no longer busy.
 // Returns false if the output buffer or the allowed cycles run out first.
-bool sim_run(Simulation *sim, Transfer *job) {
+bool sim_run(Simulation *sim, Transfer *left) {
     Vtop &top = sim->top;
-    const bool feeding = job->pixel_count || job->mask_rows;
+    const bool feeding = left->pixel_count || left->mask_rows;
     bool finished = false;
-    while (!finished && job->cycles && job->output_room >= 8) {
-        job->cycles--;
-        job->random = job->random * 1664525u + 1013904223u;
-        const uint32_t dice = job->random ^ job->random >> 16;
-        auto goes = [&](int port) { return (dice >> 8 * port & 255) >= job->stall_in_256; };
-        if (job->pixel_count && goes(0)) {
+    while (!finished && left->cycles && left->output_room >= 8) {
+        left->cycles--;
+        left->random = left->random * 1664525u + 1013904223u;
+        const uint32_t dice = left->random ^ left->random >> 16;
+        auto goes = [&](int port) { return (dice >> 8 * port & 255) >= left->stall_in_256; };
+        if (left->pixel_count && goes(0)) {
             top.s_axis_pixels_tvalid = 1;
-            top.s_axis_pixels_tdata = *job->pixels;
+            top.s_axis_pixels_tdata = *left->pixels;
         }
-        if (job->mask_rows && goes(1)) {
+        if (left->mask_rows && goes(1)) {
             top.s_axis_mask_tvalid = 1;
-            memcpy(top.s_axis_mask_tdata.data(), job->mask, MASK_ROW_BYTES);
+            memcpy(top.s_axis_mask_tdata.data(), left->mask, MASK_ROW_BYTES);
         }
         top.m_axis_cells_tready = top.m_axis_records_tready = goes(2);
         sim->settle();
@@ -92,13 +92,13 @@ bool sim_run(Simulation *sim, Transfer *job) {
         } else if (top.m_axis_records_tvalid && top.m_axis_records_tready) {
             word = top.m_axis_records_tdata, bytes = __builtin_popcount(top.m_axis_records_tkeep);
         }
-        memcpy(job->output, &word, 8);
-        job->output += bytes, job->output_room -= bytes;
+        memcpy(left->output, &word, 8);
+        left->output += bytes, left->output_room -= bytes;
         sim->rise();
 
-        if (took_pixel) top.s_axis_pixels_tvalid = 0, job->pixels++, job->pixel_count--;
-        if (took_mask) top.s_axis_mask_tvalid = 0, job->mask += MASK_ROW_BYTES, job->mask_rows--;
-        finished = feeding ? !job->pixel_count && !job->mask_rows : !top.busy;
+        if (took_pixel) top.s_axis_pixels_tvalid = 0, left->pixels++, left->pixel_count--;
+        if (took_mask) top.s_axis_mask_tvalid = 0, left->mask += MASK_ROW_BYTES, left->mask_rows--;
+        finished = feeding ? !left->pixel_count && !left->mask_rows : !top.busy;
     }
     // Nothing may move while the caller is away and other calls clock the core.
     top.s_axis_pixels_tvalid = top.s_axis_mask_tvalid = 0;

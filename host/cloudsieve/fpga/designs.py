@@ -3,6 +3,7 @@
 import hashlib
 import re
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cache
 from importlib import import_module, metadata
 from pathlib import Path
@@ -22,17 +23,28 @@ TARGET_MHZ = 125  # What the placer aims for.
 _GOLDEN_IMPORT = re.compile(r"from cloudsieve_golden([\w.]*) import (\([^)]*|.*)")
 
 
-def core_verilog(wavelet: Wavelet, lanes: int = LANES, depth: int = MAX_DEPTH) -> str:
-    return _top_level("core", "AxiCore", CORE_MODULE, Build(wavelet, lanes, depth))
+def core_verilog(build: Build) -> str:
+    """Our core. It instantiates any components of the user's, which it does not hold."""
+    return _top_level("core", "AxiCore", CORE_MODULE, build)
 
 
-def fast_core_verilog(wavelet: Wavelet, lanes: int = LANES, depth: int = MAX_DEPTH) -> str:
-    """The core as `run` simulates it."""
-    return with_idle_clocks_stopped(core_verilog(wavelet, lanes, depth))
+def board_verilog(build: Build) -> str:
+    return _top_level("board.ulx3s", "Ulx3s", BOARD_MODULE, build)
 
 
-def board_verilog(wavelet: Wavelet, lanes: int = LANES, depth: int = MAX_DEPTH) -> str:
-    return _top_level("board.ulx3s", "Ulx3s", BOARD_MODULE, Build(wavelet, lanes, depth))
+def simulated_verilog(build: Build, *, with_payload: bool = False) -> str:
+    """All that `run` simulates. A user's component keeps its clock, so nothing that it does hides."""
+    components = tuple(own for own in build.own if own.name not in ("core", "payload"))
+    ours = "" if build.replaces("core") else core_verilog(replace(build, own=components))
+    ours = ours if build.own else with_idle_clocks_stopped(ours)
+    if with_payload and not build.replaces("payload"):
+        ours += payload_verilog(freezable=True)
+    return ours + own_verilog(build)
+
+
+def own_verilog(build: Build) -> str:
+    """A user's core and payload may be one text."""
+    return "".join(dict.fromkeys(own.verilog for own in build.own))
 
 
 def payload_verilog(*, freezable: bool = False) -> str:

@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
-from functools import cache
+from dataclasses import replace
+from functools import cache, partial
 from typing import NamedTuple
 
 from cloudsieve.errors import BadInput, LinkError
 from cloudsieve.fpga import streams
 from cloudsieve.fpga.board import BoardCore, open_bridge
-from cloudsieve.fpga.designs import fast_core_verilog
+from cloudsieve.fpga.designs import simulated_verilog
 from cloudsieve.fpga.port import CorePort
 from cloudsieve.fpga.simulator import SimulatedCore
 from cloudsieve.fpga.streams import CellFlags, Inputs
@@ -18,6 +19,7 @@ from cloudsieve_golden.interfaces import registers
 from cloudsieve_golden.interfaces.registers import REGISTERS, Settings
 from cloudsieve_golden.screening.correction import ColumnTables
 from cloudsieve_golden.screening.survey import Survey
+from cloudsieve_hdl.build import FULL_SIZE, Build
 
 Progress = Callable[[float], None]
 
@@ -30,11 +32,12 @@ class Encoded(NamedTuple):
 class Fpga:
     """``port_for`` gives the core to use for a wavelet, which is a build parameter.
 
-    ``cycles`` counts the clocks of the last `survey` or `encode`, over all of its passes.
+    ``build`` is what a simulator is built from, but for its wavelet.
+    ``cycles`` counts the clocks of the last `survey` or `encode`, over all of its runs.
     """
 
-    def __init__(self, port_for: Callable[[Wavelet], CorePort]) -> None:
-        self.port_for, self.cycles = port_for, 0
+    def __init__(self, port_for: Callable[[Wavelet], CorePort], build: Build = FULL_SIZE) -> None:
+        self.port_for, self.build, self.cycles = port_for, build, 0
 
     def survey(
         self,
@@ -67,24 +70,38 @@ class Fpga:
         coding = registers.layout(settings)
         port = self.port_for(coding.wavelet)
         _check_build(port, coding.wavelet, coding.depth)
-        lanes = port.read(REGISTERS["lanes"].address)
-        passes = [
-            [(REGISTERS["first_lane"].address, first_lane), *writes]
-            for writes in registers.passes(settings)
-            for first_lane in range(0, registers.setting(writes, "bands"), lanes)
-        ]
+        runs = lane_runs(settings, port.read(REGISTERS["lanes"].address))
         outputs, self.cycles = [], 0
-        for index, writes in enumerate(passes):
-            for address, value in writes:
-                port.write(address, value)
-            output = []
-            for chunk in streams.pass_chunks(writes, inputs):
-                output.append(port.feed(chunk.pixels, chunk.mask_rows))
-                if progress:
-                    progress((index + chunk.done) / len(passes))
-            outputs.append(b"".join([*output, port.drain()]))
+
+        def advance(before: int, done: float) -> None:
+            if progress:
+                progress((before + done) / len(runs))
+
+        for index, writes in enumerate(runs):
+            outputs.append(run_once(port, writes, inputs, partial(advance, index)))
             self.cycles += port.read(REGISTERS["cycles"].address)
         return outputs
+
+
+def lane_runs(settings: Settings, lanes: int) -> list[Settings]:
+    """The writes of each run that a core with so many lanes takes for ``settings``."""
+    return [
+        [(REGISTERS["first_lane"].address, first_lane), *writes]
+        for writes in registers.passes(settings)
+        for first_lane in range(0, registers.setting(writes, "bands"), lanes)
+    ]
+
+
+def run_once(
+    port: CorePort, writes: Settings, inputs: Inputs, progress: Progress = lambda _: None
+) -> bytes:
+    for address, value in writes:
+        port.write(address, value)
+    output = []
+    for chunk in streams.pass_chunks(writes, inputs):
+        output.append(port.feed(chunk.pixels, chunk.mask_rows))
+        progress(chunk.done)
+    return b"".join([*output, port.drain()])
 
 
 def _check_build(port: CorePort, wavelet: Wavelet, depth: int) -> None:
@@ -99,19 +116,17 @@ def _check_build(port: CorePort, wavelet: Wavelet, depth: int) -> None:
 
 
 @contextmanager
-def open_fpga(
-    url: str | None = None, *, lanes: int = LANES, depth: int = MAX_DEPTH
-) -> Iterator[Fpga]:
-    """The board at a pyserial URL, or else the RTL under Verilator, built with these sizes."""
+def open_fpga(url: str | None = None, build: Build = FULL_SIZE) -> Iterator[Fpga]:
+    """The board at a pyserial URL, or else ``build`` under Verilator."""
     with ExitStack() as stack:
 
         @cache
-        def simulated(wavelet: Wavelet) -> CorePort:
-            core = SimulatedCore(fast_core_verilog(wavelet, lanes, depth))
-            return stack.enter_context(closing(core))
+        def simulated(build: Build) -> CorePort:
+            return stack.enter_context(closing(SimulatedCore(simulated_verilog(build))))
 
         if url is None:
-            yield Fpga(simulated)
+            fpga: Fpga = Fpga(lambda name: simulated(replace(fpga.build, wavelet=name)), build)
+            yield fpga
         else:
             board = BoardCore(stack.enter_context(open_bridge(url)))
             yield Fpga(lambda _: board)

@@ -86,7 +86,7 @@ def export_rtl(
 ) -> list[Path]:
     """Write the Verilog, its C headers, a page on its ports, a clock constraint and a core file."""
     try:
-        Build(wavelet, lanes, depth)
+        build = Build(wavelet, lanes, depth)
     except ValueError as error:
         raise BadInput(str(error)) from None
     check_outputs(out, _FILES, force=force)
@@ -99,7 +99,7 @@ def export_rtl(
         f"{CORE_MODULE}.v": _PREAMBLE.format(
             title=f"The cloudsieve core, built for {built}", module=CORE_MODULE
         )
-        + designs.core_verilog(wavelet, lanes, depth),
+        + designs.core_verilog(build),
         "cloudsieve_registers.h": registers.c_header(),
         "README.md": f"{core_ports}\n## The core's registers\n\n{register_table()}\n"
         f"{payload_ports}\n## The payload's registers\n\n{register_table(payload.REGISTERS)}",

@@ -6,10 +6,8 @@ upset keeps its one clock, and `tests/hdl/test_idle_clocks.py` holds the two ali
 
 import re
 
-_ONLY_IN_PASS = {
-    1: ("corrector", "filler", "despeckler", "tap"),
-    2: ("no_data", "divider", "blanker", "colour", "blocks", r"coder\d", "writer"),
-}
+from cloudsieve_golden.stages import STAGES
+
 _DATAPATH = re.compile(r"^module \S+\.datapath .*?(?=^endmodule)", re.MULTILINE | re.DOTALL)
 # Everything is clocked through a command's reset and for 128 clocks more, to reach its idle state.
 # The enables change on the falling edge, so a clock is never cut short.
@@ -30,12 +28,12 @@ _GATES = """\
 def with_idle_clocks_stopped(core_verilog: str) -> str:
     def gated(datapath: re.Match[str]) -> str:
         header, body = datapath[0].split("\n", 1)
-        for number, components in _ONLY_IN_PASS.items():
-            for name in components:
-                clock_port = rf"(\.datapath\.{name} .*\(\n(?:    .*\n)*?    \.cleared_clk\()\w+"
-                body, found = re.subn(clock_port, rf"\1pass_{number}_clk", body)
-                if not found:
-                    raise ValueError(f"the datapath has no component `{name}`; edit {__file__}")
+        for name, (number, *others), *_ in STAGES:
+            clock_port = rf"(\.datapath\.{name}\d? .*\(\n(?:    .*\n)*?    \.cleared_clk\()\w+"
+            gated_body, found = re.subn(clock_port, rf"\1pass_{number}_clk", body)
+            if not found:
+                raise ValueError(f"the datapath has no component `{name}`")
+            body = body if others else gated_body
         return f"{header}\n  wire pass_1_clk, pass_2_clk;\n{body}{_GATES}"
 
     return _DATAPATH.sub(gated, core_verilog)

@@ -19,6 +19,7 @@ from cloudsieve.fpga.device import Fpga, Progress, open_fpga
 from cloudsieve.fpga.streams import Inputs
 from cloudsieve_golden.interfaces import registers
 from cloudsieve_golden.interfaces.registers import Settings
+from cloudsieve_hdl.build import Build
 
 _PROGRESS_SECONDS = 0.2
 
@@ -26,7 +27,8 @@ _PROGRESS_SECONDS = 0.2
 class _EarlyRuns:
     """Each group's run, on a simulated core of its own."""
 
-    def __init__(self, settings: Settings, inputs: Inputs, pool: ThreadPoolExecutor) -> None:
+    def __init__(self, build: Build, settings: Settings, inputs: Inputs, pool: ThreadPoolExecutor) -> None:
+        self._build = build
         self.settings, self.inputs, self.cancelled = settings, inputs, Event()
         self._groups = registers.passes(settings)
         self._done = [0.0] * len(self._groups)
@@ -39,7 +41,7 @@ class _EarlyRuns:
                 raise CancelledError
 
         advance(0)
-        with open_fpga() as fpga:
+        with open_fpga(build=self._build) as fpga:
             return fpga.run(self._groups[group], self.inputs, advance), fpga.cycles
 
     def match(self, settings: Settings, inputs: Inputs) -> bool:
@@ -60,7 +62,7 @@ class _EarlyRuns:
 
 
 class LookAheadFpga(Fpga):
-    """``port_for`` must give the default simulated core, since that is what runs ahead."""
+    """``port_for`` must simulate ``build``, since that is what runs ahead."""
 
     _early: _EarlyRuns | None = None
 
@@ -68,7 +70,7 @@ class LookAheadFpga(Fpga):
     def expecting(self, settings: Settings, inputs: Inputs) -> Iterator[None]:
         """Start pass 2 now, in case `run` is asked for exactly this within the block."""
         with ThreadPoolExecutor(os.cpu_count()) as pool:
-            self._early = early = _EarlyRuns(settings, inputs, pool)
+            self._early = early = _EarlyRuns(self.build, settings, inputs, pool)
             try:
                 yield
             finally:

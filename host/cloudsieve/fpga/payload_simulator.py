@@ -13,7 +13,7 @@ from cloudsieve.fpga.verilator import build_library
 from cloudsieve_golden import payload
 from cloudsieve_golden.interfaces import registers
 from cloudsieve_golden.interfaces.registers import Command
-from cloudsieve_hdl.build import Build
+from cloudsieve_hdl.build import FULL_SIZE, Build
 
 _NEVER = (1 << 64) - 1
 _COMMAND = registers.REGISTERS["command"].address
@@ -64,7 +64,7 @@ class SimulatedPayload:
         memory: NDArray[np.uint8],
         *,
         base: int = 0,
-        build: Build = Build(),  # noqa: B008
+        build: Build = FULL_SIZE,
         timing: MemoryTiming = MemoryTiming(),  # noqa: B008
     ) -> None:
         if not (memory.flags.c_contiguous and memory.flags.writeable):
@@ -91,8 +91,7 @@ class SimulatedPayload:
 
     @staticmethod
     def _verilog(build: Build) -> str:
-        core = designs.fast_core_verilog(build.wavelet, build.lanes, build.depth)
-        return core + designs.payload_verilog(freezable=True)
+        return designs.simulated_verilog(build, with_payload=True)
 
     def close(self) -> None:
         self._library.payload_close(self._handle)

@@ -39,7 +39,7 @@ class SimulatedCore:
         self._library.sim_access.restype = ctypes.c_uint32
         self._library.sim_run.restype = ctypes.c_bool
         self._handle = ctypes.c_void_p(self._library.sim_open())
-        self._job = _Transfer(random=seed)
+        self._transfer = _Transfer(random=seed)
         self._output = np.empty(1 << 20, np.uint8)
         self.stall, self.patience = stall, PATIENCE_CYCLES
 
@@ -57,31 +57,31 @@ class SimulatedCore:
         return self._library.sim_access(self._handle, address, 0, 0)
 
     def feed(self, pixels: NDArray[np.uint64], mask_rows: NDArray[np.uint8]) -> bytes:
-        job, received = self._job, []
+        transfer, received = self._transfer, []
         pixels, mask_rows = np.ascontiguousarray(pixels), np.ascontiguousarray(mask_rows)
-        job.pixels, job.pixel_count = pixels.ctypes.data, pixels.size
-        job.mask, job.mask_rows = mask_rows.ctypes.data, len(mask_rows)
-        while waiting := job.pixel_count + job.mask_rows:
+        transfer.pixels, transfer.pixel_count = pixels.ctypes.data, pixels.size
+        transfer.mask, transfer.mask_rows = mask_rows.ctypes.data, len(mask_rows)
+        while waiting := transfer.pixel_count + transfer.mask_rows:
             received.append(self._run())
-            if job.pixel_count + job.mask_rows == waiting and not job.cycles:
+            if transfer.pixel_count + transfer.mask_rows == waiting and not transfer.cycles:
                 raise LinkError(f"{self.name} took nothing in {self.patience} clocks")
         return b"".join(received)
 
     def drain(self) -> bytes:
-        self._job.pixel_count = self._job.mask_rows = 0
+        self._transfer.pixel_count = self._transfer.mask_rows = 0
         received = self._run()
         if self.read(_BUSY):
             raise LinkError(f"{self.name} was still busy long after the last pixel")
         return received
 
     def _run(self) -> bytes:
-        job = self._job
-        job.output, job.output_room = self._output.ctypes.data, self._output.size
-        job.stall_in_256 = round(256 * self.stall)
-        job.cycles = round(self.patience / (1 - self.stall))
+        transfer = self._transfer
+        transfer.output, transfer.output_room = self._output.ctypes.data, self._output.size
+        transfer.stall_in_256 = round(256 * self.stall)
+        transfer.cycles = round(self.patience / (1 - self.stall))
         self._clock()
-        return self._output[: self._output.size - job.output_room].tobytes()
+        return self._output[: self._output.size - transfer.output_room].tobytes()
 
     def _clock(self) -> bool:
-        """Spend the job's cycles; True if its work ended first."""
-        return self._library.sim_run(self._handle, ctypes.byref(self._job))
+        """Spend the transfer's cycles; True if its work ended first."""
+        return self._library.sim_run(self._handle, ctypes.byref(self._transfer))

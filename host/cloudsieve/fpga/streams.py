@@ -111,6 +111,16 @@ def planes_of(survey: Survey, despeckle: bool = False) -> dict[tuple[int, int], 
     return grids
 
 
+def cell_words(coding: Coding, survey: Survey, despeckle: bool) -> dict[int, NDArray[np.uint32]]:
+    """What pass 1 gives for ``survey``, by the plane and band in the words' top bits."""
+    order, bits, words = cell_order(coding), registers.CELL_BITS, {}
+    for (plane, band), grid in planes_of(survey, despeckle).items():
+        queue = plane << bits["band"] | band
+        values = grid.ravel()[order].astype(np.int64) % (1 << bits["value"])
+        words[queue] = (values | queue << bits["value"]).astype("<u4")
+    return words
+
+
 def file_cells(coding: Coding, output: bytes, despeckle: bool = False) -> Survey:
     """Put each word of pass 1 in its plane."""
     fields, order = cell_fields(output), cell_order(coding)

@@ -85,7 +85,7 @@ def _scenes(paths: Sequence[Path], build: Build) -> Iterator[tuple[Coding, Frame
 
 def _time_core(build: Build, coding: Coding, pixels: Frame) -> tuple[int, float]:
     """The core's clocks, and this computer's seconds."""
-    with open_fpga(lanes=build.lanes, depth=build.depth) as fpga:
+    with open_fpga(build=build) as fpga:
         fpga.port_for(build.wavelet)
         began = time.process_time()
         clocks = fpga.encode(registers.encode_settings(coding, False), pixels, None).cycles

@@ -18,8 +18,9 @@ from cloudsieve.harness import evidence, locate
 from cloudsieve.harness.checks import Check, compare_fields, compare_grids, compare_records
 from cloudsieve.harness.evidence import Case, Fault
 from cloudsieve.harness.locate import Difference
-from cloudsieve.harness.stages import Repairs
-from cloudsieve.harness.tracing.passes import Pass
+from cloudsieve.harness.runs import Run
+from cloudsieve_golden.stages import Repairs
+from cloudsieve_hdl.build import Build
 from cloudsieve.link import Link
 from cloudsieve.parallel import coded_strips, threaded_survey
 from cloudsieve.progress import PASS_1, PASS_2, Progress, silent
@@ -47,7 +48,7 @@ class Judge:
         self.links: dict[str, Link] = {}
         self.fault: Fault | None = None
         self.advice = ""
-        self._processor = ""
+        self._processor, self.build = "", Build()
         self._difference: Difference | None = None
         self._traffic: dict[str, str] = {}
         self._faulty_case = case
@@ -86,20 +87,22 @@ class Judge:
 
         return budget.spend(capture, self.golden_survey, screened, run)
 
-    def passes_with(self, fault: Fault) -> Iterator[Pass]:
+    def runs_with(self, fault: Fault, build: Build) -> list[Run]:
         """The FPGA's runs, on golden inputs, in which the fault may lie."""
         case, capture = self.case, self.case.capture
+        build = replace(build, wavelet=capture.coding.wavelet)
+        runs: list[Run] = []
         if not (fault.packet or case.is_region):
             despeckle = decision.despeckles(case.model)
             repairs = Repairs(decision.stand_in(capture), despeckle, case.tables)
-            yield Pass(capture.survey_coding, case.pixels, repairs)
+            runs += Run(capture.survey_coding, case.pixels, repairs, build=build).all_bands()
         if not fault.cell and (screened := self.golden_screening()).keep:
             coding = screened.header.coding if capture.max_bytes else capture.coding
             blank = screened.blank_cells if screened.verdict.blanking else None
-            for group in (
-                [fault.packet.band // LANES] if fault.packet else range(len(coding.groups))
-            ):
-                yield Pass(coding, case.coded_pixels, None, group, blank, screened.cloud_cells)
+            second = Run(coding, case.coded_pixels, None, blank, screened.cloud_cells, build)
+            runs += second.all_bands()
+        band = fault.packet.band if fault.packet else fault.cell[1] if fault.cell else None
+        return [run for run in runs if band is None or band in run.bands]
 
     @contextmanager
     def keeping_evidence(
@@ -257,7 +260,7 @@ class Judge:
 
     def _use_fpga(self, fpga: Fpga) -> None:
         port = fpga.port_for(self.case.capture.coding.wavelet)
-        self._processor = "fpga"
+        self._processor, self.build = "fpga", fpga.build
         if isinstance(port, BoardCore):
             self.links["fpga"] = port.link
 
@@ -292,9 +295,9 @@ class Judge:
     def _name_the_component(self, fault: Fault, folder: Path) -> None:
         from cloudsieve.harness.tracing.diagnosis import diagnose  # Amaranth is slow to import.
 
-        passes = Judge(self._faulty_case).passes_with(fault)
+        runs = Judge(self._faulty_case).runs_with(fault, self.build)
         try:
-            finding = diagnose(passes, fault, folder / evidence.WAVEFORM)
+            finding = diagnose(runs, fault, folder / evidence.WAVEFORM)
         except CloudsieveError as error:
             self.advice = f"\nThe fault could not be traced: {error}{self.advice}"
             return

@@ -11,7 +11,8 @@ from cloudsieve.arm import Arm
 from cloudsieve.fpga.streams import packets_of
 from cloudsieve.ground.stock import stock_decode
 from cloudsieve.harness.checks import first_difference
-from cloudsieve_golden.coding import encoder, wavelet
+from cloudsieve_golden.coding import wavelet
+from cloudsieve_golden.coding.packets import blocks_at
 from cloudsieve_golden.coding.parameters import BLOCK_ROWS, Coding, Orientation
 from cloudsieve_golden.formats import codestream
 from cloudsieve_golden.formats.records import Place
@@ -88,7 +89,7 @@ def in_packets(coding: Coding, expected: list[bytes], actual: list[bytes]) -> Di
 
 def _decoded(coding: Coding, place: Place, packet: bytes) -> dict[str, NDArray[np.int32]]:
     carried = stock_decode(codestream.carrier(coding, {place: packet}, place.strip))
-    blocks = encoder.blocks_at(coding, wavelet.forward(carried, "53", coding.levels), place)
+    blocks = blocks_at(coding, wavelet.forward(carried, "53", coding.levels), place)
     return {Orientation(orientation).name: block for orientation, (block, _) in blocks.items()}
 
 

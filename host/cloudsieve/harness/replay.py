@@ -11,6 +11,7 @@ from cloudsieve.harness import evidence
 from cloudsieve.harness.flatsat import Flatsat
 from cloudsieve.harness.judge import Judge
 from cloudsieve.progress import Progress, silent
+from cloudsieve_hdl.build import Build
 
 
 @dataclass(frozen=True)
@@ -54,12 +55,12 @@ def replay(
     from cloudsieve.harness.tracing.waveform import leaving_clock, write_waveform
 
     progress("Recording the waveform", 0)
-    judge, out = Judge(case), folder / evidence.WAVEFORM
-    finding = diagnose(judge.passes_with(fault), fault, out)
+    runs, out = Judge(case).runs_with(fault, Build()), folder / evidence.WAVEFORM
+    finding = diagnose(runs, fault, out)
     # A right core's waveform can be held against a logic analyser's.
     is_placed = bool(fault.cell or fault.packet)
     if is_placed and not finding:
-        for run in judge.passes_with(fault):
+        for run in runs:
             write_waveform(run, leaving_clock(run, fault), fault.message, out)
     progress("Recording the waveform", 1)
     recorded = out if finding or is_placed else None

@@ -14,7 +14,7 @@ from cloudsieve.pipeline.job import FlownPart, Job
 from cloudsieve.pipeline.timeline import PASS_1, PASS_2, SCREENING, Span
 from cloudsieve_golden.capture import PartKind
 from cloudsieve_golden.coding.budget_forecast import MAX_SAMPLED_COLUMNS, MAX_SAMPLED_ROWS
-from cloudsieve_golden.coding.parameters import FILL_IN_ROWS, Coding
+from cloudsieve_golden.coding.parameters import CELLS_AFTER, CELLS_BEFORE, FILL_IN_ROWS, Coding
 from cloudsieve_golden.formats.header import Reason
 from cloudsieve_golden.model import Model
 from cloudsieve_golden.payload import CELL, FrameLayout
@@ -125,7 +125,7 @@ def _surveyed_rows(parts: Sequence[FlownPart]) -> Iterator[int]:
             yield 0
             continue
         coding, top = capture.survey_coding, capture.extent.top - capture.above
-        before, after = survey.CELLS_BEFORE << coding.levels, survey.CELLS_AFTER << coding.levels
+        before, after = CELLS_BEFORE << coding.levels, CELLS_AFTER << coding.levels
         step = 1 << coding.levels if coding.fill is None else FILL_IN_ROWS
         skipped = max(good_until - before - top, 0) // step * step if top >= fresh_from else 0
         yield coding.height - skipped

@@ -10,6 +10,7 @@ from unicorn import UC_HOOK_CODE
 from cloudsieve.arm import Arm, firmware_image
 from cloudsieve.cli import app
 from cloudsieve.errors import BadInput
+from cloudsieve_hdl.build import Build
 from cloudsieve.fpga import designs
 from cloudsieve.fpga.probes import exposed
 from cloudsieve.harness.cases import CASES
@@ -57,7 +58,7 @@ def test_without_repeats_the_fpgas_campaign_fails(target):
 
 
 def test_every_memory_that_the_fpga_writes_can_be_upset():
-    verilog = exposed(designs.core_verilog("53") + designs.payload_verilog())
+    verilog = exposed(designs.core_verilog(Build()) + designs.payload_verilog())
     memories = re.findall(r"^  reg \[\d+:0\] (\S+) +\[\d+:0\](.*);", verilog, re.MULTILINE)
     fixed = [name for name, mark in memories if "public" not in mark]
     assert len(memories) > 100

@@ -22,13 +22,15 @@ from cloudsieve.link import serve
 from cloudsieve_golden.coding import encoder, wavelet
 from cloudsieve_golden.coding.parameters import Coding, Orientation
 from cloudsieve_golden.formats import records
-from cloudsieve_golden.formats.records import Place
+from cloudsieve_golden.formats.records import Kind, Place
+from cloudsieve_golden.coding.packets import coded_packets
 from tests.host.harness.planting import planted_image
 
 
 def coded(coding, pyramids):
-    found = (encoder.packet_records(coding, each, strip) for strip, each in enumerate(pyramids))
-    return sorted((record for strip in found for record in strip), key=records.file_order)
+    found = (coded_packets(coding, each, strip).items() for strip, each in enumerate(pyramids))
+    framed = (records.frame(Kind.PACKET, at.address, each) for strip in found for at, each in strip)
+    return sorted(framed, key=records.file_order)
 
 
 @pytest.mark.parametrize("name", ["53", "haar", "sym2"])

@@ -10,9 +10,10 @@ import serial
 
 from cloudsieve import generate_scene
 from cloudsieve.errors import LinkError
+from cloudsieve_hdl.build import Build
 from cloudsieve.fpga import Fpga
 from cloudsieve.fpga.board import BoardCore
-from cloudsieve.fpga.designs import fast_core_verilog
+from cloudsieve.fpga.designs import simulated_verilog
 from cloudsieve.fpga.simulator import SimulatedCore
 from cloudsieve.link import Link
 from cloudsieve_golden.coding.parameters import Coding
@@ -86,7 +87,7 @@ class SlowAdapter(serial.SerialBase):
 
 @pytest.fixture
 def bridge():
-    with closing(SimulatedCore(fast_core_verilog("53"))) as core:
+    with closing(SimulatedCore(simulated_verilog(Build()))) as core:
         yield MockBridge(core)
 
 

@@ -7,7 +7,7 @@ import pytest
 from cloudsieve import Mission, decode, read_scene, run
 from cloudsieve.errors import BadInput, Mismatch
 from cloudsieve.scenes import Calibration
-from cloudsieve_golden.coding import encoder
+from cloudsieve_golden.coding import colour
 from tests.host.making import (
     COLOURS,
     CORNERS,
@@ -145,14 +145,14 @@ def test_a_dropped_scene_ends_after_its_preview(tmp_path):
 def test_a_file_that_does_not_decode_to_the_scene_is_a_mismatch(
     tmp_path, monkeypatch, step, message
 ):
-    real = encoder.to_components
+    real = colour.to_components
 
     def spoilt(coding, samples):
         samples = samples.copy()
         samples[0, 5, 6] += 9000
         return real(coding, samples)
 
-    monkeypatch.setattr(encoder, "to_components", spoilt)
+    monkeypatch.setattr(colour, "to_components", spoilt)
     with pytest.raises(Mismatch, match=f"ground, decoded pixels.*{message}"):
         golden_run(cloudy(), tmp_path, step=step, blank=False)
     assert json.loads((tmp_path / "summary.json").read_text())["bit_exact"] is False

@@ -49,7 +49,7 @@ class ProbedPayload(SimulatedPayload):
     @staticmethod
     def _verilog(build: Build) -> str:
         return exposed(
-            designs.core_verilog(build.wavelet) + designs.payload_verilog(freezable=True)
+            designs.core_verilog(build) + designs.payload_verilog(freezable=True)
         )
 
     def during(self, run: int, clocks: int, action: Callable[[], None]) -> None:

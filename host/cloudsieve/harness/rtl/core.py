@@ -4,6 +4,7 @@ import json
 import logging
 import os
 import time
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +22,9 @@ from cloudsieve.harness.rtl.rig import Rig, bench
 from cloudsieve.harness.rtl.runner import RATE_FILE
 from cloudsieve_golden import cases
 from cloudsieve_golden.coding import encoder
-from cloudsieve_golden.coding.parameters import Coding
+from cloudsieve_golden.coding.parameters import LANES, Coding
+from cloudsieve.harness.runs import Run
+from cloudsieve_golden.stages import Repairs
 from cloudsieve_golden.interfaces import registers
 from cloudsieve_golden.interfaces.registers import REGISTERS, Settings
 from cloudsieve_golden.screening import cells, survey
@@ -99,23 +102,23 @@ def _expect(port: str, expected: Queues, shape: ShapeLike, payloads: list[int]) 
 async def core(rig: Rig) -> None:
     ports = Ports(rig)
     wavelet = registers.WAVELETS[await ports.reset() & 0xFF]
-    coding = cases.random_coding(rig.rng, wavelet, width=70, tallest=20, strip_width=64)
-    pixels, stand_in = cases.random_pixels(rig.rng, coding), [1] * coding.bands
+    rig.build = replace(rig.build, wavelet=wavelet)
+    bands = int(rig.rng.integers(1, LANES, endpoint=True))
+    coding, pixels = rig.scene(tallest=20, width=70, strip_width=64, bands=bands)
 
-    tables = cases.random_tables(rig.rng, coding)
-    settings = registers.survey_settings(coding, stand_in, despeckle=True, corrected=True)
-    await ports.run(settings, streams.Inputs(pixels, tables=tables))
-    expected = traffic.cell_words(
-        coding, survey.survey(coding, pixels, stand_in, True, tables), True
-    )
-    words = np.frombuffer(bytes(ports.cells.read_nowait()), "<u4").tolist()
-    _expect("m_axis_cells", expected, layouts.CELL, words)
+    repairs = Repairs([1] * bands, True, cases.random_tables(rig.rng, coding))
+    for run in Run(coding, pixels, repairs, build=rig.build).all_bands():
+        await ports.run(run.writes, run.inputs)
+        words = np.frombuffer(bytes(ports.cells.read_nowait()), "<u4").tolist()
+        _expect("m_axis_cells", traffic.cell_words(run, len(run.strips)), layouts.CELL, words)
 
     coding = cases.with_random_options(rig.rng, coding)
     marks, cloud = rig.rng.random((2, *cells.mask_shape(coding))) < 0.3
-    await ports.run(registers.encode_settings(coding, True), streams.Inputs(pixels, marks, cloud))
-    expected = traffic.queued_records(coding, encoder.encode(coding, pixels, marks, cloud))
-    _expect("m_axis_records", expected, layouts.RECORD_BEAT, ports.record_beats())
+    framed = encoder.encode(coding, pixels, marks, cloud)
+    for run in Run(coding, pixels, None, marks, cloud, rig.build).all_bands():
+        await ports.run(run.writes, run.inputs)
+        expected = traffic.queued_records(run, run.share_of(framed))
+        _expect("m_axis_records", expected, layouts.RECORD_BEAT, ports.record_beats())
 
 
 @cocotb.test

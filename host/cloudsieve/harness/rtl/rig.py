@@ -1,5 +1,6 @@
 """Drives one component's streams from inside cocotb, with random gaps and stalls."""
 
+import json
 import os
 import zlib
 from collections import deque
@@ -17,11 +18,13 @@ from cocotb.triggers import Timer
 from cloudsieve.errors import BadInput
 from cloudsieve.harness.rtl import catalogue, traffic
 from cloudsieve.harness.rtl.beats import Beats, Expected, Fields, Messages, unpacked
-from cloudsieve.harness.rtl.runner import COMPONENT_VARIABLE, SEED_VARIABLE, WORKBENCH_MODULE
+from cloudsieve.harness.rtl.runner import BUILD_VARIABLE, COMPONENT_VARIABLE, SEED_VARIABLE, WORKBENCH_MODULE
 from cloudsieve_golden import cases
-from cloudsieve_golden.coding.parameters import LANES, Coding
+from cloudsieve_golden.coding.parameters import LANES, MIN_DEPTH, Coding
 from cloudsieve_golden.screening import cells
 from cloudsieve_hdl import layouts
+from cloudsieve_hdl.build import Build
+from cloudsieve.harness.runs import Run
 
 _SILENCE_CYCLES = 400  # longer than any component works without touching a stream
 # No component gives more beats than this for one that it takes, so a design that never stops ends.
@@ -36,6 +39,7 @@ class Rig:
     def __init__(self, dut: Any, test: str, gaps: bool, stalls: bool) -> None:
         self.dut, self.gaps, self.stalls = dut, gaps, stalls
         self.component = os.environ.get(COMPONENT_VARIABLE, "")
+        self.build = Build(*json.loads(os.environ.get(BUILD_VARIABLE, "[]")))
         self._prefix = f"{self.component}__" if dut._name == WORKBENCH_MODULE else ""
         case = f"{test} {gaps} {stalls} {os.environ.get(SEED_VARIABLE, '')}"
         self.rng = np.random.default_rng(zlib.crc32(case.encode()))
@@ -51,8 +55,10 @@ class Rig:
 
     def scene(self, widest: int = 64, tallest: int = 40, **fixed: Any) -> tuple[Coding, Any]:
         """A random coding and its pixels: one strip, with every lane in use."""
+        depth = int(self.rng.integers(MIN_DEPTH, self.build.depth, endpoint=True))
+        fixed = {"strip_width": 256, "bands": LANES, "depth": depth} | fixed
         coding = cases.random_coding(
-            self.rng, widest=widest, tallest=tallest, strip_width=256, bands=LANES, **fixed
+            self.rng, self.build.wavelet, widest=widest, tallest=tallest, **fixed
         )
         return coding, cases.random_pixels(self.rng, coding).astype(np.int32)
 
@@ -73,14 +79,15 @@ class Rig:
             return
         if len(coding.strips) > 1:
             raise BadInput(f"a bench takes one strip of {coding.strip_width} columns at most")
-        self._set("settings", layouts.SETTINGS, traffic.settings(coding) | settings)
+        usual = traffic.settings(Run(coding, np.empty(0), build=self.build))
+        self._set("settings", layouts.SETTINGS, usual | settings)
         strip = traffic.strip(coding, coding.strips[0], slice(0, cells.shape(coding)[1]))
         for start in (0, 1, 0):
             self._set("strip", layouts.STRIP, strip | {"start": start})
             await self.tick(1 if start else 8)
 
     def _set(self, name: str, shape: ShapeLike, fields: dict[str, Any]) -> None:
-        if name in catalogue.signature_of(self.component).members:
+        if name in catalogue.signature_of(self.component, self.build).members:
             [self.port(name, shape).value] = traffic.one_beat(fields).payloads(shape)
 
     async def exchange(
@@ -92,7 +99,7 @@ class Rig:
 
         Fails at the first beat that is not as ``expected``, which may be a function of that result.
         """
-        streams = catalogue.streams_of(catalogue.signature_of(self.component))
+        streams = catalogue.streams_of(catalogue.signature_of(self.component, self.build))
         self._require_streams(inputs, [name for name, s in streams.items() if not s.is_output])
         waiting = {name: deque(each.payloads(streams[name].shape)) for name, each in inputs.items()}
         came, times = await self._transfer(streams, waiting)

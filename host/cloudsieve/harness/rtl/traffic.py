@@ -13,13 +13,16 @@ from numpy.typing import ArrayLike, NDArray
 from cloudsieve.errors import BadInput
 from cloudsieve.fpga import streams
 from cloudsieve.harness.rtl.beats import Beats, Fields, Messages, Queues
-from cloudsieve_golden.coding import encoder, ht
-from cloudsieve_golden.coding.parameters import BLOCK_ROWS, Coding, Orientation
+from cloudsieve.harness.runs import Run
+from cloudsieve_golden.coding import ht, packets
+from cloudsieve_golden.coding.budget import queue_of
+from cloudsieve_golden.coding.parameters import BLOCK_ROWS, LANES, Coding, Orientation
 from cloudsieve_golden.formats import codestream, nodata, records
-from cloudsieve_golden.formats.records import Kind, Place
+from cloudsieve_golden.formats.records import CRC_BYTES, HEAD_BYTES, Kind, Place
 from cloudsieve_golden.interfaces import registers
-from cloudsieve_golden.screening import cells
-from cloudsieve_golden.screening.survey import Survey
+from cloudsieve_golden.screening import cells, survey
+from cloudsieve_golden.stages import Strip
+from cloudsieve_hdl.layouts import TABLE_ROWS
 
 Origin = tuple[int, int]
 
@@ -63,15 +66,12 @@ def _in_subband(number: int, orientation: int, origin: Origin, row: int, column:
     return f"level {number}, sub-band {Orientation(orientation).name}, row {row}, column {column}"
 
 
-def cell_words(
-    coding: Coding,
-    survey: Survey,
-    despeckle: bool,
-    origin: Origin = (0, 0),
-    count: int | None = None,
-) -> Queues:
-    """Pass 1's output, or its first ``count`` cells."""
-    order, (top, left) = streams.cell_order(coding)[:count], (at >> coding.levels for at in origin)
+def cell_words(run: Run, strips: int) -> Queues:
+    """What pass 1 gives for its first so many strips."""
+    coding, (top, left) = run.coding, (at >> run.coding.levels for at in run.origin)
+    surveyed = survey.survey(coding, run.pixels, *run.options)
+    count = sum(surveyed.valid[:, each.cells].size for each in survey.windows(coding)[:strips])
+    order = streams.cell_order(coding)[:count]
 
     def plane_of(plane: int, band: int, grid: NDArray[Any]) -> Beats:
         def place(beat: int) -> str:
@@ -80,20 +80,19 @@ def cell_words(
 
         return Beats.of({"value": grid.ravel()[order]}, place)
 
-    grids = streams.planes_of(survey, despeckle)
-    return Queues(("plane", "band"), {key: plane_of(*key, grid) for key, grid in grids.items()})
+    grids = streams.planes_of(surveyed, run.options.despeckle).items()
+    planes = {key: plane_of(*key, grid) for key, grid in grids if key[1] in run.bands}
+    return Queues(("plane", "band"), planes)
 
 
-def no_data(strips: Iterable[tuple[NDArray[np.bool_], Origin]]) -> dict[str, Beats]:
-    """The lister's two outputs, from each strip's (bands, rows, columns) of missing samples."""
+def listed(run: Run, framed: Sequence[bytes]) -> dict[str, Beats]:
+    """Records as a component hands them to the writer: announced, and as 64-bit entries."""
     announced, entries = [], []
-    for strip, (missing, (top, left)) in enumerate(strips):
-        for row, first in enumerate(range(0, missing.shape[1], nodata.ROWS)):
-            payload = nodata.pack(missing[:, first : first + nodata.ROWS])
-            place = f"the no-data record from row {top + first}, column {left}"
-            fields = _place_fields(Place(0, strip, row, 0)) | {"length": len(payload)}
-            announced.append(one_beat(fields, place))
-            entries.append(_all_at(place, {"value": np.frombuffer(payload, "<u8")}))
+    for record in framed:
+        name, payload = _record_name(run, record), record[HEAD_BYTES:-CRC_BYTES]
+        place = Place.at(records.file_order(record)[1])._replace(band=0)
+        announced.append(one_beat(_place_fields(place) | {"length": len(payload)}, name))
+        entries.append(_all_at(name, {"value": np.frombuffer(payload, "<u8")}))
     return {"records": Beats.joined(announced), "entries": Beats.joined(entries)}
 
 
@@ -117,22 +116,16 @@ class Block(NamedTuple):
         return _in_subband(self.level, self.orientation, self.origin, row, column)
 
 
-def precincts_of(
-    coding: Coding,
-    pyramid: list[NDArray[Any]],
-    strip: int = 0,
-    origin: Origin = (0, 0),
-    group: int = 0,
-) -> dict[Place, list[Block]]:
-    """The code-blocks of a strip's precincts, for one group. ``pyramid`` has every band."""
-    found = {}
-    for place in codestream.places(coding, strip):
+def precincts_of(run: Run, strip: Strip) -> dict[Place, list[Block]]:
+    """The code-blocks of each of a strip's precincts."""
+    coding, found = run.coding, {}
+    for place in codestream.places(coding, strip.index):
         if place.band == 0:
             number = coding.level_of(place.resolution)
-            corner = origin[0] + (place.row * BLOCK_ROWS[number] << number), origin[1]
-            stacks = defaultdict(list)
-            for band in range(coding.bands)[coding.groups[group]]:
-                own = encoder.blocks_at(coding, pyramid, place._replace(band=band))
+            top = run.origin[0] + (place.row * BLOCK_ROWS[number] << number)
+            corner, stacks = (top, run.origin[1] + strip.columns.start), defaultdict(list)
+            for band in run.bands:
+                own = packets.blocks_at(coding, strip.levels, place._replace(band=band))
                 for orientation, (block, dropped) in own.items():
                     stacks[orientation].append(np.sign(block) * (np.abs(block) >> dropped))
             found[place] = [Block(np.stack(s), number, o, corner) for o, s in stacks.items()]
@@ -189,41 +182,52 @@ def segments(blocks: Sequence[Block], lane: int) -> Messages:
     )
 
 
-def queued_records(coding: Coding, framed: Iterable[bytes], origin: Origin = (0, 0)) -> Queues:
+def queued_records(run: Run, framed: Iterable[bytes]) -> Queues:
     queues = defaultdict(list)
     for record in framed:
-        kind, address = records.file_order(record)
-        resolution, strip, row, band = Place.at(address)
-        is_packet = kind == Kind.PACKET
-        name = f"resolution {resolution}'s packet" if is_packet else "the no-data record"
-        top = origin[0] + row * (coding.packet_height(resolution) if is_packet else nodata.ROWS)
-        left = origin[1] + strip * coding.strip_width
-        place = f"{name} of band {band}, from row {top}, column {left}"
-        queues[resolution + is_packet,].append((place, record))
+        queues[queue_of(record),].append((_record_name(run, record), record))
     return Queues(("queue",), {key: Messages(each) for key, each in queues.items()})
 
 
-def settings(coding: Coding, group: int = 0) -> dict[str, Any]:
-    """The fields of `layouts.SETTINGS` that pass 2 of a group takes from ``coding``."""
-    bands = range(coding.bands)[coding.groups[group]]
-    present = (1 << len(bands)) - 1
-    unchanged = "signed", "levels", "strip_width", "level_shift", "planes", "cloud_floor"
-    return {name: getattr(coding, name) for name in (*unchanged, "continued")} | {
+def _record_name(run: Run, record: bytes) -> str:
+    kind, address = records.file_order(record)
+    resolution, strip, row, band = Place.at(address)
+    name, rows = f"the {Kind(kind).name.lower().replace('_', '-')} record", nodata.ROWS
+    if kind == Kind.PACKET:
+        name, rows = f"resolution {resolution}'s packet", run.coding.packet_height(resolution)
+    top, left = run.origin[0] + row * rows, run.origin[1] + strip * run.coding.strip_width
+    return f"{name} of band {band}, from row {top}, column {left}"
+
+
+def settings(run: Run) -> dict[str, Any]:
+    """The fields of `layouts.SETTINGS` that matter to a run."""
+    coding, (stand_in, despeckle, tables) = run.coding, run.options
+    group = range(coding.bands)[coding.groups[run.group]]
+    unchanged = "signed", "levels", "strip_width", "continued"
+    fields = {name: getattr(coding, name) for name in unchanged} | {
+        "encode": not run.repairs,
         "last_x": coding.width - 1,
         "last_y": coding.height - 1,
-        "last_input_y": coding.height - 1,
+        "last_input_y": coding.height - 1 + TABLE_ROWS * (tables is not None),
         "min_sample": coding.sample_range[0],
         "max_sample": coding.sample_range[1],
-        "first_lane": 0,
-        "active_lanes": present,
-        "fill_bands": 0 if coding.fill is None else present,
+        "first_lane": run.first_band % LANES,
+        "active_lanes": (1 << len(run.bands)) - 1,
+        "fill_bands": 0 if coding.fill is None else (1 << len(group)) - 1,
         "fill": coding.fill or 0,
-        "stand_in": [coding.blank_values[band] if coding.blank_values else 0 for band in bands],
-        "bias": [coding.bin_bias(band) for band in bands],
-        "reciprocal": [registers.reciprocal(coding.bin_width(band)) for band in bands],
-        "colour_transform": coding.colour_transform and group == 0,
-        "dropped": [[coding.dropped(band, n) for n in range(coding.subbands)] for band in bands],
-        "group": group,
+    }
+    if run.repairs:
+        options = {"corrected": tables is not None, "despeckle": despeckle}
+        return fields | options | {"stand_in": stand_in[: len(group)]}
+    return fields | {
+        **{name: getattr(coding, name) for name in ("level_shift", "planes", "cloud_floor")},
+        "blank": run.blank_cells is not None,
+        "stand_in": [coding.blank_values[band] if coding.blank_values else 0 for band in group],
+        "bias": [coding.bin_bias(band) for band in group],
+        "reciprocal": [registers.reciprocal(coding.bin_width(band)) for band in group],
+        "colour_transform": coding.colour_transform and run.group == 0,
+        "dropped": [[coding.dropped(b, n) for n in range(coding.subbands)] for b in run.bands],
+        "group": run.group,
         "stamp": records.stamp(coding.part),
     }
 

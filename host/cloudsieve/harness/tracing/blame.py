@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 from cloudsieve.harness.rtl.beats import Beats, Wrong, unpacked
 from cloudsieve.harness.tracing.design import OUTER_INPUTS, Probe
-from cloudsieve.harness.tracing.passes import Pass
+from cloudsieve.harness.runs import Run
 from cloudsieve.harness.tracing.recording import Recording
-from cloudsieve.harness.tracing.reference import expected_traffic
+from cloudsieve.harness.rtl.reference import expected_traffic
 from cloudsieve_hdl import layouts
 
 # The record writer leaves a beat on these for as long as it waits for the rest of a record.
@@ -22,7 +22,7 @@ class Finding(NamedTuple):
     clock: int
 
 
-def blame(run: Pass, recording: Recording) -> Finding:
+def blame(run: Run, recording: Recording) -> Finding:
     """Until the first wrong beat of all, every component's input was right."""
     faults = faults_by_port(run, recording)
     wrong = [
@@ -41,7 +41,7 @@ def blame(run: Pass, recording: Recording) -> Finding:
     return Finding("datapath", f"{verdict}: {probe.name}, {fault}", clock)
 
 
-def faults_by_port(run: Pass, recording: Recording) -> dict[Probe, Wrong]:
+def faults_by_port(run: Run, recording: Recording) -> dict[Probe, Wrong]:
     """The first wrong or missing beat of each port that has one."""
     announced = unpacked(layouts.PRECINCT, recording["blocks.precincts"].payloads)
     expected = expected_traffic(run, recording.strips, announced)

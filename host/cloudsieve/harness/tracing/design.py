@@ -13,6 +13,7 @@ from cloudsieve.fpga import designs, probes
 from cloudsieve.harness.rtl import catalogue
 from cloudsieve_golden.coding.lifting import Wavelet
 from cloudsieve_golden.coding.parameters import LANES
+from cloudsieve_golden.stages import STAGES
 from cloudsieve_hdl import layouts
 from cloudsieve_hdl.build import Build
 from cloudsieve_hdl.core import AxiCore
@@ -58,9 +59,9 @@ def probes_of(build: Build) -> Iterator[Probe]:
     yield Probe("registers", "settings", layouts.SETTINGS)
     yield Probe("sequencer", "strip", layouts.STRIP)
     yield Probe("sequencer", "running", None)
-    for kind in catalogue.COMPONENTS:
+    for kind in (stage.name for stage in STAGES):
         signature = catalogue.signature_of(kind, build)
-        for component in [f"coder{lane}" for lane in range(LANES)] if kind == "coder" else [kind]:
+        for component in (f"{kind}{n}" for n in (range(build.lanes) if kind == "coder" else [""])):
             for port, stream in catalogue.streams_of(signature).items():
                 yield Probe(component, port, stream.shape, stream.is_output)
             for port, member in signature.members.items():
@@ -96,11 +97,10 @@ class _RecordedCore(AxiCore):
         return m
 
 
-def recorded_verilog(wavelet: Wavelet) -> str:
-    build = Build(wavelet)
+def recorded_verilog(build: Build) -> str:
     sources = [Path(file).read_text() for file in (__file__, catalogue.__file__)]
     verilog = designs.verilog_of(
-        lambda: _RecordedCore(build), designs.CORE_MODULE, variant=(build, sources)
+        lambda: _RecordedCore(build), designs.CORE_MODULE, variant=(build, sources, [stage.name for stage in STAGES])
     )
     modules = map(_with_named_read_registers, verilog.split("endmodule"))
     return probes.exposed("endmodule".join(modules)) + _RECORDER

@@ -11,7 +11,8 @@ from cloudsieve.fpga.probes import sites_of
 from cloudsieve.fpga.simulator import SimulatedCore
 from cloudsieve.harness.tracing import design
 from cloudsieve.harness.tracing.design import PAYLOAD_OFFSET, RING_CLOCKS, Probe
-from cloudsieve.harness.tracing.passes import Pass
+from cloudsieve.harness.rtl.reference import is_right_on
+from cloudsieve.harness.runs import Run
 from cloudsieve_golden.coding.lifting import Wavelet
 from cloudsieve_hdl.build import Build
 
@@ -24,12 +25,12 @@ class RecordedCore(SimulatedCore):
     ``sites`` are the core's own registers and memories; ``given`` counts the bytes that came out.
     """
 
-    def __init__(self, wavelet: Wavelet) -> None:
-        super().__init__(design.recorded_verilog(wavelet))
+    def __init__(self, build: Build) -> None:
+        super().__init__(design.recorded_verilog(build))
         sites = sites_of(self._library, self._handle)
         self.sites = [site for site in sites if ".recorder_" not in site.name]
         storage = {site.name.split(".", 1)[1]: site.storage for site in sites}
-        self.rings = {p: storage[f"{p.recorder}.ring"] for p in design.probes_of(Build(wavelet))}
+        self.rings = {p: storage[f"{p.recorder}.ring"] for p in design.probes_of(build)}
         self._counter = storage[f"{next(iter(self.rings)).recorder}.clocks"].view("<u8")
         self.given = 0
         self._due, self._watch = 0, lambda: RING_CLOCKS
@@ -44,17 +45,17 @@ class RecordedCore(SimulatedCore):
         self._due, self._watch = self.now, action
 
     def _clock(self) -> bool:
-        job, finished = self._job, False
-        budget = job.cycles
-        while budget and not finished and job.output_room >= 8:
+        transfer, finished = self._transfer, False
+        budget = transfer.cycles
+        while budget and not finished and transfer.output_room >= 8:
             if self.now >= self._due:
                 self._due = self.now + self._watch()
-            job.cycles = allowed = min(budget, self._due - self.now)
-            room = job.output_room
+            transfer.cycles = allowed = min(budget, self._due - self.now)
+            room = transfer.output_room
             finished = super()._clock()
-            budget -= allowed - job.cycles
-            self.given += room - job.output_room
-        job.cycles = budget
+            budget -= allowed - transfer.cycles
+            self.given += room - transfer.output_room
+        transfer.cycles = budget
         return finished
 
 
@@ -118,8 +119,8 @@ class Recording:
         return (each for each in self.ports.items() if each[0].component == component)
 
 
-def record(run: Pass) -> Recording:
-    with closing(RecordedCore(run.coding.wavelet)) as core:
+def record(run: Run) -> Recording:
+    with closing(RecordedCore(run.build)) as core:
         ports, read = {probe: Traffic() for probe in core.rings}, 0
 
         def empty_the_rings() -> int:
@@ -131,6 +132,6 @@ def record(run: Pass) -> Recording:
             return RING_CLOCKS // 2
 
         core.watch(empty_the_rings)
-        is_right = run.is_right_on(core)
+        is_right = is_right_on(run, core)
         empty_the_rings()
         return Recording(is_right, ports, core.now)

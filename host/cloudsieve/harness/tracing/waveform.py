@@ -16,7 +16,7 @@ from cloudsieve.fpga.probes import Site
 from cloudsieve.harness.evidence import Fault
 from cloudsieve.harness.rtl.beats import Field, fields_of
 from cloudsieve.harness.tracing.design import PAYLOAD_OFFSET, RING_CLOCKS, Probe
-from cloudsieve.harness.tracing.passes import Pass
+from cloudsieve.harness.runs import Run
 from cloudsieve.harness.tracing.recording import RecordedCore
 from cloudsieve_golden.formats import records
 from cloudsieve_golden.screening import cells
@@ -29,10 +29,10 @@ class _Done(Exception):
     """The rest of the pass is of no interest."""
 
 
-def write_waveform(run: Pass, clock: int, comment: str, out: Path) -> None:
+def write_waveform(run: Run, clock: int, comment: str, out: Path) -> None:
     """A nanosecond is a clock, counted from reset. `core.fault` is high in ``clock``."""
     with (
-        closing(RecordedCore(run.coding.wavelet)) as core,
+        closing(RecordedCore(run.build)) as core,
         writing_file(out, marked(b"$enddefinitions")) as draft,
         draft.open("w") as file,
     ):
@@ -76,7 +76,7 @@ def write_waveform(run: Pass, clock: int, comment: str, out: Path) -> None:
 
         core.watch(sample)
         with suppress(_Done, LinkError):
-            run.run(core)
+            run.on(core)
             sample()
         writer.close(core.now)
 
@@ -105,9 +105,9 @@ def _readably_named(core: RecordedCore) -> Iterator[tuple[Site, str, str]]:
             yield site, scope, name + f"_{number}" * (number > 1)
 
 
-def leaving_clock(run: Pass, fault: Fault) -> int:
+def leaving_clock(run: Run, fault: Fault) -> int:
     """About when the fault's cell or packet leaves a core; the pass's end, if it never does."""
-    with closing(RecordedCore(run.coding.wavelet)) as core:
+    with closing(RecordedCore(run.build)) as core:
         timeline: list[tuple[int, int]] = []
 
         def mark() -> int:
@@ -115,11 +115,11 @@ def leaving_clock(run: Pass, fault: Fault) -> int:
             return _MARK_CLOCKS
 
         core.watch(mark)
-        offset = _offset_in(run.run(core), run, fault)
+        offset = _offset_in(run.on(core), run, fault)
         return next((clock for given, clock in timeline if given > offset), core.now)
 
 
-def _offset_in(output: bytes, run: Pass, fault: Fault) -> int:
+def _offset_in(output: bytes, run: Run, fault: Fault) -> int:
     if fault.packet:
         wanted = records.Kind.PACKET, fault.packet.address
         return next((r.offset for r in records.scan(output) if r[:2] == wanted), len(output))

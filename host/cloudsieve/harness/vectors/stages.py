@@ -10,7 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cloudsieve.fpga import streams
-from cloudsieve.harness.stages import Repairs, prepared, repaired
+from cloudsieve.harness.runs import Run
+from cloudsieve_golden.stages import Repairs
+from cloudsieve_golden.coding.budget import queue_of
 from cloudsieve_golden import cases, features
 from cloudsieve_golden.capture import Capture
 from cloudsieve_golden.coding import encoder, gains, wavelet
@@ -133,23 +135,11 @@ def _pass_1_vectors(
         vectors["offsets"] = Vector(tables.offset, ("band", "column"), False)
     if despeckle:
         vectors["speckle"] = Vector(surveyed.speckle, ("band", *_GRID))
-
-    stages: dict[str, list[NDArray[np.int32]]] = defaultdict(list)
-    for columns, _, _ in windows(coding):
-        samples = coding.read(pixels, columns, coding.groups[0])
-        after = repaired(coding, samples, columns, repairs)._asdict()
-        used = tables is not None, coding.fill is not None, despeckle
-        for name in compress(after, used):
-            stages[name].append(after[name])
-    vectors |= {name: Vector(np.dstack(strips), _PICTURE) for name, strips in stages.items()}
+    vectors |= _stage_vectors(Run(coding, pixels, repairs))
 
     settings = registers.survey_settings(coding, stand_in, despeckle, tables is not None)
-    words: list[NDArray[Any]] = [np.empty(0, "<u4")] * _CELL_QUEUES
-    order, bits = streams.cell_order(coding), registers.CELL_BITS
-    for (plane, band), grid in streams.planes_of(surveyed, despeckle).items():
-        queue = plane << bits["band"] | band
-        values = grid.ravel()[order].astype(np.int64) % (1 << bits["value"])
-        words[queue] = (values | queue << bits["value"]).astype("<u4")
+    given = streams.cell_words(coding, surveyed, despeckle)
+    words = [given.get(queue, np.empty(0, "<u4")) for queue in range(_CELL_QUEUES)]
     vectors |= _port_inputs("pass1", settings, streams.Inputs(pixels, tables=tables))
     del vectors["pass1_mask"]
     return vectors | _queued("pass1_cells", "word", words)
@@ -161,23 +151,26 @@ def _pass_2_vectors(coding: Coding, inputs: streams.Inputs) -> dict[str, Vector]
     vectors = {"blank_cells": Vector(marks.astype(np.uint8), _GRID, False)}
     if coding.cloud_floor and cloud is not None:
         vectors["cloud_cells"] = Vector(cloud.astype(np.uint8), _GRID, False)
-    samples = pixels[:, :, :].astype(np.int32)
-    bins, _, components = prepared(coding, samples, cells.expand(coding, marks))
-    if coding.max_error:
-        vectors["bins"] = Vector(bins, _PICTURE)
-    vectors["components"] = Vector(components, _PICTURE)
-    pyramids = [
-        wavelet.forward(components[..., s], coding.wavelet, coding.levels) for s in coding.strips
-    ]
-    for level, strips in enumerate(zip(*pyramids, strict=True), 1):
-        vectors[f"level{level}"] = Vector(np.dstack(strips), _PICTURE)
+    vectors |= _stage_vectors(Run(coding, pixels, None, marks, cloud))
 
     framed = [bytearray() for _ in range(_RECORD_QUEUES)]
     for record in encoder.encode(coding, pixels, marks, cloud):
-        kind, address = file_order(record)
-        framed[Place.at(address).resolution + (kind == Kind.PACKET)] += record
+        framed[queue_of(record)] += record
     vectors |= _port_inputs("pass2", registers.encode_settings(coding, bool(marks.any())), inputs)
     return vectors | _queued("pass2_records", "byte", [np.frombuffer(q, np.uint8) for q in framed])
+
+
+def _stage_vectors(run: Run) -> dict[str, Vector]:
+    """The strips side by side, after each stage that has a vector. Only its last pass gives one."""
+    arrays = defaultdict(list)
+    for count, stage in enumerate(run.stages, 1):
+        if stage.vector and stage.is_used(run) and stage.passes[-1] == run.number:
+            for index, columns in enumerate(run.strips):
+                strip = run.strip(index, columns, count)
+                levels = {f"{stage.vector}{n}": level for n, level in enumerate(strip.levels, 1)}
+                for name, values in (levels or {stage.vector: strip.values}).items():
+                    arrays[name].append(values)
+    return {name: Vector(np.dstack(strips), _PICTURE) for name, strips in arrays.items()}
 
 
 def _port_inputs(

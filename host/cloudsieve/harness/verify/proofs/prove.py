@@ -18,6 +18,7 @@ from cloudsieve.fpga.designs import CORE_MODULE, PAYLOAD_MODULE
 from cloudsieve.harness.verify import clone
 from cloudsieve.harness.verify.proofs import netlists
 from cloudsieve.harness.verify.steps import Steps
+from cloudsieve_hdl.build import Build
 from cloudsieve.progress import Progress
 from cloudsieve_golden.interfaces.registers import REGISTERS
 
@@ -57,7 +58,7 @@ class Claim(NamedTuple):
 
 
 def _ports(top: str, files: str, kept: str, stuck: tuple[str, str], broken: bool) -> str:
-    verilog = designs.core_verilog("53") + designs.payload_verilog() * (top == PAYLOAD_MODULE)
+    verilog = designs.core_verilog(Build()) + designs.payload_verilog() * (top == PAYLOAD_MODULE)
     verilog = netlists.cut_down(verilog, f"{top}|{kept}")
     if broken:
         verilog = netlists.with_input_stuck_high(verilog, *stuck)
