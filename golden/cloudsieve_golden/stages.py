@@ -44,6 +44,11 @@ class Strip:
     packets: dict[Place, bytes] = field(default_factory=dict)
     records: list[bytes] = field(default_factory=list)
 
+    @property
+    def lacking(self) -> NDArray[np.bool_]:
+        """The pixels that have no data in some band."""
+        return np.asarray(self.missing.any(axis=0))
+
 
 @dataclass(frozen=True, eq=False)
 class Pass:
@@ -71,7 +76,8 @@ class Pass:
         """A strip after the first so many ``stages``, or all. The kernels release the GIL."""
         bands = self.coding.groups[0] if self.repairs else slice(None)
         samples = self.coding.read(self.pixels, columns, bands)
-        no, zero = (np.broadcast_to(kind(0), samples.shape) for kind in (np.bool_, np.int32))
+        no = np.broadcast_to(False, samples.shape)
+        zero = np.broadcast_to(np.int32(0), samples.shape)
         strip = Strip(index, columns, samples, no, zero, no[0], self.options.tables)
         for stage in self.stages[:stages]:
             if stage.is_used(self):
@@ -100,7 +106,7 @@ def _correct(run: Pass, strip: Strip) -> None:
 
 
 def _fill_in(run: Pass, strip: Strip) -> None:
-    correction.fill_in(strip.values, strip.missing.any(axis=0), run.options.stand_in)
+    correction.fill_in(strip.values, strip.lacking, run.options.stand_in)
 
 
 def _despeckle(run: Pass, strip: Strip) -> None:
@@ -144,7 +150,7 @@ def _tap(run: Pass, strip: Strip) -> None:
     rows, columns = (cells.owners(run.coding, side) for side in strip.values.shape[1:])
     valid = np.outer(np.bincount(rows), np.bincount(columns))
     if _has_fill(run) and strip.missing.any():
-        valid -= cells.sums(run.coding, strip.missing.any(axis=0))
+        valid -= cells.sums(run.coding, strip.lacking)
     texture = [
         textures(level, rows[:: 1 << index], columns[:: 1 << index], details_only=True)
         for index, level in enumerate(strip.levels)

@@ -10,8 +10,8 @@ from cloudsieve_golden.coding import wavelet
 from cloudsieve_golden.coding.lifting import SCHEMES
 from cloudsieve_golden.coding.parameters import STRIP_WIDTHS, Coding
 from cloudsieve_golden.screening import cells, survey
-from cloudsieve_golden.screening.texture import texture_code
 from cloudsieve_golden.screening.correction import ColumnTables
+from cloudsieve_golden.screening.texture import texture_code
 
 
 def whole_scene_survey(coding, pixels, stand_in, despeckle):

@@ -7,11 +7,11 @@ from typer.testing import CliRunner
 
 from cloudsieve.cli import app
 from cloudsieve.errors import BadInput, Mismatch, ToolError
-from cloudsieve_hdl.build import Build
 from cloudsieve.fpga import designs
 from cloudsieve.harness.check import read_junit
 from cloudsieve.harness.rtl import runner
 from cloudsieve_golden.stages import STAGES
+from cloudsieve_hdl.build import Build
 from cloudsieve_hdl.core import COMPONENTS
 from cloudsieve_hdl.layouts import SETTINGS
 from tests.hdl.waveforms import changes_in, value_at

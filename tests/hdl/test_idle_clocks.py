@@ -4,12 +4,12 @@ from contextlib import closing
 
 import pytest
 
-from cloudsieve_hdl.build import Build
 from cloudsieve.fpga import Fpga
 from cloudsieve.fpga.designs import core_verilog, simulated_verilog
 from cloudsieve.fpga.idle_clocks import with_idle_clocks_stopped
 from cloudsieve.fpga.simulator import SimulatedCore
 from cloudsieve_golden import cases
+from cloudsieve_hdl.build import Build
 from tests.hdl.checking import assert_random_scene
 
 

@@ -16,18 +16,18 @@ from cloudsieve.harness.cases import CASES
 from cloudsieve.harness.evidence import Fault
 from cloudsieve.harness.flatsat import Flatsat
 from cloudsieve.harness.judge import Judge
-from cloudsieve_hdl.core import COMPONENTS
+from cloudsieve.harness.runs import Run
 from cloudsieve.harness.tracing import design
 from cloudsieve.harness.tracing.blame import faults_by_port
 from cloudsieve.harness.tracing.diagnosis import diagnose
-from cloudsieve.harness.runs import Run
-from cloudsieve_hdl.build import Build
 from cloudsieve.harness.tracing.recording import Traffic, record
 from cloudsieve.harness.tracing.waveform import CLOCKS_EACH_SIDE
 from cloudsieve_golden import cases
 from cloudsieve_golden.coding.parameters import Coding
 from cloudsieve_golden.formats.records import Place
 from cloudsieve_golden.screening import cells
+from cloudsieve_hdl.build import Build
+from cloudsieve_hdl.core import COMPONENTS
 from tests.hdl.planting import FAULTS, SELECTOR_ADDRESS, planted_sources, planted_verilog
 from tests.hdl.waveforms import changes_in, value_at
 

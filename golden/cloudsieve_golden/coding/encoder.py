@@ -3,8 +3,8 @@
 from cloudsieve_golden.coding.colour import to_components as to_components
 from cloudsieve_golden.coding.colour import to_samples as to_samples
 from cloudsieve_golden.coding.packets import coded_packets
-from cloudsieve_golden.coding.wavelet import Plane
 from cloudsieve_golden.coding.parameters import Coding, Frame
+from cloudsieve_golden.coding.wavelet import Plane
 from cloudsieve_golden.formats import records
 from cloudsieve_golden.stages import CellFlags, Pass
 

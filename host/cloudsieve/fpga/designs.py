@@ -13,8 +13,6 @@ import cloudsieve_golden
 import cloudsieve_hdl
 from cloudsieve.files import cached
 from cloudsieve.fpga.idle_clocks import with_idle_clocks_stopped
-from cloudsieve_golden.coding.lifting import Wavelet
-from cloudsieve_golden.coding.parameters import LANES, MAX_DEPTH
 from cloudsieve_hdl.build import Build
 
 CORE_MODULE, BOARD_MODULE = "cloudsieve_core", "cloudsieve_ulx3s"
@@ -33,7 +31,7 @@ def board_verilog(build: Build) -> str:
 
 
 def simulated_verilog(build: Build, *, with_payload: bool = False) -> str:
-    """All that `run` simulates. A user's component keeps its clock, so nothing that it does hides."""
+    """All that `run` simulates. A user's component keeps its clock, or a fault could hide."""
     components = tuple(own for own in build.own if own.name not in ("core", "payload"))
     ours = "" if build.replaces("core") else core_verilog(replace(build, own=components))
     ours = ours if build.own else with_idle_clocks_stopped(ours)

@@ -14,7 +14,7 @@ from cloudsieve.fpga.port import CorePort
 from cloudsieve.fpga.simulator import SimulatedCore
 from cloudsieve.fpga.streams import CellFlags, Inputs
 from cloudsieve_golden.coding.lifting import Wavelet
-from cloudsieve_golden.coding.parameters import LANES, MAX_DEPTH, Frame
+from cloudsieve_golden.coding.parameters import Frame
 from cloudsieve_golden.interfaces import registers
 from cloudsieve_golden.interfaces.registers import REGISTERS, Settings
 from cloudsieve_golden.screening.correction import ColumnTables

@@ -27,7 +27,9 @@ _PROGRESS_SECONDS = 0.2
 class _EarlyRuns:
     """Each group's run, on a simulated core of its own."""
 
-    def __init__(self, build: Build, settings: Settings, inputs: Inputs, pool: ThreadPoolExecutor) -> None:
+    def __init__(
+        self, build: Build, settings: Settings, inputs: Inputs, pool: ThreadPoolExecutor
+    ) -> None:
         self._build = build
         self.settings, self.inputs, self.cancelled = settings, inputs, Event()
         self._groups = registers.passes(settings)

@@ -10,8 +10,8 @@ from cloudsieve.fpga.verilator import build_library
 from cloudsieve.link import serve
 from cloudsieve_golden.coding.lifting import Wavelet
 from cloudsieve_golden.interfaces.bridge import BAUD
-from cloudsieve_hdl.build import Build
 from cloudsieve_hdl.board.ulx3s import CLOCK_HZ
+from cloudsieve_hdl.build import Build
 
 _SILENCE_CLOCKS = 8_000  # longer than the bridge works on one request
 _REPLY_ROOM = 1 << 16
@@ -28,7 +28,9 @@ class SimulatedBoard:
 
     def __init__(self, wavelet: Wavelet = "53", *, baud_error: float = 0.0) -> None:
         driver = Path(__file__).with_name("uart_driver.cpp")
-        self._library = ctypes.CDLL(str(build_library("board", board_verilog(Build(wavelet)), driver)))
+        self._library = ctypes.CDLL(
+            str(build_library("board", board_verilog(Build(wavelet)), driver))
+        )
         self._library.board_open.restype = ctypes.c_void_p
         self._handle = ctypes.c_void_p(self._library.board_open())
         self._bit_clocks = ctypes.c_double(CLOCK_HZ / (BAUD * (1 + baud_error)))

@@ -20,7 +20,6 @@ from cloudsieve import extras
 from cloudsieve.errors import ToolError
 from cloudsieve.files import Recogniser, check_outputs, json_with, marked, writing
 from cloudsieve.fpga import designs
-from cloudsieve_hdl.build import Build
 from cloudsieve.progress import Progress, silent
 from cloudsieve_golden.coding.lifting import Wavelet
 from cloudsieve_golden.coding.parameters import LANES, MAX_DEPTH
@@ -138,7 +137,7 @@ def build_ulx3s(
     options += ["--lpf", "pins.lpf", "--textcfg", LAYOUT]
     with _workshop(out, force, {BITSTREAM: marked(b"Part: LFE5U")}) as folder:
         (folder / "pins.lpf").write_text(ulx3s.constraints())
-        verilog, top = designs.board_verilog(Build(wavelet, lanes, depth)), designs.BOARD_MODULE
+        verilog, top = designs.board_verilog(wavelet, lanes, depth), designs.BOARD_MODULE
         fit = place_and_route(verilog, top, options, folder, seed=seed, progress=progress)
         if fit.mhz * 1e6 < ulx3s.CLOCK_HZ:
             raise ToolError(f"the design reaches only {fit.mhz} MHz; try another --seed")
@@ -147,7 +146,7 @@ def build_ulx3s(
 
 
 def _design(wavelet: Wavelet, lanes: int, depth: int, with_payload: bool) -> tuple[str, str]:
-    core = designs.core_verilog(Build(wavelet, lanes, depth))
+    core = designs.core_verilog(wavelet, lanes, depth)
     if with_payload:
         return core + designs.payload_verilog(), designs.PAYLOAD_MODULE
     return core, designs.CORE_MODULE

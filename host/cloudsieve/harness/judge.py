@@ -19,13 +19,11 @@ from cloudsieve.harness.checks import Check, compare_fields, compare_grids, comp
 from cloudsieve.harness.evidence import Case, Fault
 from cloudsieve.harness.locate import Difference
 from cloudsieve.harness.runs import Run
-from cloudsieve_golden.stages import Repairs
-from cloudsieve_hdl.build import Build
 from cloudsieve.link import Link
 from cloudsieve.parallel import coded_strips, threaded_survey
 from cloudsieve.progress import PASS_1, PASS_2, Progress, silent
 from cloudsieve_golden.coding import budget
-from cloudsieve_golden.coding.parameters import LANES, Coding
+from cloudsieve_golden.coding.parameters import Coding
 from cloudsieve_golden.features import features
 from cloudsieve_golden.formats.records import file_order
 from cloudsieve_golden.interfaces import registers
@@ -33,6 +31,8 @@ from cloudsieve_golden.interfaces.registers import Settings
 from cloudsieve_golden.screening import decision
 from cloudsieve_golden.screening.decision import Screening
 from cloudsieve_golden.screening.survey import Survey
+from cloudsieve_golden.stages import Repairs
+from cloudsieve_hdl.build import Build
 
 
 class Judge:

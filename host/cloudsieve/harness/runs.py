@@ -1,7 +1,7 @@
 """One run of the core: a pass over as many of a group's bands as it has lanes."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Self
 
 from cloudsieve.fpga import device, streams

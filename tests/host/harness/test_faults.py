@@ -10,7 +10,6 @@ from unicorn import UC_HOOK_CODE
 from cloudsieve.arm import Arm, firmware_image
 from cloudsieve.cli import app
 from cloudsieve.errors import BadInput
-from cloudsieve_hdl.build import Build
 from cloudsieve.fpga import designs
 from cloudsieve.fpga.probes import exposed
 from cloudsieve.harness.cases import CASES
@@ -26,6 +25,7 @@ from cloudsieve.mission import Mission
 from cloudsieve.models import mission_model
 from cloudsieve.scenes import generate_scene
 from cloudsieve_golden.formats.header import Reason
+from cloudsieve_hdl.build import Build
 from tests.host.harness.planting import planted_image
 
 ONCE = Mission(payload={"repeat_passes": False})

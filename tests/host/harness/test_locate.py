@@ -20,10 +20,10 @@ from cloudsieve.harness.replay import replay
 from cloudsieve.harness.wire import WiredBoard
 from cloudsieve.link import serve
 from cloudsieve_golden.coding import encoder, wavelet
+from cloudsieve_golden.coding.packets import coded_packets
 from cloudsieve_golden.coding.parameters import Coding, Orientation
 from cloudsieve_golden.formats import records
 from cloudsieve_golden.formats.records import Kind, Place
-from cloudsieve_golden.coding.packets import coded_packets
 from tests.host.harness.planting import planted_image
 
 

@@ -10,7 +10,6 @@ import serial
 
 from cloudsieve import generate_scene
 from cloudsieve.errors import LinkError
-from cloudsieve_hdl.build import Build
 from cloudsieve.fpga import Fpga
 from cloudsieve.fpga.board import BoardCore
 from cloudsieve.fpga.designs import simulated_verilog
@@ -20,6 +19,7 @@ from cloudsieve_golden.coding.parameters import Coding
 from cloudsieve_golden.interfaces.bridge import BAUD, POSITION, PROGRESS, BridgeRequest
 from cloudsieve_golden.interfaces.protocol import MAX_PAYLOAD, Deframer, Frame, Reply
 from cloudsieve_golden.interfaces.registers import REGISTERS
+from cloudsieve_hdl.build import Build
 from tests.hdl.checking import assert_pass_1, assert_pass_2
 
 BYTE_SECONDS, LATENCY_SECONDS = 10 / BAUD, 0.016

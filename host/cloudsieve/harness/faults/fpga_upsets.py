@@ -48,9 +48,7 @@ class ProbedPayload(SimulatedPayload):
 
     @staticmethod
     def _verilog(build: Build) -> str:
-        return exposed(
-            designs.core_verilog(build) + designs.payload_verilog(freezable=True)
-        )
+        return exposed(designs.core_verilog(build) + designs.payload_verilog(freezable=True))
 
     def during(self, run: int, clocks: int, action: Callable[[], None]) -> None:
         """Act so many clocks into a run of a pass. The next to start is run 0."""

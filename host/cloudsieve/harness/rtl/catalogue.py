@@ -1,7 +1,6 @@
 # amaranth: UnusedElaboratable=no
 """The components' streams, and one top level that holds them all."""
 
-from collections.abc import Callable
 from functools import cache
 from typing import NamedTuple
 

@@ -37,7 +37,8 @@ def _corners(rng: np.random.Generator) -> list[dict[str, Any]]:
         ],
         "filler": [holed, holed, holed | {"width": 2, "height": FILL_IN_ROWS + 3}],
         "despeckler": [
-            holed | {"despeckle": width != 9, "width": width, "height": 6} for width in (9, 1, 2, 30)
+            holed | {"despeckle": width != 9, "width": width, "height": 6}
+            for width in (9, 1, 2, 30)
         ],
         "no_data": [
             {"fill": 0, "first_band": 0, "tallest": 70} | more
@@ -101,7 +102,9 @@ def _draw(rig: Rig, number: int, fixed: dict[str, Any]) -> Run:
         first_band = int(rng.choice(range(0, coding.bands, rig.build.lanes)))
     marks, cloud = rng.random((2, *cells.mask_shape(coding))) < 0.5
     if number == 2:
-        return _Scattered(coding, pixels, None, marks if blank else None, cloud, rig.build, first_band)
+        return _Scattered(
+            coding, pixels, None, marks if blank else None, cloud, rig.build, first_band
+        )
     tables = cases.random_tables(rng, coding)
     tables.gain[0, :2] = 0
     stand_in = rng.integers(*coding.sample_range, LANES).tolist()

@@ -20,14 +20,14 @@ from cloudsieve.harness.rtl import traffic
 from cloudsieve.harness.rtl.beats import Queues
 from cloudsieve.harness.rtl.rig import Rig, bench
 from cloudsieve.harness.rtl.runner import RATE_FILE
+from cloudsieve.harness.runs import Run
 from cloudsieve_golden import cases
 from cloudsieve_golden.coding import encoder
 from cloudsieve_golden.coding.parameters import LANES, Coding
-from cloudsieve.harness.runs import Run
-from cloudsieve_golden.stages import Repairs
 from cloudsieve_golden.interfaces import registers
 from cloudsieve_golden.interfaces.registers import REGISTERS, Settings
-from cloudsieve_golden.screening import cells, survey
+from cloudsieve_golden.screening import cells
+from cloudsieve_golden.stages import Repairs
 from cloudsieve_hdl import layouts
 
 _STEPS_A_CLOCK, _LONGEST_PASS_CLOCKS = 2, 100_000

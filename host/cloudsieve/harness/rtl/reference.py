@@ -67,7 +67,9 @@ def ports_of(
     found: dict[str, Expected] = {}
     if "records" in ports:
         pairs = zip(before, after, strict=True)
-        made = run.share_of([each for old, new in pairs for each in new.records[len(old.records) :]])
+        made = run.share_of(
+            [each for old, new in pairs for each in new.records[len(old.records) :]]
+        )
         if not made:  # It is then given no pixels.
             return found
         found |= traffic.listed(run, made)
@@ -80,8 +82,12 @@ def ports_of(
             given = ports_of(run, source, strips)
             found |= {f"{source}_{n}": given[n] for n in ("records", "entries") if given}
     if name == "blanker":
-        rows = (row for chunk in streams.pass_chunks(run.writes, run.inputs) for row in chunk.mask_rows)
-        found["mask"] = Beats.of({"value": np.array([int.from_bytes(r, "little") for r in rows], object)})
+        rows = (
+            row for chunk in streams.pass_chunks(run.writes, run.inputs) for row in chunk.mask_rows
+        )
+        found["mask"] = Beats.of(
+            {"value": np.array([int.from_bytes(r, "little") for r in rows], object)}
+        )
     elif name == "tap":
         found["o"] = traffic.cell_words(run, strips)
     elif name in ("blocks", "coder", "writer"):
@@ -97,16 +103,20 @@ def _pixels(run: Run, strip: Strip, stream: catalogue.Stream) -> Beats:
     if stream.item is not None:
         if stream.item >= len(strip.levels):
             return Beats({})
-        return traffic.level(stream.item + 1, strip.levels[stream.item][bands], strip.cloudy, origin)
+        return traffic.level(
+            stream.item + 1, strip.levels[stream.item][bands], strip.cloudy, origin
+        )
     values, missing, above = strip.values[bands], strip.missing[group], 0
     if strip.tables:  # Their 16 bits are compared with the fill value too.
-        tables = np.stack([t[bands, strip.columns] for t in (strip.tables.gain, strip.tables.offset)], 1)
+        tables = np.stack(
+            [t[bands, strip.columns] for t in (strip.tables.gain, strip.tables.offset)], 1
+        )
         is_fill = (tables - (run.coding.fill or 0)).astype(np.uint16) == 0
         missing = np.hstack([is_fill & (run.coding.fill is not None), missing])
         values, above = np.hstack([tables, values]), layouts.TABLE_ROWS
     more = {"cloudy": strip.cloudy} if "cloudy" in fields else {}
     if "missing" in fields:
-        more["missing"] = missing if fields["missing"].width > 1 else missing.any(axis=0)
+        more["missing"] = missing if fields["missing"].width > 1 else strip.lacking
     speckle = {"speckle": strip.speckle[bands]} if "speckle[0]" in fields else {}
     beats = traffic.raster(values, (origin[0] - above, origin[1]), **more, **speckle)
 

@@ -18,13 +18,18 @@ from cocotb.triggers import Timer
 from cloudsieve.errors import BadInput
 from cloudsieve.harness.rtl import catalogue, traffic
 from cloudsieve.harness.rtl.beats import Beats, Expected, Fields, Messages, unpacked
-from cloudsieve.harness.rtl.runner import BUILD_VARIABLE, COMPONENT_VARIABLE, SEED_VARIABLE, WORKBENCH_MODULE
+from cloudsieve.harness.rtl.runner import (
+    BUILD_VARIABLE,
+    COMPONENT_VARIABLE,
+    SEED_VARIABLE,
+    WORKBENCH_MODULE,
+)
+from cloudsieve.harness.runs import Run
 from cloudsieve_golden import cases
 from cloudsieve_golden.coding.parameters import LANES, MIN_DEPTH, Coding
 from cloudsieve_golden.screening import cells
 from cloudsieve_hdl import layouts
 from cloudsieve_hdl.build import Build
-from cloudsieve.harness.runs import Run
 
 _SILENCE_CYCLES = 400  # longer than any component works without touching a stream
 # No component gives more beats than this for one that it takes, so a design that never stops ends.

@@ -81,8 +81,8 @@ def cell_words(run: Run, strips: int) -> Queues:
         return Beats.of({"value": grid.ravel()[order]}, place)
 
     grids = streams.planes_of(surveyed, run.options.despeckle).items()
-    planes = {key: plane_of(*key, grid) for key, grid in grids if key[1] in run.bands}
-    return Queues(("plane", "band"), planes)
+    own = ((key, grid) for key, grid in grids if key[1] in run.bands)
+    return Queues(("plane", "band"), {key: plane_of(*key, grid) for key, grid in own})
 
 
 def listed(run: Run, framed: Sequence[bytes]) -> dict[str, Beats]:

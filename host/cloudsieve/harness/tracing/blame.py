@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from cloudsieve.harness.rtl.beats import Beats, Wrong, unpacked
-from cloudsieve.harness.tracing.design import OUTER_INPUTS, Probe
-from cloudsieve.harness.runs import Run
-from cloudsieve.harness.tracing.recording import Recording
 from cloudsieve.harness.rtl.reference import expected_traffic
+from cloudsieve.harness.runs import Run
+from cloudsieve.harness.tracing.design import OUTER_INPUTS, Probe
+from cloudsieve.harness.tracing.recording import Recording
 from cloudsieve_hdl import layouts
 
 # The record writer leaves a beat on these for as long as it waits for the rest of a record.

@@ -11,8 +11,6 @@ from amaranth.lib.wiring import Out
 
 from cloudsieve.fpga import designs, probes
 from cloudsieve.harness.rtl import catalogue
-from cloudsieve_golden.coding.lifting import Wavelet
-from cloudsieve_golden.coding.parameters import LANES
 from cloudsieve_golden.stages import STAGES
 from cloudsieve_hdl import layouts
 from cloudsieve_hdl.build import Build
@@ -100,7 +98,9 @@ class _RecordedCore(AxiCore):
 def recorded_verilog(build: Build) -> str:
     sources = [Path(file).read_text() for file in (__file__, catalogue.__file__)]
     verilog = designs.verilog_of(
-        lambda: _RecordedCore(build), designs.CORE_MODULE, variant=(build, sources, [stage.name for stage in STAGES])
+        lambda: _RecordedCore(build),
+        designs.CORE_MODULE,
+        variant=(build, sources, [stage.name for stage in STAGES]),
     )
     modules = map(_with_named_read_registers, verilog.split("endmodule"))
     return probes.exposed("endmodule".join(modules)) + _RECORDER

@@ -5,12 +5,12 @@ from pathlib import Path
 
 from cloudsieve.fpga import open_fpga
 from cloudsieve.harness.evidence import Fault
-from cloudsieve.harness.tracing.blame import Finding, blame
 from cloudsieve.harness.rtl.reference import is_right_on
 from cloudsieve.harness.runs import Run
-from cloudsieve_golden.screening.survey import windows
+from cloudsieve.harness.tracing.blame import Finding, blame
 from cloudsieve.harness.tracing.recording import record
 from cloudsieve.harness.tracing.waveform import write_waveform
+from cloudsieve_golden.screening.survey import windows
 
 # A recording takes about 600 bytes a pixel.
 MAX_TRACED_PIXELS = 1 << 20

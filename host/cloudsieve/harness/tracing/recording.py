@@ -9,11 +9,10 @@ from numpy.typing import NDArray
 
 from cloudsieve.fpga.probes import sites_of
 from cloudsieve.fpga.simulator import SimulatedCore
-from cloudsieve.harness.tracing import design
-from cloudsieve.harness.tracing.design import PAYLOAD_OFFSET, RING_CLOCKS, Probe
 from cloudsieve.harness.rtl.reference import is_right_on
 from cloudsieve.harness.runs import Run
-from cloudsieve_golden.coding.lifting import Wavelet
+from cloudsieve.harness.tracing import design
+from cloudsieve.harness.tracing.design import PAYLOAD_OFFSET, RING_CLOCKS, Probe
 from cloudsieve_hdl.build import Build
 
 _VALID, _READY = 1, 2

@@ -15,8 +15,8 @@ from cloudsieve.fpga import streams
 from cloudsieve.fpga.probes import Site
 from cloudsieve.harness.evidence import Fault
 from cloudsieve.harness.rtl.beats import Field, fields_of
-from cloudsieve.harness.tracing.design import PAYLOAD_OFFSET, RING_CLOCKS, Probe
 from cloudsieve.harness.runs import Run
+from cloudsieve.harness.tracing.design import PAYLOAD_OFFSET, RING_CLOCKS, Probe
 from cloudsieve.harness.tracing.recording import RecordedCore
 from cloudsieve_golden.formats import records
 from cloudsieve_golden.screening import cells

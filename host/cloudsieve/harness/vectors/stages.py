@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,19 +10,18 @@ from numpy.typing import NDArray
 
 from cloudsieve.fpga import streams
 from cloudsieve.harness.runs import Run
-from cloudsieve_golden.stages import Repairs
-from cloudsieve_golden.coding.budget import queue_of
 from cloudsieve_golden import cases, features
 from cloudsieve_golden.capture import Capture
-from cloudsieve_golden.coding import encoder, gains, wavelet
+from cloudsieve_golden.coding import encoder, gains
+from cloudsieve_golden.coding.budget import queue_of
 from cloudsieve_golden.coding.lifting import Wavelet
 from cloudsieve_golden.coding.parameters import Coding, Frame
-from cloudsieve_golden.formats.records import Kind, Place, file_order
 from cloudsieve_golden.interfaces import registers
 from cloudsieve_golden.model import Model
 from cloudsieve_golden.screening import cells, decision
 from cloudsieve_golden.screening.correction import ColumnTables
-from cloudsieve_golden.screening.survey import Survey, survey, windows
+from cloudsieve_golden.screening.survey import Survey, survey
+from cloudsieve_golden.stages import Repairs
 
 _GRID = ("cell row", "cell column")
 _PICTURE = ("band", "row", "column")

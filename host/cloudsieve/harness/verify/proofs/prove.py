@@ -18,9 +18,9 @@ from cloudsieve.fpga.designs import CORE_MODULE, PAYLOAD_MODULE
 from cloudsieve.harness.verify import clone
 from cloudsieve.harness.verify.proofs import netlists
 from cloudsieve.harness.verify.steps import Steps
-from cloudsieve_hdl.build import Build
 from cloudsieve.progress import Progress
 from cloudsieve_golden.interfaces.registers import REGISTERS
+from cloudsieve_hdl.build import Build
 
 _FOLDER = Path(__file__).parent
 _SEARCH_CLOCKS, _PATIENCE_SECONDS = 40, 1800
