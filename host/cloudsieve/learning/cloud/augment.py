@@ -14,9 +14,9 @@ from numpy.typing import NDArray
 from cloudsieve.learning.cameras import Floats
 from cloudsieve.learning.cloud.views import CLOUD, CROP, LABELLED, NO_DATA, Prepared, View
 from cloudsieve_golden.capture import Band, Capture
-from cloudsieve_golden.coding.parameters import MAX_LEVELS, Coding
+from cloudsieve_golden.coding.parameters import MAX_LEVELS, TEXTURE_FRACTION_BITS, Coding
 from cloudsieve_golden.features import Inputs, Plane, features
-from cloudsieve_golden.screening.survey import TEXTURE_FRACTION_BITS, Survey
+from cloudsieve_golden.screening.survey import Survey
 
 _CROPS_AT_ONCE = 32  # Few enough to stay in the processor's cache.
 _SAMPLE_STEP = 2.0**-15
