@@ -38,13 +38,11 @@ DETAIL_OFFSET = 5 * CODES_A_PLANE - 13
 # The constants from here on are fitted to the training scenes, as the default model sees them.
 FINEST_DIAGONAL = subband_index(1, Orientation.HH)  # Half a plane weaker than its level's others.
 CHROMA_OFFSETS = (6, 2, -2, -3)  # for each wavelet level
-# A coefficient's bits at every eighth level of detail, on clear ground and under doubtful cloud.
-# The second row also pays for the edges of blanked cloud. The fit is to the typical scene, not the
+# A coefficient's bits at every eighth level of detail. The fit is to the typical scene, not the
 # mean, since a first run either lands within 4% or is repeated, however far off it is.
-_KNOTS = (
-    (0, 0, 9, 97, 342, 695, 978, 1222, 1487, 1789),
-    (0, 18, 33, 47, 119, 582, 1068, 1556, 2103, 2698),
-)
+_CLEAR_KNOTS = (0, 0, 9, 97, 342, 695, 978, 1222, 1487, 1789)
+_CLOUD_KNOTS = (0, 0, 0, 9, 97, 560, 978, 1222, 1487, 1789)
+_CLOUD_KNOTS_BESIDE_BLANKS = (0, 18, 33, 47, 119, 582, 1068, 1556, 2103, 2698)  # with their edges
 
 
 def _plane_bits(knots: Sequence[int]) -> tuple[int, ...]:
@@ -57,7 +55,8 @@ def _plane_bits(knots: Sequence[int]) -> tuple[int, ...]:
 
 
 # What its lowest plane adds to a coefficient, by level of detail. Beyond the table it is one bit.
-CLEAR_PLANE_BITS, CLOUD_PLANE_BITS = map(_plane_bits, _KNOTS)
+CLEAR_PLANE_BITS = _plane_bits(_CLEAR_KNOTS)
+CLOUD_PLANE_BITS = _plane_bits(_CLOUD_KNOTS) + _plane_bits(_CLOUD_KNOTS_BESIDE_BLANKS)
 DETAIL_LEVELS = len(CLEAR_PLANE_BITS)
 
 
@@ -198,7 +197,8 @@ def _summed_plane_bits(
     blanked = blanks & (sampled["cell_class"] == CellClass.SURE_CLOUD)
     coded = sampled[(sampled["valid"] > 0) & ~blanked]
     cloudy = coarsens & np.isin(coded["cell_class"], (CellClass.CLOUD, CellClass.SURE_CLOUD))
-    table = np.array([(*CLEAR_PLANE_BITS, BIT_UNITS), (*CLOUD_PLANE_BITS, BIT_UNITS)])
+    cloud_bits = CLOUD_PLANE_BITS[blanks * DETAIL_LEVELS :][:DETAIL_LEVELS]
+    table = np.array([(*CLEAR_PLANE_BITS, BIT_UNITS), (*cloud_bits, BIT_UNITS)])
     textures = coded["texture"].astype(np.int64)
     for level in range(1, coding.levels + 1):
         details = _levels_of_detail(coding, textures[:, level - 1].T, level)

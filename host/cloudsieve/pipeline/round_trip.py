@@ -32,14 +32,16 @@ _MAX_RMS_PER_STEP = 2
 
 @dataclass(frozen=True)
 class RoundTrip:
-    """``counts`` has the planes' pixels of each mask value.
+    """``counts`` has the planes' pixels of each mask value; ``unsent`` are not in the file.
 
-    The errors are over the samples that were sent, have data and were not blanked; they are None
-    if nothing was sent. The arrays hold every ``stride``-th pixel each way, for the report.
+    The errors are over the samples that were sent, have data and were not blanked. They are None
+    if nothing was sent, or if a budget had no room for a kept segment's pixels. The arrays hold
+    every ``stride``-th pixel each way, for the report.
     """
 
     checks: list[Check]
     counts: NDArray[np.int64]
+    unsent: int
     rms_error: float | None
     max_error: int | None
     stride: int
@@ -53,6 +55,7 @@ class _Errors:
     """What comparing some strips found. Each failure is the first of its kind."""
 
     samples: int = 0
+    unsent: int = 0
     squares: float = 0.0
     largest: int = 0
     mask_failure: str | None = None
@@ -60,6 +63,7 @@ class _Errors:
 
     def add(self, other: "_Errors") -> None:
         self.samples += other.samples
+        self.unsent += other.unsent
         self.squares += other.squares
         self.largest = max(self.largest, other.largest)
         self.mask_failure = self.mask_failure or other.mask_failure
@@ -126,8 +130,13 @@ def round_trip(
     sent = any(map(_is_sent, parts))
     if sent or failure:
         checks.append(Check("ground", what, errors.samples, "samples", failure))
-    rms_error, max_error = (rms, errors.largest) if sent else (None, None)
-    return RoundTrip(checks, counts, rms_error, max_error, stride, original, mask, decoded)
+    found = (rms, errors.largest) if sent and not any(map(is_starved, parts)) else (None, None)
+    return RoundTrip(checks, counts, errors.unsent, *found, stride, original, mask, decoded)
+
+
+def is_starved(part: FlownPart) -> bool:
+    """Whether it was kept, but its budget had no room for pixels."""
+    return part.verdict.keep and not _is_sent(part)
 
 
 def _is_sent(part: FlownPart) -> bool:
@@ -166,6 +175,7 @@ def _compare(
         return _Compared(window, mask, pixels, pixels * 0, _Errors(pixel_failure=str(error)))
     axes = {"row": window[0].start, "column": window[1].start}
     errors = _Errors(mask_failure=first_difference(carried, strip.mask, axes))
+    errors.unsent = int(np.count_nonzero(~sent & ~lacking))
     if sent.any():
         if failure := first_difference(np.zeros_like(mask), strip.missing * sent, axes):
             errors.pixel_failure = f"resolutions are missing, {failure}"

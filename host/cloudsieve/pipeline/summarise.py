@@ -7,7 +7,7 @@ from cloudsieve.ground.masks import Mask
 from cloudsieve.mission import Mission
 from cloudsieve.pipeline.estimate import estimated_spans
 from cloudsieve.pipeline.job import Flight, FlownPart, Job
-from cloudsieve.pipeline.round_trip import RoundTrip
+from cloudsieve.pipeline.round_trip import RoundTrip, is_starved
 from cloudsieve.pipeline.summary import RegionSummary, Segment, Summary
 from cloudsieve.pipeline.timeline import timeline
 from cloudsieve.scenes import Scene
@@ -45,9 +45,12 @@ def summarise(
             f"The file passes its budget by {over_budget_bytes:,} bytes, for the sake of "
             f"{' and '.join(causes)}."
         )
-    if any(part.verdict.keep and not part.capture.coding.kept_resolutions for part in flown):
-        advice.append("The budget leaves no room for pixels; raise --max-bytes to get a picture.")
+    if starved := sum(map(is_starved, flown)):
+        where = " outside the regions" * bool(job.regions)
+        where += f" in {starved} of the {len(flown)} segments" * (len(flown) > 1)
+        advice.append(f"The budget leaves no room for pixels{where}; raise --max-bytes.")
     no_data, order = int(trip.counts[Mask.NO_DATA]), scene.file_order
+    with_data = max(int(trip.counts.sum()) - no_data, 1)
     detector, payload = job.model.detector, mission.payload
     spans = flight.spans or estimated_spans(job, flight.parts, payload, scene.stored)
     source = "simulated" if flight.spans else "estimated"
@@ -60,7 +63,8 @@ def summarise(
         max_cloud=capture.max_cloud,
         polar=capture.polar,
         guess=scene.guess,
-        blanked_fraction=int(trip.counts[Mask.BLANKED]) / max(int(trip.counts.sum()) - no_data, 1),
+        blanked_fraction=int(trip.counts[Mask.BLANKED]) / with_data,
+        unsent_fraction=trip.unsent / with_data,
         no_data_pixels=scale**2 * no_data,
         width=scale * coding.width,
         height=scale * coding.height,

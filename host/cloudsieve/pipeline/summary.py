@@ -36,7 +36,8 @@ class Summary(Finding):
 
     ``fpga_cycles`` is simulated, for pass 2. ``arm_cycles`` is modelled, from calibration to the
     decision. ``fpga`` and ``arm`` say where each ran. Fractions are of the pixels that have data.
-    The scene is kept if any of its ``segments`` is. ``max_error`` is the largest error that was
+    The scene is kept if any of its ``segments`` is. ``unsent_fraction`` was dropped, or had no room
+    in a budget; in that last case the errors are None. ``max_error`` is the largest error that was
     seen, and ``error_bound`` the largest that was allowed in each band. ``over_budget_bytes`` is
     what a bound or regions took beyond ``max_bytes``, and ``budget_runs`` counts the runs of pass 2
     that all the segments made to meet it.
@@ -56,6 +57,7 @@ class Summary(Finding):
     polar: bool
     guess: str | None
     blanked_fraction: float
+    unsent_fraction: float
     no_data_pixels: int
     width: int
     height: int
@@ -89,6 +91,20 @@ class Summary(Finding):
     arm: str | None = None
     arm_link: dict[str, int] | None = None
     fpga_link: dict[str, int] | None = None
+
+    @property
+    def fidelity(self) -> str:
+        """How the decoded picture differs from the scene, in a sentence."""
+        if self.max_error is None:
+            return f"The file lacks {100 * self.unsent_fraction:.3g}% of the pixels."
+        error = "is exact"
+        if self.max_error:
+            error = f"errs by at most {self.max_error}, and by {self.rms_error:.3g} RMS"
+        shares = {"dropped": self.unsent_fraction, "blanked": self.blanked_fraction}
+        losses = [f"{fate} {100 * share:.3g}%" for fate, share in shares.items() if share]
+        if not losses:
+            return f"The picture {error}."
+        return f"{' and '.join(losses).capitalize()} of the pixels; the rest {error}."
 
     @property
     def reason(self) -> str:

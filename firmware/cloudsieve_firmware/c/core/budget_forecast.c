@@ -64,7 +64,8 @@ void forecast_add_cell(struct cell_sums *sums, const struct scene_fields *scene,
     if (!cell->valid || (blanks && is_sure))
         return;
     bool is_coarse = coarsens && (is_sure || cell->cell_class == CELL_CLOUD);
-    const uint16_t *plane_bits = is_coarse ? cloud_plane_bits : clear_plane_bits;
+    const uint16_t *plane_bits =
+        is_coarse ? &cloud_plane_bits[blanks * DETAIL_LEVELS] : clear_plane_bits;
     for (unsigned level = 1; level <= scene->levels; level++) {
         int details[LANES];
         levels_of_detail(scene, cell->texture[level - 1], level, details);
