@@ -91,6 +91,7 @@ class Begin(LittleEndianStructure):
 
     ``anomaly_run`` is the last verdict's. Whoever begins scenes keeps it across resets. With
     ``repeat``, every cell is demanded and screened twice, and a difference counts as an upset.
+    With ``exact``, the part passes its byte budget rather than lose anything.
     """
 
     _fields_ = (
@@ -100,14 +101,14 @@ class Begin(LittleEndianStructure):
         ("repeat", c_uint8),
         ("above", c_uint16),
         ("below", c_uint16),
-        ("region_bytes", c_uint32),
+        ("exact", c_uint32),
     )
 
 
 def begin_message(capture: Capture, widest_strip: int = MAX_STRIP, repeat: bool = False) -> Begin:
     fields, strip = header.scene_fields(capture), min(widest_strip, MAX_STRIP)
     run, context = min(capture.anomaly_run, header.LONGEST_RUN), (capture.above, capture.below)
-    return Begin(fields, strip, run, repeat, *context, capture.region_bytes)
+    return Begin(fields, strip, run, repeat, *context, capture.exact)
 
 
 class Probe(LittleEndianStructure):

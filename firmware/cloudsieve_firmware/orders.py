@@ -78,6 +78,7 @@ class Order(LittleEndianStructure):
 
     ``rows`` is its height, so ``scene.height`` is not read, nor are the fields of a part's place.
     ``segment_rows`` may be 0 for the default. ``regions``, ``notes`` and ``tables`` are addresses.
+    ``exact`` is an error bound of 0: the file then passes a byte budget rather than lose anything.
     The FPGA gives a pass up when nothing moves for ``timeout_clocks``, and the ARM does when it
     takes no pixel for ``patience_ticks`` of the ARM's timer.
 
@@ -91,7 +92,7 @@ class Order(LittleEndianStructure):
 
     _fields_ = (
         ("scene", SceneFields),
-        *_words("rows segment_rows anomaly_run region_count regions notes tables"),
+        *_words("rows segment_rows anomaly_run exact region_count regions notes tables"),
         *_words("timeout_clocks patience_ticks repeat_passes compare_bytes"),
         ("frame", StoredFrame),
         *((name, Area) for name in ("work", "records", "extents")),

@@ -90,7 +90,7 @@ class Capture:
 
     Four fields are not stored in the header. ``anomaly_run`` is that of the last scene that was
     scored, ``above`` and ``below`` are the rows of context that pass 1 reads around a segment, and
-    ``region_bytes`` is what the regions within a segment have taken of its budget.
+    ``exact`` is an error bound of 0: a byte budget may then lose nothing.
     """
 
     coding: Coding
@@ -117,7 +117,7 @@ class Capture:
     extent: Extent = field(default_factory=Extent)
     above: int = 0
     below: int = 0
-    region_bytes: int = 0
+    exact: bool = False
 
     def __post_init__(self) -> None:
         if len(self.bands) != self.coding.bands:
@@ -163,6 +163,11 @@ class Capture:
         if self.latitude is None:
             return False
         return abs(angle_steps(self.latitude)) >= angle_steps(self.polar_latitude)
+
+    @property
+    def has_bound(self) -> bool:
+        """Whether an error bound, which may be 0, outranks the byte budget."""
+        return self.exact or bool(self.coding.max_error)
 
     @property
     def trusts_mask(self) -> bool:

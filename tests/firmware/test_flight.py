@@ -95,6 +95,7 @@ SCENES = {
     "a budget with regions": lambda: job_of(
         200, 40, segment_rows=96, regions=REGIONS, max_bytes=12_000
     ),
+    "a bound of 0 past its budget": lambda: job_of(40, 40, max_bytes=2000, max_error=0),
     "a budget with no room for packets": lambda: job_of(100, 100, max_bytes=700),
     "a run of anomalies": lambda: job_of(200, 40, segment_rows=32, anomaly=True, levels=2),
 }
@@ -116,7 +117,7 @@ def test_the_file_is_the_golden_one(name):
 
 @pytest.mark.campaign
 def test_a_forced_cut_shares_the_budget():
-    job = job_of(16_500, 3, max_bytes=60_000)
+    job = job_of(16_385, 3, max_bytes=90_000, regions=(Rectangle(0, 9000, 2, 40),))
     assert flown(job)[0] == golden_file(job)
 
 

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from cloudsieve_firmware import messages
 from cloudsieve_firmware.compiler.blob import build_blob
 from cloudsieve_firmware.orders import Order, StoredFrame
+from cloudsieve_golden.coding.budget_shares import Shares
 from cloudsieve_golden.coding.parameters import FILL_IN_ROWS
 from cloudsieve_golden.formats import header, parts
 from cloudsieve_golden.formats.parts import Context, Rectangle
@@ -36,6 +37,7 @@ def order_of(call, capture, segment_rows=0, regions=()):
         scene=header.scene_fields(replace(capture, coding=replace(capture.coding, height=1))),
         rows=capture.coding.height,
         segment_rows=segment_rows,
+        exact=capture.exact,
         timeout_clocks=1000,
         region_count=len(regions),
         regions=call.put(np.array(regions, "<u4").tobytes(), REGIONS),
@@ -57,7 +59,7 @@ ORDER_LIMITS = [
     ("frame.step_bits", [8, 256], [7, 257]),
     ("frame.sample_bits", [8, 16], [7, 17]),
     ("frame.low_bits", [15], [16]),
-    ("frame.packing", [2], [3]),
+    ("frame.packing", [3], [4]),
     ("frame.row_bytes", [(1 << 24) - 1], [1 << 24]),
     *((f"frame.band.{band}.dx", [99], [100]) for band in (0, 2)),
     ("frame.band.2.dy", [59], [60]),
@@ -103,9 +105,15 @@ def assert_cut_alike(call, capture, model, segment_rows, regions):
     network, levels = model.network, capture.coding.levels
     alignment = network.stride << levels if capture.coding.fill is None else FILL_IN_ROWS
     context = Context((network.reach + 2) << levels, alignment)
+    shares, spent = Shares(capture, segment_rows), 0
     for expected in parts.cut(capture, context, segment_rows, regions):
         call("cut_next", cut, part)
         assert call.read(part, sizeof(messages.Begin)) == bytes(messages.begin_message(expected))
+        if expected.max_bytes and not regions:
+            allowed = shares.funded(expected).max_bytes
+            assert call("cut_allowance", cut, part, spent, 0) == allowed
+            shares.spend(expected, size := allowed * 9 // 10 + 400)
+            spent += size
 
 
 @st.composite
@@ -137,7 +145,7 @@ def test_cuts_at_the_limits(call):
     half, dot = Rectangle(0, 0, 5, 32), Rectangle(9, 0, 1, 1)
     for height, segment_rows, max_bytes, regions in [
         *((height, None, 0, []) for height in (16384, 16385)),
-        *((16385, None, max_bytes, []) for max_bytes in (1, 50_001, 2**32 - 1)),
+        *((16385, None, max_bytes, []) for max_bytes in (1, 4000, 50_001, 2**32 - 1)),
         *((height, rows, 0, []) for height in (16384, 20000) for rows in (8193, 16384, 16385)),
         *((height, 40, 0, []) for height in (40, 41, 64, 65)),
         *((64, 32, 0, regions) for regions in ([half], [half, dot], [dot, half])),

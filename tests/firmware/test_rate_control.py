@@ -70,7 +70,7 @@ def spent_alike(arm, capture, model, core, rng):
     same_screening(actual, golden)
     assert actual.budget_runs == golden.budget_runs == len(asked) <= budget.MAX_BUDGET_RUNS
     queues = core(asked[-1])[: budget.kept_queues(actual.header.coding)] if asked else []
-    return actual, capture.region_bytes + sum(map(len, actual.records)) + sum(queues)
+    return actual, sum(map(len, actual.records)) + sum(queues)
 
 
 @st.composite
@@ -91,10 +91,12 @@ def captures(draw):
         strip_width=draw(st.sampled_from([64, 256])),
         blank=draw(st.booleans()),
         max_cloud=draw(st.sampled_from([1, 1, 1, 0])),
-        region_bytes=draw(st.sampled_from([0, 0, 700])),
+        bands_guessed=draw(st.sampled_from([False] * 4 + [True])),
         max_bytes=900 + int(width * height * bands / 8 * 2 ** (draw(st.integers(-14, 8)) / 2)),
     )
-    coding, control = capture.coding, draw(st.sampled_from(["", "", "", "step", "bound"]))
+    coding, control = capture.coding, draw(st.sampled_from(["", "", "", "step", "bound", "exact"]))
+    if control == "exact":
+        return replace(capture, exact=True)
     if control:
         bounded = replace(coding, max_error=(3,) * bands)
         coding = gains.quantised(coding, 8) if control == "step" else bounded
@@ -111,9 +113,10 @@ def test_the_arm_chooses_as_the_golden_model_and_never_passes_the_budget(
     core = smooth_core(coding, np.array(depths, object))
     core = erratic_core(capture.max_bytes // 2) if erratic else core
     found, size = spent_alike(arm, capture, small_model(coding.wavelet, coding.levels), core, rng)
+    assert found.header.coding.lossless or not capture.exact
     if size > capture.max_bytes:
         chosen = found.header.coding
-        assert chosen.max_error or not (found.keep and chosen.kept_resolutions)
+        assert capture.has_bound or not (found.keep and chosen.kept_resolutions)
         assert not found.verdict.preview_step
 
 

@@ -102,7 +102,7 @@ def test_a_parts_header_gives_back_its_capture():
     for part in parts.cut(scene, CONTEXT, 256, [Rectangle(5, 250, 9, 9)]):
         [record] = records.scan(decision.pass_region(part).records[0])
         assert record.part == part.coding.part
-        assert parse_header(record.payload).capture == replace(part, above=0, below=0)
+        assert parse_header(record.payload).capture == replace(part, above=0, below=0, exact=False)
 
 
 @given(st.integers(8, 16), st.booleans(), st.integers(1, MAX_ERROR), st.data())

@@ -74,13 +74,14 @@ class RateControl:
 
     The part is then `screening`'s records, and the `kept_queues` of the last run. The *finest*
     coding is the one that was asked for, without its error bound; it is lossless unless a step was.
+    A part with a bound, even of 0, passes the budget if it has to.
     """
 
     def __init__(self, capture: Capture, survey: Survey, screened: Screening) -> None:
         self._capture, self._screened = capture, screened
         asked, verdict = capture.coding, screened.verdict
         self._preview_bytes = sum(map(len, filter(_is_preview, screened.records)))
-        self._stored_bytes = capture.region_bytes + sum(map(len, screened.records))
+        self._stored_bytes = sum(map(len, screened.records))
         self._room = max(capture.max_bytes - self._stored_bytes, 0)
         # The finest coding may have the preview's bytes too.
         self._max_room = max(capture.max_bytes - self._stored_bytes + self._preview_bytes, 0)
@@ -88,11 +89,12 @@ class RateControl:
         self.coding, self.runs, self.done, self._keeps_preview = asked, 0, False, True
         if not verdict.keep:
             self._finish(0)
-        elif asked.max_error:
-            self.coding = self._finest
+        elif capture.has_bound:
+            self.coding = self._finest if asked.max_error else asked
         else:
             sampled = sample_cells(capture, survey, screened.classes)
-            coarsens = verdict.screened and verdict.anomaly is not Anomaly.ANOMALOUS
+            is_trusted = verdict.screened and capture.trusts_mask
+            coarsens = is_trusted and verdict.anomaly is not Anomaly.ANOMALOUS
             self._forecast = Forecast(asked, sampled, verdict.blanking, coarsens)
             values = blank_values(asked, sampled) if verdict.blanking else ()
             self._lossy = replace(asked, cloud_floor=CLOUD_FLOOR * coarsens, blank_values=values)
@@ -117,11 +119,11 @@ class RateControl:
     def count(self, queues: Sequence[int]) -> None:
         self.runs += 1
         asked, size = self._capture.coding, sum(queues[: kept_queues(self.coding)])
-        is_finest = self.coding is self._finest
+        is_finest, is_bounded = self.coding is self._finest, self._capture.has_bound
         self._finest_tried |= is_finest
-        if size <= self._max_room if is_finest else asked.max_error:
+        if (is_finest and size <= self._max_room) or (is_bounded and not is_finest):
             self._finish(size)
-        elif asked.max_error:
+        elif is_bounded:
             self.coding = asked
         elif self.runs == MAX_BUDGET_RUNS:
             self._cut_to_fit(queues)

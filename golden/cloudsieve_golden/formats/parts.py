@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 SEGMENT_ROW_STEP = 32  # Whole cells at any level, and whole no-data records.
 DEFAULT_SEGMENT_ROWS = 4096
 MAX_SEGMENT_ROWS = MAX_SIDE // 2  # The other half of a pass is left for context.
+PREVIEW_SHARE_BITS = 6  # The preview takes at most 1/64 of a byte budget.
 # The wavelet reaches two cells, and a segment's mask holds one row of the next segment's cells.
 _CELLS_BEYOND_THE_NETWORK = 3
 
@@ -107,17 +108,15 @@ def cut(
             f"it has {len(segments):,} segments and {len(wanted):,} regions, and a file holds "
             f"{MAX_PARTS:,} in all; raise segment_rows, or name fewer regions"
         )
-    found = [
-        _part(scene, context, kind, place, number, len(planned))
-        for number, (kind, place) in enumerate(planned)
-    ]
-    return found if segment_rows else [_with_share_of_budget(part) for part in found]
-
-
-def _with_share_of_budget(part: Capture) -> Capture:
-    """Nobody asked for segments, so the budget is the whole scene's."""
-    share = part.max_bytes * part.coding.height // part.scene_shape[0]
-    return replace(part, max_bytes=max(share, 1)) if part.max_bytes else part
+    found = []
+    for number, (kind, place) in enumerate(planned):
+        part = _part(scene, context, kind, place, number, len(planned))
+        if part.max_bytes:
+            share = part.max_bytes if segment_rows else part.max_bytes * place.height // height
+            limit = min(part.preview_budget, share >> PREVIEW_SHARE_BITS)
+            part = replace(part, preview_budget=limit)
+        found.append(part)
+    return found
 
 
 def _within(regions: Sequence[Rectangle], segment: Rectangle) -> Iterator[Rectangle]:
@@ -168,8 +167,10 @@ def _part(
     changes: dict[str, Any] = {}
     if kind is not PartKind.SEGMENT:
         coding = replace(coding, dropped_planes=(), max_error=())
-        changes |= {"max_cloud": 1, "blank": False, "max_bytes": 0}
-    if kind is not PartKind.REGION:
+        changes |= {"max_cloud": 1, "blank": False, "exact": True}
+    if kind is PartKind.REGION:
+        changes["max_bytes"] = 0
+    else:
         start = max(place.top - context.rows, 0) // context.alignment * context.alignment
         changes |= {"above": place.top - start, "below": min(context.rows, bottom)}
     extent = Extent(place.top, place.left, bottom, right, parts, kind)

@@ -34,7 +34,6 @@ MIN_PLAUSIBLE = round(-0.1 * (1 << VALUE_BITS))
 MAX_PLAUSIBLE = 2 << VALUE_BITS
 IMPLAUSIBLE_SHARE = 8  # More than one implausible value in so many contradicts the calibration.
 DARKEST_DAY = round(0.01 * (1 << VALUE_BITS))
-PREVIEW_SHARE_BITS = 6  # The preview takes at most 1/64 of a byte budget.
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,11 +82,6 @@ def stand_in(capture: Capture) -> tuple[int, ...]:
         typical = (zero >> ZERO_BITS) + TYPICAL_GROUND // gain if gain else (lowest + highest) // 2
         samples.append(min(max(typical, lowest), highest))
     return tuple(samples)
-
-
-def preview_budget(capture: Capture) -> int:
-    share = capture.max_bytes >> PREVIEW_SHARE_BITS
-    return min(capture.preview_budget, share) if capture.max_bytes else capture.preview_budget
 
 
 def despeckles(model: Model | None) -> bool:
@@ -147,7 +141,7 @@ def screen(capture: Capture, survey: Survey, model: Model | None) -> Screening:
     spared = bool(reason) or anomaly is Anomaly.ANOMALOUS or not capture.trusts_mask
     keep = spared or not may_drop(capture, valid_pixels, cloud_pixels, sure_pixels)
     blanking = keep and capture.blank and not spared
-    step = grids.preview_step(coding, preview_budget(capture))
+    step = grids.preview_step(coding, capture.preview_budget)
     verdict = Verdict(
         reason, keep, blanking, cloud_pixels, valid_pixels, step, anomaly, run, score, sure_pixels
     )

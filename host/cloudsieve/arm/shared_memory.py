@@ -78,6 +78,7 @@ class SharedMemory:
             rows=coding.height,
             segment_rows=min(request.segment_rows or 0, coding.height),
             anomaly_run=capture.anomaly_run,
+            exact=capture.exact,
             region_count=len(request.regions),
             regions=regions.address,
             notes=notes.address,

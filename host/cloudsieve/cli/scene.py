@@ -10,7 +10,7 @@ from cloudsieve.cli import groups, shared
 from cloudsieve.cli.app import AsJson, Force, app
 from cloudsieve.cli.groups import Keywords, taking
 from cloudsieve.cli.shared import EngineName, print_figures, say, shown_progress
-from cloudsieve.reports.units import percent, size
+from cloudsieve.reports.units import size
 
 if TYPE_CHECKING:
     from cloudsieve.mission import Mission
@@ -84,11 +84,8 @@ def _print_summary(summary: "Summary", out: Path, as_json: bool) -> None:
         say(f"Anomaly score {score:.1f}; above {threshold:.1f} is strange.")
     if summary.health_warning:
         say(summary.health_warning)
-    if summary.decision == "keep" and summary.max_error is not None:
-        rest = "is exact"
-        if summary.max_error:
-            rest = f"errs by at most {summary.max_error}, and by {summary.rms_error:.3g} RMS"
-        say(f"Blanked {percent(summary.blanked_fraction)} of the pixels; the rest {rest}.")
+    if summary.decision == "keep":
+        say(summary.fidelity)
     if count := len(summary.regions):
         say("The region is exact." if count == 1 else f"All {count} regions are exact.")
     say(f"{size(summary.raw_bytes)} raw, {size(summary.rhb_bytes)} in {out / 'scene.rhb'}.")

@@ -1,6 +1,5 @@
 """What an engine is asked to fly, and what it gives back besides the file."""
 
-from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import IO, Any, Self
@@ -15,7 +14,8 @@ from cloudsieve.models import mission_model
 from cloudsieve.pipeline.timeline import Span
 from cloudsieve.progress import PASS_1, PASS_2, SCREENING, Progress
 from cloudsieve.scenes import Scene, capture_of, regions_of
-from cloudsieve_golden.capture import Capture, PartKind
+from cloudsieve_golden.capture import Capture
+from cloudsieve_golden.coding.budget_shares import Shares
 from cloudsieve_golden.coding.parameters import Frame
 from cloudsieve_golden.formats import parts
 from cloudsieve_golden.formats.header import Verdict
@@ -99,19 +99,17 @@ class Job:
     def fly_parts(self, fly: FlyPart, rhb: IO[bytes], progress: Progress) -> list[FlownPart]:
         """Fly the parts in file order, handing the run of strange scenes from each to the next."""
         flown, run = [], self.capture.anomaly_run
-        region_bytes: Counter[int] = Counter()  # by the number of their segment
+        shares = Shares(self.capture, self.segment_rows)
         for index, planned in enumerate(self.parts):
 
             def advance(stage: str, done: float, before: int = index) -> None:
                 progress(stage, (before + done) / len(self.parts))
 
-            segment, start = self.segment_number(planned), rhb.tell()
-            part = replace(planned, anomaly_run=run, region_bytes=region_bytes[segment])
+            part, start = shares.funded(replace(planned, anomaly_run=run)), rhb.tell()
             surveyed, screened = fly(part, advance)
             size = rhb.tell() - start
-            if part.extent.kind is PartKind.REGION:
-                region_bytes[segment] += size
-            elif part.max_bytes:
+            shares.spend(part, size)
+            if part.max_bytes:
                 part = replace(part, coding=screened.header.coding)
             verdict = screened.verdict
             run = verdict.anomaly_run if verdict.anomaly else run

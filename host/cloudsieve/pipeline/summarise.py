@@ -40,7 +40,7 @@ def summarise(
     refused = scene.calibration and _CALIBRATION_REFUSED & {each.reason for each in verdicts}
     advice = [f"The ARM could not use this calibration. {HOW_TO_CALIBRATE}"] if refused else []
     if over_budget_bytes:
-        causes = ["the error bound"] * bool(coding.max_error) + ["the regions"] * bool(job.regions)
+        causes = ["the error bound"] * capture.has_bound + ["the regions"] * bool(job.regions)
         advice.append(
             f"The file passes its budget by {over_budget_bytes:,} bytes, for the sake of "
             f"{' and '.join(causes)}."
@@ -50,6 +50,7 @@ def summarise(
         where += f" in {starved} of the {len(flown)} segments" * (len(flown) > 1)
         advice.append(f"The budget leaves no room for pixels{where}; raise --max-bytes.")
     no_data, order = int(trip.counts[Mask.NO_DATA]), scene.file_order
+    bounds = coding.max_error or (0,) * coding.bands
     with_data = max(int(trip.counts.sum()) - no_data, 1)
     detector, payload = job.model.detector, mission.payload
     spans = flight.spans or estimated_spans(job, flight.parts, payload, scene.stored)
@@ -80,7 +81,7 @@ def summarise(
         rhb_bytes=rhb_bytes,
         rms_error=trip.rms_error,
         max_error=trip.max_error,
-        error_bound=[coding.max_error[band] for band in order] if coding.max_error else None,
+        error_bound=[bounds[band] for band in order] if capture.has_bound else None,
         max_bytes=capture.max_bytes or None,
         over_budget_bytes=over_budget_bytes,
         budget_runs=sum(part.budget_runs for part in flown) if capture.max_bytes else None,

@@ -71,6 +71,7 @@ def capture_of(
             latitude=_latitude(scene),
             polar_latitude=screening.polar_latitude,
             max_bytes=options.max_bytes or 0,
+            exact=options.max_error is not None and not any(options.max_error),
             corrected=scene.column_tables is not None,
             margins=golden.Margins(*scene.geometry.margins),
         )

@@ -145,7 +145,7 @@ def test_info_lists_the_parts(tmp_path):
     data = rhb_of(many_bands(), REGIONS, segment_rows=64, max_error=(1, 2, 3, 4, 5, 6, 7))
     found = info(saved(tmp_path, data))
     places = [(each.left, each.top, each.width, each.height) for each in found.regions]
-    assert places == [(20, 10, 250, 20), (240, 20, 30, 44), (240, 64, 30, 16)]
+    assert places == [(20, 10, 250, 20), (240, 30, 30, 34), (240, 64, 30, 16)]
     assert [(each.top, each.height) for each in found.segments] == [(0, 64), (64, 32)]
     assert found.error_bound == [1, 2, 3, 4, 5, 6, 7] and found.whole and not found.lossless
     for listing in (found.parts, found.segments + found.regions):

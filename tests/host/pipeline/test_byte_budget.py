@@ -14,9 +14,7 @@ from cloudsieve.errors import BadInput
 from cloudsieve.ground.masks import Mask
 from cloudsieve.ground.rhb import Rhb
 from cloudsieve.mission import Mission
-from cloudsieve_golden.formats import parts
 from cloudsieve_golden.formats.records import Kind
-from tests.firmware.scenes import capture_for
 from tests.host.making import CORNERS, PAPERS_RULE, bare_scene, cloudy, decoded, model_file, rhb_of
 
 
@@ -78,14 +76,27 @@ def test_the_budget_is_spent_and_little_of_it_on_the_preview(bits):
 def test_clear_ground_gets_the_bytes_before_cloud(bits, blank):
     scene = cloudy(256, 256)
     max_bytes = int(bits * scene.pixels.size / 8)
-    pixels, mask, _ = decoded(rhb_of(scene, max_bytes=max_bytes, blank=blank))
+    steered = rhb_of(scene, max_bytes=max_bytes, blank=blank)
+    pixels, mask, _ = decoded(steered)
     assert not pixels[:, mask == Mask.BLANKED].any() and (mask == Mask.BLANKED).any() == blank
     # With no calibration there is no mask, so the bytes are spread evenly.
-    evenly = decoded(rhb_of(replace(scene, declared=None, calibration=None), max_bytes=max_bytes))
-    errors, even_errors = ((each - scene.pixels.astype(float)) ** 2 for each in (pixels, evenly[0]))
+    even = rhb_of(replace(scene, declared=None, calibration=None), max_bytes=max_bytes)
+    # The files use different shares of the budget, and a bit a sample quarters the squared error.
+    errors, even_errors = (
+        (decoded(data)[0] - scene.pixels.astype(float)) ** 2 * 4 ** (8 * len(data) / pixels.size)
+        for data in (steered, even)
+    )
     clear, cloud = mask == Mask.CLEAR, mask == Mask.CLOUD
     assert errors[:, clear].mean() < even_errors[:, clear].mean()
     assert errors[:, cloud].mean() > even_errors[:, cloud].mean() or blank
+
+
+@pytest.mark.parametrize("doubt", [{"guess": "a guess"}, {"latitude": -70.0}])
+def test_a_mask_in_doubt_moves_no_bytes(doubt):
+    scene = replace(cloudy(), **doubt)
+    pixels, mask, _ = decoded(rhb_of(scene, max_bytes=12_000))
+    errors = (pixels - scene.pixels.astype(float)) ** 2
+    assert errors[:, mask == Mask.CLOUD].mean() < 1.3 * errors[:, mask == Mask.CLEAR].mean()
 
 
 @pytest.mark.parametrize("options", [{}, {"segment_rows": 32}, {"max_cloud": 0}])
@@ -110,6 +121,13 @@ def test_the_bound_wins_unless_lossless_fits(tmp_path):
     assert (roomy.max_error, roomy.over_budget_bytes, roomy.budget_runs) == (0, 0, 1)
 
 
+def test_a_bound_of_0_is_a_bound(tmp_path):
+    summary = run(cloudy(), tmp_path, max_bytes=100, max_error=0)
+    assert (summary.max_error, summary.error_bound, summary.budget_runs) == (0, [0] * 4, 1)
+    assert summary.over_budget_bytes == summary.rhb_bytes - 100
+    assert "for the sake of the error bound" in summary.notes[-1]
+
+
 def test_a_step_is_the_finest_that_a_budget_uses():
     stepped, roomy = (rhb_of(cloudy(), step=16, max_bytes=size) for size in (None, 10**6))
     np.testing.assert_array_equal(decoded(roomy)[0], decoded(stepped)[0])
@@ -126,10 +144,14 @@ def test_regions_are_exact_and_count_towards_their_segment(tmp_path, max_bytes):
     assert summary.over_budget_bytes == excess and (excess > 0) == (max_bytes == 2000)
 
 
-def test_a_scene_that_is_cut_unasked_shares_one_budget():
-    capture, context = capture_for(8, 20_000, max_bytes=50_000), parts.Context(64, 256)
-    assert 49_990 < sum(part.max_bytes for part in parts.cut(capture, context)) <= 50_000
-    assert {part.max_bytes for part in parts.cut(capture, context, 4096)} == {50_000}
+def test_a_short_last_segment_has_a_floor_and_what_the_others_left():
+    pixels = np.tile(cloudy().pixels[:1, :, :8], (1, 171, 1))[:, :16_385]
+    tall = bare_scene(pixels)
+    whole = len(rhb_of(tall))
+    np.testing.assert_array_equal(decoded(rhb_of(tall, max_bytes=2 * whole))[0], pixels)
+    data = rhb_of(tall, max_bytes=whole // 2)
+    assert 0.92 * (whole // 2) <= len(data) <= whole // 2
+    np.testing.assert_array_equal(decoded(data)[0][:, -1], pixels[:, -1])
 
 
 @pytest.mark.parametrize("options", [{"max_bytes": 9000, "segment_rows": 64}, {"max_bytes": 3500}])

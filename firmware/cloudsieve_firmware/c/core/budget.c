@@ -17,7 +17,7 @@ struct budget {
     struct coding current, following;
     int64_t stored_bytes, room, max_room; /* The finest coding may have the preview's bytes too. */
     unsigned first_row, next_row, runs;
-    bool is_kept, has_bound, blanks, coarsens, is_finest_tried, keeps_preview;
+    bool is_kept, has_bound, is_exact, blanks, coarsens, is_finest_tried, keeps_preview;
     struct cell_sums sums;
     struct forecast forecast;
 };
@@ -231,9 +231,10 @@ static void count_run(struct budget *budget, const uint32_t queues[QUEUES])
     int64_t size = kept_bytes(&current->fields, queues);
     budget->runs++;
     budget->is_finest_tried |= current->is_finest;
-    if (current->is_finest ? size <= budget->max_room : budget->has_bound) {
+    bool is_bounded = budget->has_bound || budget->is_exact;
+    if ((current->is_finest && size <= budget->max_room) || (is_bounded && !current->is_finest)) {
         finish(budget, size);
-    } else if (budget->has_bound) {
+    } else if (is_bounded) {
         make_asked(budget, current);
     } else if (budget->runs == MAX_BUDGET_RUNS) {
         for (; size > budget->room; size = kept_bytes(&current->fields, queues))
@@ -271,7 +272,7 @@ static void demand_cells(struct budget *budget)
 }
 
 void budget_begin(struct budget *budget, const struct begin *begin,
-                  const struct verdict_fields *verdict, int64_t stored_bytes,
+                  const struct verdict_fields *verdict, uint32_t stored_bytes,
                   uint32_t preview_bytes)
 {
     const struct scene_fields *scene = &begin->scene;
@@ -279,15 +280,16 @@ void budget_begin(struct budget *budget, const struct begin *begin,
     memcpy(&budget->asked, scene, sizeof *scene);
     make_asked(budget, &budget->current);
     budget->stored_bytes = stored_bytes;
-    int64_t room = scene->max_bytes - stored_bytes, max_room = room + preview_bytes;
+    int64_t room = scene->max_bytes - budget->stored_bytes, max_room = room + preview_bytes;
     budget->room = room > 0 ? room : 0;
     budget->max_room = max_room > 0 ? max_room : 0;
     budget->first_row = begin->above >> scene->levels;
     for (unsigned band = 0; band < scene->bands; band++)
         budget->has_bound |= scene->band[band].max_error != 0;
+    budget->is_exact = begin->exact;
     budget->is_kept = verdict->keep;
     budget->blanks = verdict->blanking;
-    budget->coarsens = verdict->reason == REASON_SCREENED &&
+    budget->coarsens = verdict->reason == REASON_SCREENED && trusts_mask(scene) &&
                        verdict->anomaly_state % (1 << ANOMALY_BITS) != ANOMALY_ANOMALOUS;
     budget->checksum = checksum_of(budget, scene);
 }
@@ -308,6 +310,8 @@ enum refusal budget_feed(struct budget *budget, const struct scene_fields *scene
     } else if (budget->has_bound) {
         make_finest(budget, &budget->following);
         try_following(budget);
+    } else if (budget->is_exact) {
+        budget->demand.want = WANT_SIZES;
     } else {
         for (unsigned at = 0; at < last.count; at++)
             forecast_add_cell(&budget->sums, scene, &cells[at], budget->blanks, budget->coarsens);

@@ -9,9 +9,9 @@
 struct budget;
 
 size_t budget_memory_bytes(const struct scene_fields *scene);
-/* `stored_bytes` are the segment's header, mask, preview and regions. */
+/* `stored_bytes` are the segment's header, mask and preview. */
 void budget_begin(struct budget *budget, const struct begin *begin,
-                  const struct verdict_fields *verdict, int64_t stored_bytes,
+                  const struct verdict_fields *verdict, uint32_t stored_bytes,
                   uint32_t preview_bytes);
 /* Takes what it last demanded (first nothing), and demands WANT_SAMPLED_CELLS, WANT_SIZES or, when
  * the last run will do, WANT_DONE. */

@@ -20,7 +20,6 @@ RARELY_RUN void preview_tiling(const struct scene_fields *scene, unsigned step, 
 
 RARELY_RUN unsigned preview_step(const struct scene_fields *scene)
 {
-    uint32_t share = scene->max_bytes ? scene->max_bytes >> PREVIEW_SHARE_BITS : UINT32_MAX;
     for (unsigned bits = 0; bits <= bits_of(MAX_PREVIEW_STEP); bits++) {
         unsigned rows = ceil_shift(scene->height, scene->levels + bits);
         unsigned columns = ceil_shift(scene->width, scene->levels + bits);
@@ -29,7 +28,7 @@ RARELY_RUN unsigned preview_step(const struct scene_fields *scene)
         unsigned records = down * across;
         uint32_t size = rows * columns * surveyed_bands(scene) * sample_bytes(scene->depth) +
                         records * (RECORD_HEAD_BYTES + RECORD_CRC_BYTES);
-        if (size <= scene->preview_budget && size <= share)
+        if (size <= scene->preview_budget)
             return 1u << bits;
     }
     return 0;

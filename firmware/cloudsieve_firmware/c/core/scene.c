@@ -258,8 +258,8 @@ static bool begin_budget(void)
         RECORD_HEAD_BYTES + header_payload_bytes() + RECORD_CRC_BYTES +
         state.walked.preview_sent.count +
         (state.verdict.reason == REASON_SCREENED ? state.walked.mask_sent.count : 0);
-    budget_begin(setup.budget, &setup.begin, &state.verdict,
-                 (int64_t)own_bytes + setup.begin.region_bytes, state.walked.preview_sent.count);
+    budget_begin(setup.budget, &setup.begin, &state.verdict, own_bytes,
+                 state.walked.preview_sent.count);
     return tally_is_sound(state.walked.preview_sent) && tally_is_sound(state.walked.mask_sent);
 }
 

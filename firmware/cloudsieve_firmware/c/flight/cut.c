@@ -148,7 +148,7 @@ static bool frame_is_valid(const struct order *order)
     }
     return within(frame->step_bits, MIN_DEPTH, MAX_STEP_BITS) &&
            within(frame->sample_bits, MIN_DEPTH, MAX_DEPTH) && frame->low_bits < MAX_DEPTH &&
-           frame->packing <= PAYLOAD_PACKING_MIPI && frame->row_bytes < ROW_BYTES_LIMIT;
+           frame->packing <= PAYLOAD_PACKING_GIGE && frame->row_bytes < ROW_BYTES_LIMIT;
 }
 
 static bool order_is_valid(const struct order *order)
@@ -189,18 +189,21 @@ bool cut_begin(struct cut *cut, const struct order *order, const struct blob_hea
 }
 
 /* Nothing of such a part is rounded, blanked or dropped. */
-static void make_exact(struct scene_fields *scene)
+static void make_exact(struct begin *part)
 {
+    struct scene_fields *scene = &part->scene;
     memset(scene->band, 0, sizeof scene->band);
     scene->max_cloud = MILLION;
     scene->may_blank = false;
-    scene->max_bytes = 0;
+    part->exact = true;
 }
 
-static uint32_t share_of_budget(const struct order *order, uint32_t rows)
+static void thin_preview(const struct order *order, struct scene_fields *scene)
 {
-    uint32_t share = multiply_divide(order->scene.max_bytes, rows, order->rows);
-    return share ? share : 1;
+    uint32_t rows = order->segment_rows ? scene->height : order->rows;
+    uint32_t limit = multiply_divide(scene->max_bytes, scene->height, rows) >> PREVIEW_SHARE_BITS;
+    if (limit < scene->preview_budget)
+        scene->preview_budget = limit;
 }
 
 void cut_next(struct cut *cut, struct begin *part)
@@ -208,7 +211,7 @@ void cut_next(struct cut *cut, struct begin *part)
     const struct order *order = cut->order;
     struct scene_fields *scene = &part->scene;
     struct region_fields place;
-    *part = (struct begin){.widest_strip = MAX_STRIP};
+    *part = (struct begin){.widest_strip = MAX_STRIP, .exact = order->exact};
     memcpy(scene, &order->scene, sizeof *scene);
     cut->regions_are_done = cut->regions_are_done || !next_region(cut, &place);
     if (cut->regions_are_done) {
@@ -219,6 +222,7 @@ void cut_next(struct cut *cut, struct begin *part)
         part->below = min(cut->context_rows, order->rows - cut->top);
     } else {
         scene->part_kind = PART_REGION;
+        scene->max_bytes = 0;
     }
     scene->part = cut->number++;
     scene->parts = cut->parts;
@@ -229,7 +233,38 @@ void cut_next(struct cut *cut, struct begin *part)
     scene->bottom = order->rows - place.top - place.height;
     scene->right = order->scene.width - place.left - place.width;
     if (scene->part_kind != PART_SEGMENT)
-        make_exact(scene);
-    else if (scene->max_bytes && !order->segment_rows) /* Then the budget is the whole scene's. */
-        scene->max_bytes = share_of_budget(order, place.height);
+        make_exact(part);
+    if (scene->max_bytes)
+        thin_preview(order, scene);
+}
+
+/* A header, and the largest mask of a whole segment. A short one spends it on pixels. */
+static uint32_t floor_bytes(const struct cut *cut, const struct scene_fields *scene)
+{
+    const unsigned framing = RECORD_HEAD_BYTES + RECORD_CRC_BYTES;
+    unsigned rows = ceil_shift(cut->segment_rows, scene->levels) + 1;
+    unsigned records = (rows + MASK_BLOCK_ROWS - 1) / MASK_BLOCK_ROWS;
+    unsigned across = blocks_across(ceil_shift(scene->width, scene->levels));
+    uint32_t header =
+        framing + stored_field_bytes(scene) + sizeof(struct verdict_fields) + scene->notes_bytes;
+    /* A record has two bytes for each row, and may end in a byte for water. */
+    return header + across * (2 * rows + records * (framing + 1));
+}
+
+/* Each segment still to come has a floor, and what is left beyond those goes by rows. */
+static int64_t share_of_budget(const struct cut *cut, const struct scene_fields *scene,
+                               uint32_t file_bytes)
+{
+    uint32_t rows_left = scene->height + scene->bottom, floor = floor_bytes(cut, scene);
+    uint32_t floors = floor * quotient(rows_left + cut->segment_rows - 1, cut->segment_rows);
+    int64_t spare = (int64_t)scene->max_bytes - file_bytes - floors;
+    return floor + (spare < 0 ? spare : multiply_divide(spare, scene->height, rows_left));
+}
+
+uint32_t cut_allowance(const struct cut *cut, const struct scene_fields *scene, uint32_t file_bytes,
+                       uint32_t region_bytes)
+{
+    int64_t bytes = cut->order->segment_rows ? (int64_t)scene->max_bytes - region_bytes
+                                             : share_of_budget(cut, scene, file_bytes);
+    return bytes < 1 ? 1 : bytes;
 }

@@ -22,5 +22,10 @@ struct cut {
 bool cut_begin(struct cut *cut, const struct order *order, const struct blob_header *model);
 /* Call it `parts` times. */
 void cut_next(struct cut *cut, struct begin *part);
+/* What a segment may spend of the byte budget, once all the parts before it are in the file.
+ * Segments that the order asked for each have the whole budget, less the `region_bytes` in them.
+ * Otherwise they share one, so each gets a part of what is left. */
+uint32_t cut_allowance(const struct cut *cut, const struct scene_fields *scene, uint32_t file_bytes,
+                       uint32_t region_bytes);
 
 #endif

@@ -296,13 +296,15 @@ static void screen_part(struct slot *slot)
 {
     struct report *report = flight.report;
     struct scene_fields *scene = &slot->part.scene;
-    /* A budget counts the segment's regions, so they must be in the file first. */
-    if (scene->max_bytes && !await(&report->parts_done, flight.cut.parts - flight.cut.segments))
+    /* A budget counts the earlier parts, so they must be in the file first. */
+    if (scene->max_bytes && !await(&report->parts_done, flight.screened))
         return;
     const struct verdict_fields *verdict = NULL;
     if (slot_is_sound(slot)) {
         slot->part.anomaly_run = min(report->anomaly_run, LONGEST_RUN);
-        slot->part.region_bytes = *region_bytes_around(slot);
+        if (scene->max_bytes)
+            scene->max_bytes =
+                cut_allowance(&flight.cut, scene, flight.file.bytes, *region_bytes_around(slot));
         slot_seal(slot);
         verdict = feed_scene(slot);
     }
