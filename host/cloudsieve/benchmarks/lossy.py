@@ -96,7 +96,7 @@ def compare_lossy(
 
 
 class _Trial:
-    """One scene, never dropped. Only a budget may blank, so the rest code what the peers do."""
+    """One scene under the defaults, so that every coder is given the same pixels."""
 
     def __init__(self, scene: Scene) -> None:
         self.scene, self.coding = scene, capture_of(scene).coding
@@ -107,7 +107,6 @@ class _Trial:
                 f"least {MIN_SIDE} pixels, and at most {MAX_SAMPLES:,} samples"
             )
         self.pixels: NDArray[Any] = np.asarray(scene.pixels[:, :, :])
-        self.mission = Mission().override(blank=True)
         self.clear = self.fly().mask == Mask.CLEAR
         side = min(REGION_SIDE, min(sides) // 8)
         top, left = ((each - side) // 2 for each in sides)
@@ -115,7 +114,7 @@ class _Trial:
         self.region_window = slice(top, top + side), slice(left, left + side)
 
     def fly(self, *regions: str, **options: Any) -> Flown:
-        return flown(self.scene, self.mission.override(**options).with_regions(*regions))
+        return flown(self.scene, Mission().override(**options).with_regions(*regions))
 
     def bytes_at(self, rate: float) -> int:
         return int(rate * self.pixels.size / 8)
@@ -152,7 +151,7 @@ class _Trial:
                 framed.append((stepped.bits_a_sample, whole))
         bound_extra, budgets = {}, {}
         for bound in BOUNDS:
-            ours = note("--max-error", self.fly(max_error=bound, blank=False))
+            ours = note("--max-error", self.fly(max_error=bound))
             theirs = note("JPEG-LS", jpeg_ls(self.pixels, bound))
             bound_extra[bound] = round(ours.bits_a_sample / theirs.bits_a_sample - 1, 3)
         for rate in BUDGET_RATES:
@@ -176,7 +175,7 @@ class _Trial:
         """A third of an octave apart, until the file is smaller than the smallest budget."""
         steps = 2 ** np.arange(1.5, self.coding.depth, 1 / 3)
         for step in {gains.quantised(self.coding, each): each for each in steps}.values():
-            yield (stepped := self.fly(step=float(step), blank=False))
+            yield (stepped := self.fly(step=float(step)))
             if stepped.bits_a_sample < BUDGET_RATES[0]:
                 return
 
