@@ -115,7 +115,7 @@ def _decode(rhb: Rhb, path: Path, out: Path, force: bool, progress: Progress) ->
                 write_mask(strip.left, np.stack([strip.mask, strip.missing]), strip.top)
                 done += strip.mask.size
                 incomplete += int(np.count_nonzero(strip.missing))
-                blanked += int(np.count_nonzero(strip.mask == Mask.BLANKED))
+                blanked += int(np.count_nonzero(strip.mask == int(Mask.BLANKED)))
                 progress(_STAGE, done / pixels)
                 yield strip
 

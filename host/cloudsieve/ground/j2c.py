@@ -21,7 +21,7 @@ from cloudsieve.scenes.reading.source import gdal
 from cloudsieve.scenes.scene import Description
 from cloudsieve_golden.coding.parameters import MAX_STRIP_WIDTH, Coding
 from cloudsieve_golden.formats import codestream
-from cloudsieve_golden.formats.records import CRC_BYTES, HEAD_BYTES, Kind
+from cloudsieve_golden.formats.records import Kind
 
 # A multiple of every packet's height, so each tile is coded like a strip of its own. The largest
 # mosaic then has 32,768 tiles, within the standard's 65,535.
@@ -95,11 +95,10 @@ def _from_picture(picture: Path, coding: Coding, path: Path, progress: Progress)
 
 
 def _coded_tile(coding: Coding, pixels: NDArray[Any]) -> bytes:
-    from cloudsieve_golden.coding import encoder, wavelet
+    from cloudsieve_golden.coding import colour, packets, wavelet
 
     coding = replace(coding, height=pixels.shape[1], width=pixels.shape[2])
     pyramid = wavelet.forward(
-        encoder.to_components(coding, pixels.astype(np.int32)), "53", coding.levels
+        colour.to_components(coding, pixels.astype(np.int32)), "53", coding.levels
     )
-    framed = encoder.packet_records(coding, pyramid, 0)
-    return b"".join(record[HEAD_BYTES:-CRC_BYTES] for record in framed)
+    return b"".join(packets.coded_packets(coding, pyramid, 0).values())

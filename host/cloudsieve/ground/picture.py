@@ -9,6 +9,7 @@ import numpy as np
 import rasterio
 from rasterio.errors import RasterioError
 
+from cloudsieve.files import marked
 from cloudsieve.ground.info import info_of
 from cloudsieve.ground.masks import is_decoded_mask
 from cloudsieve.ground.rhb import Rhb
@@ -18,10 +19,13 @@ from cloudsieve.scenes.reading.source import gdal
 from cloudsieve.scenes.scene import Description
 
 _SOFTWARE = {"TIFFTAG_SOFTWARE": "cloudsieve decode"}
+_is_tagged = marked(b"cloudsieve decode\0", start=b"II")  # Quicker than opening it with GDAL.
 
 
 def is_picture(path: Path) -> bool:
     """Release 0.2.0 left no tag, so its pictures are known by their layout and their mask."""
+    if _is_tagged(path):
+        return True
     try:
         with gdal(), rasterio.open(path) as file:
             if _SOFTWARE.keys() <= file.tags().keys():

@@ -18,7 +18,7 @@ from cloudsieve.files import marked
 from cloudsieve_golden import capture
 from cloudsieve_golden.capture import Capture, PartKind
 from cloudsieve_golden.coding.parameters import Coding
-from cloudsieve_golden.formats import grids, nodata, records
+from cloudsieve_golden.formats import codestream, grids, nodata, records
 from cloudsieve_golden.formats.header import Header, Reason, parse_header
 from cloudsieve_golden.formats.records import (
     CRC_BYTES,
@@ -29,7 +29,7 @@ from cloudsieve_golden.formats.records import (
     Record,
 )
 
-_CHUNK = 8 << 20
+_CHUNK = 1 << 20
 _LONGEST_RECORD = HEAD_BYTES + MAX_PAYLOAD + CRC_BYTES
 
 is_rhb = marked(start=records.SYNC + bytes([Kind.HEADER]))
@@ -64,13 +64,12 @@ def scan_file(file: IO[bytes]) -> Iterator[Record]:
             yield from records.scan(chunk, start)
             return
         # Beyond this limit, the chunk may cut a record short, and a false one could lie within it.
-        limit = end = start + _CHUNK - _LONGEST_RECORD
+        limit, last = start + _CHUNK - _LONGEST_RECORD, None
         for record in records.scan(chunk, start):
             if record.offset > limit:
                 break
-            end = record.offset + record.size
-            yield record
-        start = max(end, limit)
+            yield (last := record)
+        start = max(last.offset + last.size, limit) if last else limit
 
 
 def no_data_places(coding: Coding, strip: int) -> list[Place]:
@@ -119,6 +118,19 @@ class RhbPart:
         found = ((place, self.extents[kind].get(place.address)) for place in places)
         return {place: self._read(extent) for place, extent in found if extent}
 
+    def every_packet(self, strip: int) -> list[bytes] | None:
+        """A strip's packets in the codestream's order, unless one is missing."""
+        first, extents = Place(0, strip, 0, 0).address, self.extents[Kind.PACKET]
+        try:
+            found = [extents[first + address] for address in self._first_strips_addresses]
+        except KeyError:
+            return None
+        return list(map(self._read, found))
+
+    @cached_property
+    def _first_strips_addresses(self) -> list[int]:
+        return [place.address for place in codestream.places(self.coding, 0)]
+
     def bytes_of(self, kind: Kind) -> int:
         return sum(extent.size for extent in self.extents[kind].values())
 
@@ -143,16 +155,14 @@ class Rhb:
         self._index: dict[int, array[int]] = defaultdict(lambda: array("Q"))
         payloads: dict[int, bytes] = {}
         self.record_bytes = 0
-        for record in scan_file(file):
-            if record.kind == Kind.HEADER:
-                if payloads.setdefault(record.part, record.payload) != record.payload:
-                    raise self._mixed()
-            elif not Kind.HEADER < record.kind <= Kind.PACKET:
-                continue
-            self._index[record.part].extend(
-                (record.address << 32 | record.kind << 24 | record.size, record.offset)
-            )
-            self.record_bytes += record.size
+        header_kind, known_kinds = int(Kind.HEADER), frozenset(map(int, Kind))
+        for kind, address, payload, offset, part in scan_file(file):
+            if kind == header_kind and payloads.setdefault(part, payload) != payload:
+                raise self._mixed()
+            if kind in known_kinds:
+                size = HEAD_BYTES + len(payload) + CRC_BYTES
+                self._index[part].extend((address << 32 | kind << 24 | size, offset))
+                self.record_bytes += size
         self.size = file.seek(0, 2)
         if not payloads:
             raise NoHeader(self._why_no_header())

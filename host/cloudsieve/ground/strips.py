@@ -56,23 +56,21 @@ def sample_type(coding: Coding) -> np.dtype[Any]:
 def decode_strip(part: RhbPart, strip: int, resolutions: int | None = None) -> Strip:
     """The best picture of a strip; ``resolutions`` uses only that many, as a cut file would."""
     coding = part.coding
-    due = due_resolutions(coding)
-    places = [place for place in codestream.places(coding, strip) if place.resolution < due]
-    wanted = (place for place in places if resolutions is None or place.resolution < resolutions)
-    packets = part.payloads(Kind.PACKET, wanted)
-    lost = [place for place in places if not place.resolution and place not in packets]
-    whole = len(packets) == len(places)
-    rows = np.zeros(coding.height, np.uint8)
-    if not whole:
-        rows = missing_resolutions(coding, strip, {place.address for place in packets})
+    # imagecodecs wraps values that overshoot the range, so only exact strips go straight in.
+    straight = coding.wavelet == "53" and not coding.drops_detail
+    uncut = resolutions is None or resolutions > coding.levels
     try:
-        # imagecodecs wraps values that overshoot the range, so only exact strips go straight in.
-        if coding.wavelet == "53" and whole and not coding.drops_detail:
-            stream = codestream.strip_codestream(coding, packets, strip)
-            pixels, standard = stock_decode(stream), True
+        if straight and uncut and (whole := part.every_packet(strip)):
+            columns = coding.strips[strip]
+            shape = coding.height, columns.stop - columns.start
+            stream = b"".join(codestream.tiled(coding, shape, [b"".join(whole)]))
+            pixels, standard, lost = stock_decode(stream), True, list[Place]()
+            rows = np.zeros(coding.height, np.uint8)
         else:
+            packets, lost, rows = _arrived(part, strip, resolutions)
             pixels, standard = _through_carrier(part, packets, strip, lost)
-        as_decoded = checksum(pixels)
+        may_change = coding.max_error or coding.fill is not None or part.header.verdict.blanking
+        as_decoded = checksum(pixels) if may_change else None
         for band in range(len(coding.max_error)):
             pixels[band] = error_bound.from_bins(coding, pixels[band], band)
         settled = _settle(part, strip, pixels, rows, _unknown_rows(part, lost))
@@ -80,7 +78,22 @@ def decode_strip(part: RhbPart, strip: int, resolutions: int | None = None) -> S
         raise Undecodable(
             f"{part.name}: the records of strip {strip} pass their CRC but do not decode ({error})"
         ) from None
-    return replace(settled, as_coded=standard and checksum(pixels) == as_decoded)
+    unchanged = not may_change or checksum(pixels) == as_decoded
+    return replace(settled, as_coded=standard and unchanged)
+
+
+def _arrived(
+    part: RhbPart, strip: int, resolutions: int | None
+) -> tuple[dict[Place, bytes], list[Place], NDArray[np.uint8]]:
+    """A strip's packets, its lost ones of resolution 0, and each row's missing resolutions."""
+    coding, due = part.coding, due_resolutions(part.coding)
+    places = [place for place in codestream.places(coding, strip) if place.resolution < due]
+    wanted = (place for place in places if resolutions is None or place.resolution < resolutions)
+    packets = part.payloads(Kind.PACKET, wanted)
+    lost = [place for place in places if not place.resolution and place not in packets]
+    if len(packets) == len(places):
+        return packets, lost, np.zeros(coding.height, np.uint8)
+    return packets, lost, missing_resolutions(coding, strip, {place.address for place in packets})
 
 
 def _through_carrier(
@@ -91,7 +104,7 @@ def _through_carrier(
     Also says whether plain 5/3 decoding, with no clipping, gives the same samples.
     """
     # Imported here because numba is slow to load, and a whole lossless 5/3 file needs none of it.
-    from cloudsieve_golden.coding import encoder, wavelet
+    from cloudsieve_golden.coding import colour, wavelet
 
     coding, columns = part.coding, part.coding.strips[strip]
     size = coding.height, columns.stop - columns.start
@@ -105,7 +118,7 @@ def _through_carrier(
         del components
         if lost:
             blanked = any(place.resolution for place in packets)
-            guess = encoder.to_components(coding, _low_pass_from_preview(part, strip, blanked))
+            guess = colour.to_components(coding, _low_pass_from_preview(part, strip, blanked))
             low_pass, rows = wavelet.subband(pyramid[-1], 0), BLOCK_ROWS[coding.levels]
             for place in lost:
                 if place.band < len(guess):
@@ -113,8 +126,8 @@ def _through_carrier(
                     low_pass[window] = guess[window]
         components = wavelet.inverse(pyramid, coding.wavelet)
         del pyramid
-    samples = encoder.to_samples(coding, components)
-    standard = standard and np.array_equal(encoder.to_components(coding, samples), components)
+    samples = colour.to_samples(coding, components)
+    standard = standard and np.array_equal(colour.to_components(coding, samples), components)
     pixels = np.zeros((coding.bands, *size), sample_type(coding))
     pixels[: len(samples)] = samples
     return pixels, standard
@@ -164,7 +177,7 @@ def _settle(
     columns = coding.strips[strip]
     mask = pixel_mask(capture, part.classes, blanking, columns)
     missing = np.repeat(rows[:, None], mask.shape[1], axis=1)
-    blanked = mask == Mask.BLANKED
+    blanked = mask == int(Mask.BLANKED)
     pixels[unknown] = coding.fill or 0
     if blanking:
         pixels *= ~blanked
@@ -172,7 +185,9 @@ def _settle(
         if (unmasked := mask == Mask.NOT_RECEIVED).any():
             # Without its mask, a zero could be blanked cloud as well as a true sample.
             missing[unmasked & (missing == 0) & (~pixels.any(axis=0) | (not coding.lossless))] = 1
-    invalid = blanked | unknown[:, :, None]
+    invalid = np.zeros(pixels.shape, np.bool_)
+    if blanking or unknown.any():
+        invalid = blanked | unknown[:, :, None]
     if (absent := _no_data(part, strip, pixels, mask, missing)) is not None:
         invalid |= absent
         pixels[absent] = coding.fill

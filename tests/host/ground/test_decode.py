@@ -140,6 +140,19 @@ def test_a_fourth_band_is_never_written_as_alpha(tmp_path):
         np.testing.assert_array_equal(file.read(), read(source))
 
 
+def test_gdals_mask_hides_just_what_was_blanked_though_it_begins_in_a_later_strip(tmp_path):
+    clear = cloudy(40, 256, cloud=0)
+    scene = replace(
+        clear, pixels=np.dstack([clear.pixels, cloudy(40, 64, cloud=1).pixels, clear.pixels])
+    )
+    scene.pixels[:, :, 256:288] = clear.pixels[:, :, :32]
+    result = decode(saved(tmp_path, rhb_of(scene)), tmp_path / "out.tif")
+    blanked = read(result.mask)[0] == 2
+    assert blanked.any() and not blanked[:, :256].any()
+    with opened(result.image) as file:
+        np.testing.assert_array_equal(file.read_masks(1) == 0, blanked)
+
+
 def test_a_dropped_scene_decodes_to_its_preview(tmp_path):
     scene = cloudy(200, 300)
     result = decode(saved(tmp_path, rhb_of(scene, max_cloud=0.05)), tmp_path / "out.tif")

@@ -1,7 +1,7 @@
 """GeoTIFF output, written block by block and read back before it counts as written."""
 
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +15,7 @@ from rasterio.errors import RasterioError
 from rasterio.windows import Window
 
 from cloudsieve.errors import BadInput
-from cloudsieve.files import replacing
+from cloudsieve.files import is_draft, replacing
 from cloudsieve.scenes.maps.georeference import creation_options
 from cloudsieve.scenes.reading.source import gdal
 from cloudsieve.scenes.scene import Description, Scene
@@ -37,6 +37,7 @@ class GeotiffWriter:
         self._file, self._geometry, self._planes = file, geometry, planes
         self._name = Path(file.name).name
         self._checksums: list[tuple[int | None, Window, int]] = []  # Band None is GDAL's mask.
+        self._all_valid: list[Window] | None = []
 
     def __call__(self, left: int, block: NDArray[Any], top: int = 0) -> None:
         for band, row, column, samples in self._geometry.placements(top, left, block, self._planes):
@@ -49,8 +50,17 @@ class GeotiffWriter:
     def mask(self, left: int, valid: NDArray[np.bool_], top: int = 0) -> None:
         """Write a block of GDAL's internal mask. All bands share it, so the first one's is used."""
         _, row, column, flags = next(self._geometry.placements(top, left, valid, self._planes))
-        values = np.ascontiguousarray(flags * np.uint8(255))
-        window = Window(column, row, *values.shape[::-1])
+        window = Window(column, row, *flags.shape[::-1])
+        # A file whose samples are all valid needs no mask, so none is begun before one is not.
+        if self._all_valid is not None:
+            if flags.all():
+                return self._all_valid.append(window)
+            for earlier in self._all_valid:
+                self._write_mask(np.full((earlier.height, earlier.width), 255, np.uint8), earlier)
+            self._all_valid = None
+        self._write_mask(np.ascontiguousarray(flags * np.uint8(255)), window)
+
+    def _write_mask(self, values: NDArray[np.uint8], window: Window) -> None:
         with write_errors(self._name):
             self._file.write_mask(values, window)
         self._checksums.append((None, window, checksum(values)))
@@ -58,7 +68,7 @@ class GeotiffWriter:
     def read_back(self, path: Path) -> None:
         """GDAL only logs an error that it meets while closing a file, such as a full disk."""
         uncached = rasterio.Env(GTIFF_DIRECT_IO=True)
-        with write_errors(self._name), uncached, rasterio.open(path) as file:
+        with write_errors(self._name), uncached, rasterio.open(path, georef_sources="none") as file:
             for band, window, written in self._checksums:
                 read = file.read if band else file.read_masks
                 if checksum(read(band or 1, window=window)) != written:
@@ -112,7 +122,9 @@ def geotiff_writer(
         "SUN_ELEVATION": about.sun_elevation,
         **(extra_tags or {}),
     }
-    with replacing(path) as draft, gdal(), rasterio.Env(GDAL_TIFF_INTERNAL_MASK=True):
+    # In a draft folder, the file is discarded with the rest if anything fails.
+    placing = nullcontext(path) if is_draft(path) else replacing(path)
+    with placing as draft, gdal(), rasterio.Env(GDAL_TIFF_INTERNAL_MASK=True):
         with write_errors(path.name):
             file = rasterio.open(draft, "w", **profile)
         with file:
