@@ -7,14 +7,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cloudsieve import Mission, read_scene
+from cloudsieve import Mission, read_scene, run
 from cloudsieve import mission as missions
 from cloudsieve.errors import BadInput
 from cloudsieve.scenes import capture_of, frame_store
 from cloudsieve.scenes.capture import describe
 from cloudsieve.scenes.reading.raw import RawFrame, open_raw
 from cloudsieve_golden.payload import Packing
-from tests.host.making import COLOURS, write
+from tests.host.making import COLOURS, decoded, write
 
 
 def packed_row(samples, depth, packing, byte_order):
@@ -141,6 +141,17 @@ def test_the_packings_byte_by_byte(tmp_path, depth, packing, data, samples):
     keys = {"bands": ["pan"], "height": 1, "width": len(samples), "depth": depth}
     scene = read_scene(tmp_path / "a.raw", mission=Mission(camera=keys | {"packing": packing}))
     assert scene.pixels.ravel().tolist() == samples
+
+
+@pytest.mark.parametrize("depth", [10, 12])
+def test_the_flight_engine_unpacks_gige_frames_itself(tmp_path, depth):
+    pixels = np.random.default_rng(0).integers(1 << depth, size=(3, 20, 35))
+    mission = write_frame(
+        tmp_path / "a.raw", pixels, depth=depth, packing="gige", interleave="pixel"
+    )
+    run(tmp_path / "a.raw", tmp_path / "out", mission=mission, engine="flight")
+    picture, _, _ = decoded((tmp_path / "out" / "scene.rhb").read_bytes())
+    np.testing.assert_array_equal(picture, pixels)
 
 
 @pytest.mark.parametrize(
