@@ -127,9 +127,11 @@ def test_regions_on_a_map_of_the_whole_earth(tmp_path):
         edge = {"bounds": [west + 342, 0, west + 9, 18]}
         assert set(found(place, edge)) == {(0, 40, 5, 10), (190, 40, 10, 10)}
         assert found(place, {"bounds": [west, 0, west + 9, 18]}) == ((0, 40, 5, 10),)
+        wide = polygon(path, [west + 9, 0], [west + 225, 0], [west + 225, 18], [west + 9, 18])
+        assert found(place, wide) == ((5, 40, 120, 10),)
         for ring, top, height in [
             ([[-180, 0], [180, 0], [180, 18], [-180, 18]], 40, 10),
-            ([[0, -72], [120, -72], [-120, -72]], 90, 10),
+            ([[x, -72] for x in range(-162, 180, 72)], 90, 10),
         ]:
             regions = found(place, polygon(path, *ring))
             assert {(each.top, each.height) for each in regions} == {(top, height)}

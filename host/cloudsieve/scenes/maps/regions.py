@@ -21,6 +21,9 @@ from cloudsieve_golden.formats.parts import Rectangle
 
 Outline = NDArray[np.float64]  # (points, 2)
 
+# RFC 7946 takes every edge as it is written, but many tools do not cut shapes at 180.
+_LONGEST_EDGE = 270
+
 
 def regions_of(scene: Scene, mission: Mission) -> tuple[Rectangle, ...]:
     """Each region's share of the scene. One on the map may miss it; one in pixels may not."""
@@ -136,10 +139,10 @@ def _outline(coordinates: Any) -> Outline:
 
 
 def _box_around(outline: Outline, crs: CRS) -> Bounds:
-    """In degrees, each edge goes the shorter way round the Earth."""
+    """In degrees, an edge that would go most of the way round the Earth goes the other way."""
     xs, ys = outline.T
     if crs.is_geographic:
-        unwrapped = np.unwrap(xs, period=360)
+        unwrapped = np.unwrap(xs, _LONGEST_EDGE, period=360)
         # A box from -180 to 180 has all its corners on one meridian.
         xs = unwrapped if np.ptp(unwrapped) > 1e-9 else xs
         if (outline[0] == outline[-1]).all() and abs(xs[-1] - xs[0]) > 180:
