@@ -11,7 +11,7 @@ from cloudsieve.cli import groups, shared
 from cloudsieve.cli.app import AsJson, Force, app
 from cloudsieve.cli.groups import Keywords, taking
 from cloudsieve.cli.shared import EngineName, print_figures, say, shown_progress
-from cloudsieve.reports.units import percent, size
+from cloudsieve.reports.units import duration, percent, size
 
 if TYPE_CHECKING:
     from cloudsieve.mission import Mission
@@ -45,6 +45,11 @@ def request(
     where = f"{asked.area[2]} x {asked.area[3]} pixels of {asked.scene}"
     what = f"asks for {where}" if priority else f"withdraws the requests for {asked.scene}"
     say(f"Wrote {asked.out}, which {what}. Send it up, or give it to `plan --commands`.")
+    if priority:
+        cost = f"{'about ' * asked.estimated}{size(asked.bytes)}"
+        say(f"That will cost {cost}, which is {duration(asked.seconds)} of the link.")
+    if asked.lacking:
+        say(f"Some of it will never come: {asked.lacking}.")
 
 
 @app.command()
@@ -94,13 +99,17 @@ def batch(
 
 @app.command()
 def plan(
-    screened: Annotated[Path, typer.Argument(help="The folder that `batch` wrote.")],
+    screened: Annotated[list[Path], typer.Argument(help="One or more folders that `batch` wrote.")],
     out: shared.OutFolder,
     mission: shared.MissionFile = None,
     engine: Annotated[
         QueueEngine,
         typer.Option(help="hardware runs and checks the queue's firmware; golden is its model."),
     ] = QueueEngine.golden,
+    after: Annotated[
+        Path | None,
+        typer.Option(help="Go on from where this plan left the spacecraft.", metavar="PLAN"),
+    ] = None,
     requests: shared.Holdings = None,
     commands: Annotated[
         list[Path] | None,
@@ -119,7 +128,7 @@ def plan(
     force: Force = False,
     as_json: AsJson = False,
 ) -> None:
-    """Fly the passes, and compare the clear ground delivered with three baselines."""
+    """Fly the passes, and compare the clear ground delivered with four baselines."""
     from cloudsieve.operations.figures import STRATEGY_TITLES
 
     settings = cloudsieve.load_mission(mission)
@@ -129,6 +138,7 @@ def plan(
             out,
             mission=settings.override(loss=loss, burst=burst, parity=parity, uplink=uplink),
             engine=engine.value,
+            after=after,
             requests=requests,
             commands=commands or (),
             seed=seed,
@@ -137,18 +147,13 @@ def plan(
         )
     if as_json:
         return print_figures(made)
+    say(f"{'Useful share of the link':<26}{'clear ground':>12}{'land':>12}{'clear pixels':>16}")
+    for name, title in STRATEGY_TITLES.items():
+        shares = f"{made.useful_share[name]:>12.1%}{made.land_share[name]:>12.1%}"
+        say(f"{title:<26}{shares}{made.clear_pixels[name]:>16,}")
     say(f"Scenes: {len(made.scenes)}; passes: {len(made.passes)}. {made.basis}")
-    for name, pixels in made.clear_pixels.items():
-        gain = (
-            f"   the plan delivers {made.gain[name]:.2f} times this" if made.gain.get(name) else ""
-        )
-        say(f"{STRATEGY_TITLES[name]:<20}{pixels:>14,} clear pixels{gain}")
-    say(made.destruction)
-    say(made.link)
-    if made.advice:
-        say(made.advice)
-    if given_up := sum(scene.given_up for scene in made.scenes):
-        say(f"Mass memory was full, and {given_up} scenes were given up.")
+    for line in (made.link, *made.notes):
+        say(line)
     if made.health_warning:
         say(made.health_warning)
     say(f"Report: {out / 'report.html'}")

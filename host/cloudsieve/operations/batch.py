@@ -17,7 +17,7 @@ from cloudsieve.jobs import resume
 from cloudsieve.mission import Mission
 from cloudsieve.models import models_digest
 from cloudsieve.operations.ledger import LEDGER, Ledger, make_ledger
-from cloudsieve.operations.queue import capture_order
+from cloudsieve.operations.screened import capture_order
 from cloudsieve.pipeline.run import OUTPUTS, SUMMARY, Engine, run
 from cloudsieve.progress import Progress, silent
 from cloudsieve.scenes.datasets.catalogue import fingerprint

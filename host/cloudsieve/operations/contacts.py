@@ -1,69 +1,39 @@
 """Flying passes: the queue on board, a link that loses packets, and a ground that reports back."""
 
-from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
-from itertools import zip_longest
 from mmap import mmap
 from pathlib import Path
 
 import numpy as np
 
-from cloudsieve.errors import Mismatch
+from cloudsieve.errors import BadInput
 from cloudsieve.ground.downlink import UNLIMITED, fade_odds, mapped, pass_settings
 from cloudsieve.ground.receive import Reception, intact_packets
-from cloudsieve.ground.requests import Holding, Range, gaps, merged, report
-from cloudsieve.mission import Link, Mission
-from cloudsieve.operations.queue import Queued
-from cloudsieve_golden.downlink.layout import PassSettings, QueueSettings
-from cloudsieve_golden.downlink.packets import Stored, size_of
-from cloudsieve_golden.downlink.queue import Queue, Use
+from cloudsieve.ground.requests import Holding, Range, gaps, merged, note_gone, report
+from cloudsieve.mission import Link
+from cloudsieve.mission.tables import Pass
+from cloudsieve.operations.screened import Screened
+from cloudsieve.operations.state import State, Taken
+from cloudsieve_golden.downlink.layout import MAX_SCENES, Grade, QueueSettings
+from cloudsieve_golden.downlink.packets import Piece, size_of
+from cloudsieve_golden.downlink.queue import Queue, Use, saved_ids
 
 
-def losses(link: Link, seed: int) -> Iterator[bool]:
-    """Whether each packet in turn is lost."""
-    rng, odds = np.random.default_rng(seed), fade_odds(link)
+def losses(link: Link, seed: int, number: int) -> Iterator[bool]:
+    """Whether each packet of a pass in turn is lost. No earlier pass has a say."""
+    rng, odds = np.random.default_rng([seed, number]), fade_odds(link)
     lost = rng.random() < link.loss
     while True:
         yield bool(lost)
         lost = rng.random() < odds[lost]
 
 
-class CheckedQueue(Queue):
-    """The firmware's queue in the emulator. Its packets are sent, if the golden model agrees."""
-
-    def __init__(self, settings: QueueSettings) -> None:
-        from cloudsieve.arm.emulator.queue import EmulatedQueue  # unicorn and numba load slowly
-
-        super().__init__(settings)
-        self.firmware, self.pass_cycles = EmulatedQueue(settings), 0
-
-    def add(self, file: Stored) -> None:
-        super().add(file)
-        self.firmware.add(file)
-        if self.firmware.given_up != self.given_up:
-            raise Mismatch("mismatch in the queue: the firmware gave up another scene")
-
-    def command(self, packet: bytes) -> None:
-        super().command(packet)
-        try:
-            self.firmware.command(packet)
-        except ValueError:
-            raise Mismatch("mismatch in the queue: the firmware refused a telecommand") from None
-
-    def fill_pass(
-        self, settings: PassSettings, transmit: Callable[[bytes], object]
-    ) -> Counter[Use]:
-        expected, found, started = list[bytes](), list[bytes](), self.firmware.board.cycles
-        spent = super().fill_pass(settings, expected.append)
-        self.firmware.fill_pass(settings, found.append)
-        self.pass_cycles = self.firmware.board.cycles - started
-        for number, (golden, packet) in enumerate(zip_longest(expected, found)):
-            if packet != golden:
-                raise Mismatch(f"mismatch in the queue: packet {number} of the pass differs")
-            transmit(packet)
-        return spent
+def pass_name(kind: str, number: int) -> str:
+    return f"{kind}-{number:02}.bin"
 
 
 class _MassMemory(ExitStack):
@@ -81,7 +51,7 @@ class _MassMemory(ExitStack):
 
 @dataclass(frozen=True)
 class _OnBoard:
-    scene: Queued
+    scene: Screened
     memory: _MassMemory
 
     def __len__(self) -> int:
@@ -91,10 +61,15 @@ class _OnBoard:
         return self.memory.read(self.scene.path, span)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Contact:
-    """One pass. ``held`` has all that the ground holds of each file that this pass added to."""
+    """One pass, by which the first ``taken`` scenes had been captured.
 
+    ``held`` has all that the ground holds of each file that this pass added to.
+    """
+
+    number: int
+    planned: Pass
     taken: int
     capacity: int
     spent: dict[str, int]
@@ -104,88 +79,144 @@ class Contact:
     recovered_packets: int
     report_bytes: int
     arm_cycles: int | None
-    given_up: list[bytes]
 
 
-def pass_name(kind: str, number: int) -> str:
-    return f"{kind}-{number:02}.bin"
+class Operations(ExitStack):
+    """A spacecraft and its ground station, which go on from ``past`` one pass at a time.
 
-
-def fly(
-    queue: Sequence[Queued],
-    mission: Mission,
-    folder: Path,
-    *,
-    emulated: bool = False,
-    holdings: Mapping[str, Holding] | None = None,
-    commands: Sequence[bytes] = (),
-    seed: int = 0,
-) -> Iterator[Contact]:
-    """Write each pass's packets to ``folder``, and on a lossy link also those that were heard.
-
-    The ground starts with ``holdings``. ``commands`` go up whenever the queue has new scenes.
+    ``scenes`` are in order of capture. ``commands`` has the operator's, by the file that they name.
     """
-    link, ground = mission.link, dict(holdings or {})
-    settings = QueueSettings(min(link.memory_bytes or UNLIMITED, UNLIMITED), link.apid, link.uplink)
-    board, is_lost = CheckedQueue(settings) if emulated else Queue(settings), losses(link, seed)
-    taken = 0
-    with _MassMemory() as memory:
-        for number, contact in enumerate(mission.passes, 1):
-            start = contact.start.timestamp() if contact.start else float("inf")
-            new = [scene for scene in queue[taken:] if (scene.capture.time or 0) <= start]
-            taken += len(new)
-            for scene in new:
-                board.add(_OnBoard(scene, memory))
-            known = {key: ground[key] for s in new if (key := s.file_id.hex()) in ground}
-            for packet in [*(report(known, len(known), link.apid) if known else ()), *commands]:
-                if new:
-                    board.command(packet)
-            capacity = int(contact.seconds * (contact.bits_per_second or link.bits_per_second) / 8)
-            stream = folder / pass_name("pass", number)
-            recording = folder / pass_name("heard", number) if link.loss else stream
-            with stream.open("wb") as sent:
-                uses = board.fill_pass(pass_settings(link, capacity), sent.write)
-            lost = _lose(stream, recording, link, is_lost) if link.loss else 0
-            reception = Reception([recording], link.apid)
-            heard = _ranges(reception)
-            held = {key: _hold(ground, key, ranges) for key, ranges in heard.items()}
-            uplink = report(ground, len(held), link.apid) if link.uplink else []
-            spent = {use.value: uses[use] for use in Use}
-            yield Contact(
-                taken,
-                capacity,
-                spent | {"parity": stream.stat().st_size - uses.total()},
-                _ranges(Reception([stream], link.apid)) if link.loss else heard,
-                held,
-                lost,
-                reception.recovered,
-                sum(map(len, uplink)),
-                board.pass_cycles if isinstance(board, CheckedQueue) else None,
-                list(board.given_up),
-            )
-            for packet in uplink:
-                board.command(packet)
+
+    def __init__(
+        self,
+        scenes: Sequence[Screened],
+        link: Link,
+        past: State,
+        commands: Mapping[bytes, Sequence[bytes]],
+        *,
+        emulated: bool = False,
+        seed: int = 0,
+    ) -> None:
+        super().__init__()
+        self._scenes, self._link, self._seed, self._emulated = scenes, link, seed, emulated
+        self._state, self._commands, self._taken = past.model_copy(deep=True), commands, 0
+        self._memory = self.enter_context(_MassMemory())
+        memory_bytes = min(link.memory_bytes or UNLIMITED, UNLIMITED)
+        settings = QueueSettings(memory_bytes, link.apid, link.uplink, link.water_weight)
+        settings.max_scenes = min(max(settings.max_scenes, len(scenes)), MAX_SCENES)
+        if emulated:
+            from cloudsieve.arm.emulator.queue import CheckedQueue  # unicorn and numba load slowly
+        self._queue = CheckedQueue(settings) if emulated else Queue(settings)
+        if past.queue is not None:
+            self._restore(past.queue)
+            for file_id in commands:
+                if file_id.hex() in past.scenes:
+                    self._obey(commands[file_id])
+
+    def _restore(self, saved: dict[str, object]) -> None:
+        files = {scene.file_id: _OnBoard(scene, self._memory) for scene in self._scenes}
+        try:
+            for file_id in saved_ids(saved):
+                if file_id not in files:
+                    raise BadInput(
+                        f"{self._state.scenes[file_id.hex()].path} is still on board, but is in "
+                        "none of these batches; name its batch too, as it was screened then"
+                    )
+            self._queue.restore(saved, files)
+        except (ValueError, KeyError) as error:
+            raise BadInput(f"the earlier plan's state cannot be used: {error}") from None
+
+    def correct_ground(self, holdings: Mapping[str, Holding]) -> None:
+        """Put a real station's holdings in place of the modelled ones, and tell the queue."""
+        self._state.ground = {key: each.model_copy(deep=True) for key, each in holdings.items()}
+        taken = {key: each for key, each in holdings.items() if key in self._state.scenes}
+        self._obey(report(taken, len(taken), self._link.apid) if self._state.passes else ())
+
+    def fly(self, planned: Pass, folder: Path) -> Contact:
+        """Write the pass's packets to ``folder``, and on a lossy link also those that are heard."""
+        state, link = self._state, self._link
+        state.passes, state.last_start = state.passes + 1, planned.start or state.last_start
+        self._take_scenes(planned.start.timestamp() if planned.start else float("inf"))
+        capacity = int(planned.seconds * (planned.bits_per_second or link.bits_per_second) / 8)
+        stream = folder / pass_name("pass", state.passes)
+        recording = folder / pass_name("heard", state.passes) if link.loss else stream
+        with stream.open("wb") as sent:
+            uses = self._queue.fill_pass(pass_settings(link, capacity), sent.write)
+        arm_cycles = getattr(self._queue, "pass_cycles", None)
+        lost = self._lose(stream, recording) if link.loss else 0
+        reception = Reception([recording], link.apid)
+        heard = _ranges(reception)
+        held = {file_id: self._hold(file_id, ranges) for file_id, ranges in heard.items()}
+        note_gone(state.ground, reception.gone)
+        uplink = report(state.ground, len(held), link.apid) if link.uplink else []
+        self._obey(uplink)
+        parity = stream.stat().st_size - uses.total()
+        return Contact(
+            number=state.passes,
+            planned=planned,
+            taken=self._taken,
+            capacity=capacity,
+            spent={use.value: uses[use] for use in Use} | {"parity": parity},
+            sent=_ranges(Reception([stream], link.apid)) if link.loss else heard,
+            held=held,
+            lost_packets=lost,
+            recovered_packets=reception.recovered,
+            report_bytes=sum(map(len, uplink)),
+            arm_cycles=arm_cycles,
+        )
+
+    def state(self) -> State:
+        state = self._state.model_copy(deep=True)
+        state.queue = self._queue.state()
+        for file_id, grade, size in self._queue.given_up:
+            scene = state.scenes[file_id.hex()]
+            scene.given_up_bytes += size
+            scene.given_up |= grade is Grade.LEADS
+        return state
+
+    def _take_scenes(self, until: float) -> None:
+        """A scene's holding and commands reach the queue before it makes room for that scene."""
+        first, state = self._taken, self._state
+        self._taken = bisect_right(self._scenes, until, first, key=lambda x: x.capture.time or 0)
+        for scene in self._scenes[first : self._taken]:
+            holding = state.ground.get(key := scene.file_id.hex())
+            if key in state.scenes:
+                continue
+            state.scenes[key] = Taken(path=str(scene.path))
+            if holding and holding.closed:
+                state.scenes[key].given_up = bool(holding.missing)
+                self._obey(self._commands.get(scene.file_id, ()))
+                continue
+            self._queue.add(_OnBoard(scene, self._memory), make_room=False)
+            self._obey(report({key: holding}, 1, self._link.apid) if holding else ())
+            self._obey(self._commands.get(scene.file_id, ()))
+            self._queue.make_room()
+
+    def _obey(self, packets: Iterable[bytes]) -> None:
+        for packet in packets:
+            self._queue.command(packet)
+
+    def _lose(self, stream: Path, recording: Path) -> int:
+        lost, is_lost = 0, losses(self._link, self._seed, self._state.passes)
+        with recording.open("wb") as heard:
+            packets = intact_packets(stream, self._link.apid)
+            for (_, packet), gone in zip(packets, is_lost, strict=False):
+                heard.write(b"" if gone else packet)
+                lost += gone
+        return lost
+
+    def _hold(self, file_id: bytes, ranges: list[Range]) -> list[Range]:
+        """Add to what the ground holds of a file, and make that file the most recently heard."""
+        ground, size = self._state.ground, size_of(file_id)
+        holding = ground.pop(file_id.hex(), Holding(file="", size=size, missing=[(0, size)]))
+        held = merged([*ranges, *gaps(holding.missing, size)])
+        holding.missing, holding.closed = gaps(held, size), False
+        ground[file_id.hex()] = holding
+        return held
 
 
-def _lose(stream: Path, recording: Path, link: Link, is_lost: Iterator[bool]) -> int:
-    lost = 0
-    with recording.open("wb") as heard:
-        for (_, packet), gone in zip(intact_packets(stream, link.apid), is_lost, strict=False):
-            heard.write(b"" if gone else packet)
-            lost += gone
-    return lost
-
-
-def _ranges(reception: Iterable[tuple[bytes, int, int, bytes]]) -> dict[bytes, list[Range]]:
+def _ranges(pieces: Iterable[Piece]) -> dict[bytes, list[Range]]:
     found = defaultdict(list)
-    for file_id, _, offset, data in reception:
+    for file_id, _, offset, data in pieces:
         found[file_id].append((offset, offset + len(data)))
     return {file_id: merged(ranges) for file_id, ranges in found.items()}
-
-
-def _hold(ground: dict[str, Holding], file_id: bytes, ranges: list[Range]) -> list[Range]:
-    """Add to what the ground holds of a file, and make that file the most recently heard."""
-    size, before = size_of(file_id), ground.pop(file_id.hex(), None)
-    held = merged([*ranges, *(gaps(before.missing, size) if before else ())])
-    ground[file_id.hex()] = Holding(file="", size=size, missing=gaps(held, size))
-    return held

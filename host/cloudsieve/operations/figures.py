@@ -3,18 +3,34 @@
 from dataclasses import dataclass
 
 from cloudsieve.ground.findings import Finding
+from cloudsieve.reports.units import size
 
+OURS = "cloudsieve"
 STRATEGY_TITLES = {
-    "cloudsieve": "cloudsieve's plan",
-    "threshold_rule": "Threshold rule",
-    "compress_everything": "Compress everything",
-    "raw": "Raw",
+    OURS: "cloudsieve's queue",
+    "capture_order": "Capture order",
+    "threshold_rule": "The paper's rule",
+    "clearest_first": "Clearest scene first",
+    "perfect_mask": "A perfect mask",
 }
 
 
 @dataclass(frozen=True, kw_only=True)
-class PassFigures:
-    """``clear_pixels`` has, for each strategy, those that this pass made complete.
+class Shares:
+    """What each strategy makes of the link, in one pass or in all.
+
+    The ``useful_share`` is the part of its bytes that ends as complete pixels of clear ground. The
+    ``land_share`` leaves out open water.
+    """
+
+    useful_share: dict[str, float]
+    land_share: dict[str, float]
+    clear_pixels: dict[str, int]
+
+
+@dataclass(frozen=True, kw_only=True)
+class PassFigures(Shares):
+    """One pass.
 
     ``packets`` names the file that was sent, and ``heard`` the one that arrived. ``report_bytes``
     go up after the pass. ``arm_seconds`` is modelled, and only the hardware engine has it.
@@ -31,14 +47,14 @@ class PassFigures:
     recovered_packets: int
     report_bytes: int
     arm_seconds: float | None
-    clear_pixels: dict[str, int]
 
 
 @dataclass(frozen=True)
 class SceneFigures(Finding):
     """``sent_bytes`` counts each byte once. ``held_bytes`` are on the ground at the end.
 
-    Of the ``clear_pixels``, the ``destroyed_pixels`` were dropped or blanked on board.
+    Of the ``clear_pixels``, the ``destroyed_pixels`` were dropped or blanked on board. A full
+    memory took its ``given_up_bytes``, and all that was left of it if ``given_up``.
     """
 
     name: str
@@ -48,31 +64,28 @@ class SceneFigures(Finding):
     sent_bytes: int
     held_bytes: int
     given_up: bool
+    given_up_bytes: int
     clear_pixels: int
     destroyed_pixels: int
     delivered_pixels: int
 
 
-def _is_exhausted(scene: SceneFigures) -> bool:
-    """Whether all the clear ground that screening left has arrived."""
-    return scene.delivered_pixels + scene.destroyed_pixels >= scene.clear_pixels
-
-
 @dataclass(frozen=True, kw_only=True)
-class Plan:
-    """``gain`` is ours over each baseline's clear pixels; None where that delivers none.
+class Plan(Shares):
+    """``gain`` is our useful share over each baseline's; None where that delivers nothing.
 
     The baselines lose no packets. ``loss_free_pixels`` is what the plan gives on their link.
+    ``unlisted`` scenes lie in a batch's folder, but its last run did not list them.
     """
 
-    version: int = 1
+    version: int = 2
     engine: str
     loss: float
-    clear_pixels: dict[str, int]
     loss_free_pixels: int
     gain: dict[str, float | None]
     labelled_scenes: int
     health_warning: str | None
+    unlisted: list[str]
     passes: list[PassFigures]
     scenes: list[SceneFigures]
 
@@ -80,27 +93,32 @@ class Plan:
     def basis(self) -> str:
         """What says that a pixel is clear."""
         if self.labelled_scenes == len(self.scenes):
-            return "Clear ground is by the scenes' labels; the queue saw only the on-board masks."
+            return "Clear ground is by the scenes' labels, and water by the on-board masks."
         which = f"{len(self.scenes) - self.labelled_scenes} of {len(self.scenes)} scenes have"
         return f"{which} no labels, so their clear ground is the on-board mask's own estimate."
 
     @property
-    def destruction(self) -> str:
-        """What screening cost, whatever the link."""
+    def notes(self) -> list[str]:
+        """What cost ground, or held the useful share down, besides the link's losses."""
+        notes, clear = [], sum(scene.clear_pixels for scene in self.scenes)
         destroyed = sum(scene.destroyed_pixels for scene in self.scenes)
-        share = destroyed / max(sum(scene.clear_pixels for scene in self.scenes), 1)
-        return f"Screening dropped or blanked {destroyed:,} clear pixels, {share:.1%} of them all."
-
-    @property
-    def advice(self) -> str | None:
-        """What to change if the link had room for ground that screening destroyed."""
-        gain = self.gain["compress_everything"]
-        if gain is None or gain >= 1 or not all(map(_is_exhausted, self.scenes)):
-            return None
-        return (
-            "These passes have room to spare, so dropping and blanking only lose clear ground. "
-            "With `batch --max-cloud 1 --no-blank`, the queue would send cloud last instead."
-        )
+        if destroyed:
+            notes.append(
+                f"Screening dropped or blanked {destroyed:,} clear pixels, {destroyed / clear:.1%} "
+                "of them all. Without --max-cloud and --blank, cloud would only wait."
+            )
+        if thinned := [scene for scene in self.scenes if scene.given_up_bytes]:
+            given_up = size(sum(scene.given_up_bytes for scene in thinned))
+            whole = sum(scene.given_up for scene in thinned)
+            notes.append(
+                f"Mass memory was full, so {given_up} of {len(thinned)} scenes was given up; "
+                f"{whole} of them went whole."
+            )
+        if sum(scene.delivered_pixels for scene in self.scenes) + destroyed >= clear:
+            notes.append("These passes have room for all the clear ground, and more.")
+        if self.unlisted:
+            notes.append(f"Not flown, as no batch lists them now: {', '.join(self.unlisted)}.")
+        return notes
 
     @property
     def link(self) -> str:
@@ -109,7 +127,7 @@ class Plan:
             return "The link is modelled without losses."
         lost = sum(each.lost_packets for each in self.passes)
         rebuilt = sum(each.recovered_packets for each in self.passes)
-        share = self.clear_pixels["cloudsieve"] / max(self.loss_free_pixels, 1)
+        share = self.clear_pixels[OURS] / max(self.loss_free_pixels, 1)
         return (
             f"The link lost {lost:,} packets, and parity rebuilt {rebuilt:,} data packets; "
             f"{share:.1%} of the loss-free ground arrived. The baselines lose nothing."

@@ -1,154 +1,211 @@
-"""`plan`: fly a mission's passes, and compare the clear ground delivered with three baselines."""
+"""`plan`: fly a mission's passes, and compare the clear ground delivered with four baselines."""
 
 import json
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, fields
 from pathlib import Path
-from typing import Literal, get_args
+from typing import Any, Literal, get_args
+
+import numpy as np
 
 from cloudsieve.errors import BadInput
 from cloudsieve.files import check_outputs, draft_folder, json_with, writing
 from cloudsieve.ground.downlink import is_packets
 from cloudsieve.ground.findings import health_warning
-from cloudsieve.ground.requests import Range, gaps, merged, read_holdings
-from cloudsieve.mission import Mission
+from cloudsieve.ground.requests import Range, gaps, merged, read_holdings, total_bytes
+from cloudsieve.mission import Link, Mission
+from cloudsieve.mission.tables import Pass
 from cloudsieve.operations.baselines import BASELINES, Baseline, payload_bytes
-from cloudsieve.operations.contacts import Contact, fly, pass_name
-from cloudsieve.operations.figures import PassFigures, Plan, SceneFigures
-from cloudsieve.operations.queue import Queued, load_queue
+from cloudsieve.operations.contacts import Contact, Operations, pass_name
+from cloudsieve.operations.figures import OURS, PassFigures, Plan, SceneFigures
 from cloudsieve.operations.report import mission_report
 from cloudsieve.operations.request import read_commands
+from cloudsieve.operations.screened import Screened, load_batches, unlisted
+from cloudsieve.operations.state import STATE, State, read_state, state_path
+from cloudsieve.operations.worth import Ground
 from cloudsieve.progress import Progress, silent
 from cloudsieve.reports.page import is_page
 
 QueueEngine = Literal["golden", "hardware"]
-_OUTPUTS = {"report.html": is_page, "plan.json": json_with("clear_pixels", "passes")}
+Held = Mapping[bytes, list[Range]]
+_OUTPUTS = {
+    "report.html": is_page,
+    STATE: json_with("last_start"),
+    "plan.json": json_with("clear_pixels", "passes"),
+}
 _PASSES = dict.fromkeys(("pass-[0-9][0-9]*.bin", "heard-[0-9][0-9]*.bin"), is_packets)
 
 
 def plan(
-    screened: Path | str,
+    screened: Path | str | Sequence[Path | str],
     out: Path | str,
     *,
     mission: Mission | None = None,
     engine: QueueEngine = "golden",
+    after: Path | str | None = None,
     requests: Path | str | None = None,
     commands: Sequence[Path | str] = (),
     seed: int = 0,
     force: bool = False,
     progress: Progress = silent,
 ) -> Plan:
-    """Fly the scenes that `batch` left in ``screened``.
+    """Fly the scenes that `batch` left in ``screened``, which is one folder or several.
 
-    ``out`` gets `plan.json`, `report.html`, and each pass's space packets as `pass-01.bin` on.
-    The link's options are the mission's: ``Mission().override(loss=0.1)``. ``requests`` is the
-    `missing.json` of earlier passes, and ``commands`` are files from `request`.
+    ``out`` gets `plan.json`, `report.html`, `state.json`, and each pass's space packets as
+    `pass-01.bin` on. The link's options are the mission's: ``Mission().override(loss=0.1)``.
+    ``after`` is the folder of a plan to go on from. ``requests`` is a ground station's
+    `missing.json`, and ``commands`` are files from `request`.
     """
     mission, out = mission or Mission(), Path(out)
+    batches = list(map(Path, [screened] if isinstance(screened, Path | str) else screened))
     if engine not in get_args(QueueEngine):
         raise BadInput(f"--engine is one of {', '.join(get_args(QueueEngine))}, not {engine}")
     if seed < 0:
         raise BadInput(f"--seed cannot be negative, as {seed} is")
-    link, inputs = mission.link, [*commands, *([requests] if requests else [])]
+    saved = state_path(Path(after)) if after else None
+    link, inputs = mission.link, [path for path in (*commands, requests, saved) if path]
     check_outputs(out, _OUTPUTS, inputs=inputs, force=force)
-    holdings = read_holdings(Path(requests)) if requests else {}
-    queue = load_queue(Path(screened), progress)
-    on_board = {scene.file_id for scene in queue}
-    orders = [each for path in commands for each in read_commands(Path(path), link.apid, on_board)]
-    before = {bytes.fromhex(key): gaps(each.missing, each.size) for key, each in holdings.items()}
-    ours, baselines = _Score(queue, before), {name: Baseline(by) for name, by in BASELINES.items()}
-    head_start = sum(_bytes_in(before.get(file_id, ())) for file_id in on_board)
-    for baseline in baselines.values():
-        baseline.fill(queue, head_start)
-    passes, contacts = [], []
+    past = read_state(saved) if saved else State()
+    holdings = read_holdings(Path(requests)) if requests else None
+    to_fly = _passes_after(mission, past)
+    scenes = load_batches(batches, link.water_weight, progress)
+    known = {scene.file_id for scene in scenes} | set(map(bytes.fromhex, past.scenes))
+    orders = read_commands(map(Path, commands), link.apid, known)
+
+    def fly(stage: str, over: Link, folder: Path, emulated: bool) -> tuple[list[Contact], State]:
+        progress(stage, 0)
+        with Operations(scenes, over, past, orders, emulated=emulated, seed=seed) as operations:
+            if holdings is not None:
+                operations.correct_ground(holdings)
+            contacts = []
+            for planned in to_fly:
+                contacts.append(operations.fly(planned, folder))
+                progress(stage, len(contacts) / len(to_fly))
+            return contacts, operations.state()
+
+    before = {
+        bytes.fromhex(key): gaps(each.missing, each.size)
+        for key, each in (past.ground if holdings is None else holdings).items()
+    }
     with writing(out, _OUTPUTS, patterns=_PASSES, inputs=inputs, force=force) as drafts:
-        progress("Flying the passes", 0)
-        emulated = engine == "hardware"
-        for contact in fly(
-            queue, mission, drafts, emulated=emulated, holdings=holdings, commands=orders, seed=seed
-        ):
-            taken, payload = (
-                queue[: contact.taken],
-                payload_bytes(contact.capacity, link.packet_bytes),
-            )
-            clear = {"cloudsieve": ours.add(contact.held)}
-            clear |= {name: baseline.fill(taken, payload) for name, baseline in baselines.items()}
-            contacts.append(contact)
-            passes.append(_pass_figures(mission, len(contacts), contact, clear))
-            progress("Flying the passes", len(passes) / len(mission.passes))
-        totals = {name: sum(each.clear_pixels[name] for each in passes) for name in clear}
-        loss_free = totals["cloudsieve"]
+        contacts, state = fly("Flying the passes", link, drafts, engine == "hardware")
+        score = _Score(scenes, before)
+        ground = {OURS: [score.add(contact.held) for contact in contacts]}
+        ground |= _baselines(scenes, contacts, link, past, before)
+        loss_free = _total(ground[OURS])
         if link.loss:
-            score, perfect = _Score(queue, before), mission.override(loss=0, parity=0)
+            perfect, again = mission.override(loss=0, parity=0).link, _Score(scenes, before)
             with draft_folder(out) as scratch:
-                again = fly(queue, perfect, scratch, holdings=holdings, commands=orders)
-                loss_free = sum(score.add(contact.held) for contact in again)
-        scenes = _scene_figures(queue, contacts, ours)
+                flown, _ = fly("Flying them with no loss", perfect, scratch, False)
+            loss_free = _total(again.add(contact.held) for contact in flown)
+        totals = {name: _total(each) for name, each in ground.items()}
+        listed = _scene_figures(scenes, contacts, score, state)
         figures = Plan(
             engine=engine,
             loss=link.loss,
-            clear_pixels=totals,
-            loss_free_pixels=loss_free,
+            **_shares(totals, sum(contact.capacity for contact in contacts)),
+            loss_free_pixels=round(loss_free.pixels),
             gain={
-                name: totals["cloudsieve"] / totals[name] if totals[name] else None
-                for name in baselines
+                name: totals[OURS].bytes / totals[name].bytes if totals[name].bytes else None
+                for name in BASELINES
             },
-            labelled_scenes=sum(scene.labelled for scene in queue),
-            health_warning=health_warning(scenes),
-            passes=passes,
-            scenes=scenes,
+            labelled_scenes=sum(scene.labelled for scene in scenes),
+            health_warning=health_warning(listed),
+            unlisted=[name for batch in batches for name in unlisted(batch)],
+            passes=[
+                _pass_figures(mission, contact, {name: each[at] for name, each in ground.items()})
+                for at, contact in enumerate(contacts)
+            ],
+            scenes=listed,
         )
-        page = mission_report(figures, queue, [contact.held for contact in contacts])
+        page = mission_report(figures, scenes, {each.number: each.held for each in contacts})
         (drafts / "report.html").write_text(page, encoding="utf-8")
+        (drafts / STATE).write_text(json.dumps(state.model_dump(mode="json")), encoding="utf-8")
         listing = json.dumps(asdict(figures), indent=2) + "\n"
         (drafts / "plan.json").write_text(listing, encoding="utf-8")
     return figures
 
 
-class _Score:
-    """What the ground holds of each file, and the clear pixels that this gives each scene."""
+def _passes_after(mission: Mission, past: State) -> list[Pass]:
+    """A mission file may still list the passes that an earlier plan flew."""
+    last = past.last_start
+    passes = [each for each in mission.passes if not (last and each.start and each.start <= last)]
+    if not passes:
+        raise BadInput(f"the earlier plan flew every pass up to {last}; add later [[passes]]")
+    return passes
 
-    def __init__(self, queue: Sequence[Queued], held: Mapping[bytes, list[Range]]) -> None:
-        self._queue = queue
+
+class _Score:
+    """What the ground holds of each file, and the clear ground that this gives each scene."""
+
+    def __init__(self, scenes: Sequence[Screened], held: Held) -> None:
+        self._scenes = {scene.file_id: scene for scene in scenes}
         self.held: dict[bytes, list[Range]] = {}
-        self.delivered = dict.fromkeys(queue, 0)
+        self.delivered = dict.fromkeys(self._scenes, _total([]))
         self.add(held)
 
-    def add(self, held: Mapping[bytes, list[Range]]) -> int:
-        """Take in the files that grew, and give the clear pixels that they add."""
-        before = sum(self.delivered.values())
+    def add(self, held: Held) -> Ground:
+        """Take in the files that grew, and give the ground that they add."""
         self.held |= held
-        for scene in self._queue:
-            if scene.file_id in held:
-                self.delivered[scene] = scene.delivered(held[scene.file_id])
-        return sum(self.delivered.values()) - before
+        now = {key: self._scenes[key].delivered(held[key]) for key in held if key in self._scenes}
+        added = np.subtract(_total(now.values()), _total(self.delivered[key] for key in now))
+        self.delivered |= now
+        return Ground(*added.tolist())
 
 
-def _pass_figures(
-    mission: Mission, number: int, contact: Contact, clear: dict[str, int]
-) -> PassFigures:
-    planned, cycles = mission.passes[number - 1], contact.arm_cycles
+def _baselines(
+    scenes: Sequence[Screened], contacts: Sequence[Contact], link: Link, past: State, before: Held
+) -> dict[str, list[Ground]]:
+    """Each pass's ground. A baseline starts with as many bytes as the ground already holds."""
+    head_start = sum(total_bytes(before.get(scene.file_id, ())) for scene in scenes)
+    earlier = [at for at, scene in enumerate(scenes, 1) if scene.file_id.hex() in past.scenes]
+    taken, ground = min([contacts[0].taken, *earlier[-1:]]), {}
+    for name in BASELINES:
+        baseline = Baseline(name, [scene.parcels[name] for scene in scenes])
+        baseline.fill(taken, head_start)
+        ground[name] = [
+            baseline.fill(contact.taken, payload_bytes(contact.capacity, link.packet_bytes))
+            for contact in contacts
+        ]
+    return ground
+
+
+def _total(grounds: Iterable[Ground]) -> Ground:
+    return Ground(*np.sum([(0.0, 0.0, 0.0), *grounds], axis=0).tolist())
+
+
+def _shares(ground: Mapping[str, Ground], capacity: int) -> dict[str, Any]:
+    """The fields of `Shares`."""
+    return {
+        "useful_share": {name: each.bytes / max(capacity, 1) for name, each in ground.items()},
+        "land_share": {name: each.land_bytes / max(capacity, 1) for name, each in ground.items()},
+        "clear_pixels": {name: round(each.pixels) for name, each in ground.items()},
+    }
+
+
+def _pass_figures(mission: Mission, contact: Contact, ground: Mapping[str, Ground]) -> PassFigures:
+    planned, cycles = contact.planned, contact.arm_cycles
     return PassFigures(
-        number=number,
+        **_shares(ground, contact.capacity),
+        number=contact.number,
         start=planned.start.isoformat() if planned.start else None,
         seconds=planned.seconds,
-        packets=pass_name("pass", number),
-        heard=pass_name("heard" if mission.link.loss else "pass", number),
+        packets=pass_name("pass", contact.number),
+        heard=pass_name("heard" if mission.link.loss else "pass", contact.number),
         capacity_bytes=contact.capacity,
         spent_bytes=contact.spent,
         lost_packets=contact.lost_packets,
         recovered_packets=contact.recovered_packets,
         report_bytes=contact.report_bytes,
         arm_seconds=None if cycles is None else cycles / mission.payload.arm_mhz / 1e6,
-        clear_pixels=clear,
     )
 
 
 def _scene_figures(
-    queue: Sequence[Queued], contacts: Sequence[Contact], score: _Score
+    scenes: Sequence[Screened], contacts: Sequence[Contact], score: _Score, state: State
 ) -> list[SceneFigures]:
-    sent, given_up = defaultdict[bytes, list[Range]](list), set(contacts[-1].given_up)
+    sent = defaultdict[bytes, list[Range]](list)
     for contact in contacts:
         for file_id, ranges in contact.sent.items():
             sent[file_id] += ranges
@@ -157,17 +214,15 @@ def _scene_figures(
         SceneFigures(
             name=scene.name,
             rhb_bytes=scene.size,
-            sent_bytes=_bytes_in(sent[scene.file_id]),
-            held_bytes=_bytes_in(score.held.get(scene.file_id, ())),
-            given_up=scene.file_id in given_up,
+            sent_bytes=total_bytes(merged(sent[scene.file_id])),
+            held_bytes=total_bytes(score.held.get(scene.file_id, ())),
+            given_up=bool(taken and taken.given_up),
+            given_up_bytes=taken.given_up_bytes if taken else 0,
             clear_pixels=scene.clear_pixels,
             destroyed_pixels=scene.destroyed_pixels,
-            delivered_pixels=score.delivered[scene],
+            delivered_pixels=round(score.delivered[scene.file_id].pixels),
             **{key: value for key, value in scene.verdict.items() if key in keys},
         )
-        for scene in queue
+        for scene in scenes
+        for taken in [state.scenes.get(scene.file_id.hex())]
     ]
-
-
-def _bytes_in(ranges: Iterable[Range]) -> int:
-    return sum(stop - start for start, stop in merged(ranges))

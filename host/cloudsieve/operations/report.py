@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 from cloudsieve.ground.requests import Range
 from cloudsieve.ground.rhb import Rhb, open_rhb
 from cloudsieve.operations.figures import STRATEGY_TITLES, Plan
-from cloudsieve.operations.queue import Queued, complete_parts
+from cloudsieve.operations.screened import Screened
+from cloudsieve.operations.worth import complete_parts
 from cloudsieve.reports.page import render
 from cloudsieve.reports.pictures import Picture, Tone, data_url
 from cloudsieve.scenes.capture import describe
@@ -29,14 +30,14 @@ class Pictures(NamedTuple):
 
 
 def mission_report(
-    plan: Plan, queue: Sequence[Queued], held: Sequence[Mapping[bytes, list[Range]]]
+    plan: Plan, queue: Sequence[Screened], held: Mapping[int, Mapping[bytes, list[Range]]]
 ) -> str:
-    """``held`` has, for each pass, the files that it added to."""
+    """``held`` has, by the number of each pass, the files that it added to."""
     growth = {
-        scene: {at: each[scene.file_id] for at, each in enumerate(held, 1) if scene.file_id in each}
+        scene: {at: each[scene.file_id] for at, each in held.items() if scene.file_id in each}
         for scene in queue
     }
-    pictures, room = dict[Queued, Pictures](), _MAX_PICTURES
+    pictures, room = dict[Screened, Pictures](), _MAX_PICTURES
     for scene in sorted(queue, key=lambda scene: not growth[scene]):
         if room > 0:
             pictures[scene] = _pictures(scene, growth[scene])
@@ -49,7 +50,7 @@ def mission_report(
     )
 
 
-def _pictures(scene: Queued, growth: Mapping[int, list[Range]]) -> Pictures:
+def _pictures(scene: Screened, growth: Mapping[int, list[Range]]) -> Pictures:
     coding = scene.capture.coding
     # A long strip is squeezed, so that it stays wide enough to see.
     longest = max(coding.height, coding.width)

@@ -142,7 +142,7 @@ def test_a_stopped_batch_resumes(tmp_path, stop):
 def test_a_cluster_is_reached_by_its_address(folder, tmp_path):
     from cloudsieve.cluster import open_cluster
 
-    mission = Mission().override(model=model_file(tmp_path))
+    mission = Mission().override(model=model_file(tmp_path), **PAPERS_RULE)
     with open_cluster(workers=1) as client:
         done = batch(folder, tmp_path / "out", mission=mission, scheduler=client.scheduler.address)
     assert (done.kept, done.dropped, done.failed) == (2, 1, 1)

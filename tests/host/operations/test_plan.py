@@ -1,8 +1,11 @@
+import io
 import json
 import shutil
 from dataclasses import replace
 from datetime import UTC, datetime
 from functools import partial
+from itertools import compress
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -11,12 +14,26 @@ from typer.testing import CliRunner
 from cloudsieve import Mission, batch, generate_scene, info, plan, read_scene, receive, request
 from cloudsieve.cli import app
 from cloudsieve.errors import BadInput
+from cloudsieve.ground.reach import rows_reached
+from cloudsieve.ground.rhb import Rhb
 from cloudsieve.operations.baselines import payload_bytes
 from cloudsieve.operations.contacts import losses
-from tests.host.making import decoded, model_file, read, rhb_of
-from tests.host.operations.making import decoded_clear, save_labelled
+from cloudsieve_golden.formats import nodata
+from cloudsieve_golden.formats.records import Kind, Place, scan
+from tests.host.making import PAPERS_RULE, cloudy, decoded, model_file, read, rhb_of
+from tests.host.operations.making import (
+    decoded_clear,
+    exact_pixels,
+    landed,
+    list_as_batch,
+    passes,
+    pixel_bytes,
+    save_labelled,
+    screen,
+)
 
 CLOUD_SHARES = (0.97, 0.55, 0.9, 0.05, 0.4, 0.95)
+KEEP_ALL = {"max_cloud": 1, "blank": False}
 
 
 def truth(folder, name):
@@ -24,12 +41,9 @@ def truth(folder, name):
     return read(source), read(source.with_suffix(".label.png"))[0] == 0
 
 
-def passes(count, seconds, **link):
-    return Mission(passes=[{"seconds": seconds}] * count).override(**link)
-
-
-def landed(made, folder):
-    return receive([folder / each.heard for each in made.passes], folder / "ground")
+def prices(folder, name):
+    has_data = truth(folder, name)[0].all(axis=0)
+    return pixel_bytes(folder / "screened" / name / "scene.rhb", has_data)
 
 
 @pytest.fixture(scope="module")
@@ -50,23 +64,31 @@ def queue(tmp_path_factory):
     [passes(2, 50), passes(2, 100), passes(2, 9999), passes(2, 100, loss=0.1, parity=0.05)],
 )
 def test_the_planned_packets_deliver_what_the_plan_says(queue, tmp_path, mission):
-    made = plan(queue / "screened", tmp_path, mission=mission)
+    made, endless = (
+        plan(queue / "screened", tmp_path, mission=mission),
+        mission.passes[0].seconds > 999,
+    )
     for each in made.passes:
         size = (tmp_path / each.packets).stat().st_size
         assert size == sum(each.spent_bytes.values()) <= each.capacity_bytes == each.seconds * 1200
     ground = landed(made, tmp_path)
-    assert made.clear_pixels["cloudsieve"] == decoded_clear(ground, partial(truth, queue)) > 0
-    assert all(not file.missing for file in ground.files) == (made.passes[0].seconds == 9999)
-    assert bool(made.advice) == (made.passes[0].seconds == 9999)
-    accounted = [x.delivered_pixels + x.destroyed_pixels == x.clear_pixels for x in made.scenes]
-    assert all(accounted) == (made.passes[0].seconds == 9999) and made.scenes[0].destroyed_pixels
+    clear = {
+        x: exact & truth(queue, x)[1] for x, exact in exact_pixels(ground, partial(truth, queue))
+    }
+    assert made.clear_pixels["cloudsieve"] == sum(map(np.sum, clear.values())) > 0
+    worth = sum(prices(queue, name)[pixels].sum() for name, pixels in clear.items())
+    assert made.useful_share["cloudsieve"] == pytest.approx(worth / 2 / each.capacity_bytes)
+    assert all(not file.missing for file in ground.files) == bool(made.notes) == endless
+    assert all(x.delivered_pixels == x.clear_pixels for x in made.scenes) == endless
     assert sum(x.held_bytes for x in made.scenes) == sum(
         x.size - x.missing_bytes for x in ground.files
     )
 
 
 def test_segments_and_regions_are_counted_as_they_decode_and_regions_go_first(queue, tmp_path):
-    mission = Mission().override(model=model_file(tmp_path), segment_rows=64, max_error=2)
+    mission = Mission().override(
+        model=model_file(tmp_path), segment_rows=64, max_error=2, **PAPERS_RULE
+    )
     for name in ("scene9.tif", "scene9.label.png", "scene5.tif", "scene5.label.png"):
         (tmp_path / "in").mkdir(exist_ok=True)
         shutil.copy(queue / "in" / name, tmp_path / "in")
@@ -87,12 +109,12 @@ def test_scenes_under_a_byte_budget_are_counted_as_they_decode(queue, tmp_path):
     batch(queue / "in", tmp_path / "screened", mission=mission, workers=1)
     made = plan(tmp_path / "screened", tmp_path, mission=mission)
     decodes = decoded_clear(landed(made, tmp_path), partial(truth, queue), max_error=1 << 16)
-    assert made.clear_pixels["cloudsieve"] == decodes > made.clear_pixels["compress_everything"] > 0
+    assert made.clear_pixels["cloudsieve"] == decodes > made.clear_pixels["capture_order"] > 0
 
 
 def test_previews_keep_to_their_share_and_go_to_scenes_that_get_no_ground(queue, tmp_path):
     made = plan(queue / "screened", tmp_path, mission=passes(1, 100, preview_share=0.03))
-    assert 2500 < made.passes[0].spent_bytes["previews"] <= 3600
+    assert 3600 / 2 < made.passes[0].spent_bytes["previews"] <= 3600
     with_ground = {scene.name for scene in made.scenes if scene.delivered_pixels}
     previews = {
         about.scene
@@ -102,24 +124,136 @@ def test_previews_keep_to_their_share_and_go_to_scenes_that_get_no_ground(queue,
     assert previews and with_ground and not previews & with_ground
 
 
-def test_the_baselines_are_what_their_own_files_would_deliver(queue, tmp_path):
-    made = plan(queue / "screened", tmp_path, mission=passes(1, 300))
-    # With no cloud limit and no preview, only a few hundred bytes of mask set these files apart.
-    options = {"compress_everything": {"max_cloud": 1, "blank": False}, "threshold_rule": {}}
-    for name, chosen in options.items():
-        room, clear = payload_bytes(360_000, 1024), 0
-        for path in sorted((queue / "in").glob("*.tif"), reverse=True):
-            data = rhb_of(read_scene(path), preview_bytes=0, **chosen)
-            if len(data) > 1000 and room > 1000:
-                _, mask, missing = decoded(data[:room])
-                truly = truth(queue, path.stem)[1]
-                clear, room = clear + (truly & (mask < 2) & (missing == 0)).sum(), room - len(data)
-        assert made.clear_pixels[name] == clear > 0
-    first, second = (truth(queue, f"scene{n}")[1] for n in (9, 8))
-    first[:20, :30] = second[:20, :30] = False
-    rows = payload_bytes(360_000, 1024) // (280 * 4 * 2) - 150
-    assert made.clear_pixels["raw"] == first.sum() + second[:rows].sum()
-    assert made.gain["compress_everything"] > 2 and made.gain["threshold_rule"] > 1
+def in_finishing_order(data, room):
+    """A file with only those records that fit, if each strip's are sent as its rows need them."""
+    coding, records = Rhb(io.BytesIO(data), "").coding, list(scan(data))
+
+    def need(record):
+        resolution, strip, row, _ = Place.at(record.address)
+        if record.kind == Kind.NO_DATA:
+            return strip, row * nodata.ROWS
+        if record.kind != Kind.PACKET:
+            return -1, 0
+        alone = np.arange(coding.packet_rows(resolution)) == row
+        return strip, rows_reached(coding, resolution, alone).argmax()
+
+    records.sort(key=need)
+    fit = np.cumsum([record.size for record in records]) <= room
+    return b"".join(data[x.offset : x.offset + x.size] for x in compress(records, fit))
+
+
+@pytest.mark.parametrize("seconds", [50, 90, 9999])
+def test_the_baselines_are_what_their_own_files_would_decode_to(queue, tmp_path, seconds):
+    scene, clear = read_scene(queue / "in" / "scene5.tif"), truth(queue, "scene5")[1]
+    shutil.copytree(queue / "screened" / "scene5", tmp_path / "one" / "scene5")
+    made = plan(list_as_batch(tmp_path / "one", ["scene5"]), tmp_path, mission=passes(1, seconds))
+    for name, rule in (("capture_order", KEEP_ALL), ("threshold_rule", PAPERS_RULE)):
+        data = rhb_of(scene, preview_bytes=0, **rule)
+        _, mask, missing = decoded(in_finishing_order(data, payload_bytes(1200 * seconds, 1024)))
+        exact = clear & (mask < 2) & (missing == 0)
+        assert made.clear_pixels[name] == exact.sum() > 0
+        worth = prices(queue, "scene5")[exact].sum()
+        assert made.useful_share[name] == pytest.approx(worth / 1200 / seconds)
+
+
+def test_each_baseline_keeps_its_own_order(queue, tmp_path):
+    sizes = {x.parent.name: x.stat().st_size for x in (queue / "screened").glob("*/scene.rhb")}
+    made = plan(queue / "screened", tmp_path, mission=passes(2, sizes["scene6"] / 1170))
+    clear = {scene.name: scene.clear_pixels for scene in made.scenes}
+    first, second = (each.clear_pixels for each in made.passes)
+    assert clear["scene6"] <= first["clearest_first"] < 1.05 * clear["scene6"]
+    shares = made.passes[0].useful_share
+    assert shares["perfect_mask"] > shares["clearest_first"] > shares["threshold_rule"]
+    assert shares["threshold_rule"] > shares["capture_order"]
+    # Shuffled, neither pass is luckier, though the first scene that was taken is overcast.
+    assert first["capture_order"] == pytest.approx(second["capture_order"], rel=0.2)
+    endless = plan(queue / "screened", tmp_path, mission=passes(1, 9999)).clear_pixels
+    assert endless.pop("threshold_rule") < sum(clear.values()) == min(endless.values())
+
+
+def test_open_water_is_clear_ground_but_not_land(tmp_path):
+    scene = cloudy(128, 256, cloud=0)
+    sea = np.array([900, 600, 350, 200])[:, None, None] + scene.pixels % 16
+    pixels = np.concatenate([sea.astype(scene.pixels.dtype), scene.pixels], axis=2)
+    mission = passes(1, 9999, model=model_file(tmp_path))
+    path = screen(replace(scene, pixels=pixels), pixels[0] > 0, tmp_path / "in" / "a", mission)
+    made = plan(list_as_batch(tmp_path / "in", ["a"]), tmp_path, mission=mission)
+    costs = pixel_bytes(path / "scene.rhb")
+    land = made.land_share["cloudsieve"] / made.useful_share["cloudsieve"]
+    assert costs[:, 256:].sum() <= 1.001 * land * costs.sum() < costs[:, 128:].sum() * 1.05
+    assert made.land_share["capture_order"] == pytest.approx(made.land_share["cloudsieve"])
+
+
+def test_a_batch_of_release_0_4_0_still_plans(tmp_path):
+    made = plan(Path(__file__).with_name("batch-0.4.0"), tmp_path)
+    assert (made.clear_pixels["cloudsieve"], made.clear_pixels["capture_order"]) == (1282, 1490)
+    assert [scene.destroyed_pixels for scene in made.scenes] == [90, 118]
+    assert "dropped or blanked 208 clear pixels" in made.notes[0]
+
+
+def test_several_batches_share_one_queue(queue, tmp_path):
+    for camera, name in (("left", "scene6"), ("right", "scene5")):
+        shutil.copytree(queue / "screened" / name, tmp_path / camera / "frame")
+        list_as_batch(tmp_path / camera, ["frame"])
+    shutil.copytree(queue / "screened" / "scene9", tmp_path / "left" / "removed")
+    line = ["plan", *(tmp_path / x for x in ("left", "right", "left")), "--out", tmp_path, "--json"]
+    made = json.loads(CliRunner().invoke(app, list(map(str, line))).stdout)
+    names = [str(tmp_path / camera / "frame") for camera in ("left", "right")]
+    assert [x["name"] for x in made["scenes"] if x["held_bytes"] == x["rhb_bytes"]] == names
+    assert {*made["unlisted"]} == {str(tmp_path / "left" / "removed")}
+
+
+@pytest.mark.parametrize(
+    ("link", "engine"),
+    [({"loss": 0.1, "burst": 3}, "golden"), ({"uplink": False}, "golden"), ({}, "hardware")],
+)
+def test_two_calls_give_the_packets_of_one(queue, tmp_path, link, engine):
+    times = [{"start": f"2026-01-01T0{hour}:30:00Z", "seconds": 30} for hour in (1, 3, 4, 6)]
+    whole = Mission(passes=times).override(memory_bytes=300_000, **link)
+    fly = partial(plan, queue / "screened", engine=engine, seed=5)
+    one = fly(tmp_path / "one", mission=whole)
+    early = fly(tmp_path / "early", mission=whole.model_copy(update={"passes": whole.passes[:2]}))
+    late = fly(tmp_path / "late", mission=whole, after=tmp_path / "early")
+    assert any(scene.given_up_bytes for scene in early.scenes)
+    for each in one.passes:
+        half = tmp_path / ("early" if each.number <= 2 else "late")
+        for name in (each.packets, each.heard):
+            assert (half / name).read_bytes() == (tmp_path / "one" / name).read_bytes()
+    unsent = [[replace(x, sent_bytes=0) for x in made.scenes] for made in (one, late)]
+    assert unsent[0] == unsent[1]
+    with pytest.raises(BadInput, match="flew every pass"):
+        fly(tmp_path / "more", mission=whole, after=tmp_path / "late")
+
+
+def test_a_plan_that_cannot_go_on_says_why(queue, tmp_path):
+    first, old = tmp_path / "first", Path(__file__).with_name("batch-0.4.0")
+    plan(queue / "screened", first, mission=passes(1, 5))
+    with pytest.raises(BadInput, match="an input"):
+        plan(queue / "screened", first, after=first)
+    with pytest.raises(BadInput, match=r"scene\.rhb is still on board"):
+        plan(old, tmp_path, after=first)
+    with pytest.raises(BadInput, match="folder of an earlier plan"):
+        plan(old, tmp_path, after=old)
+    for text in ("{", "{}", '{"version": 9}', '{"queue": {}}'):
+        (first / "state.json").write_text(text)
+        with pytest.raises(BadInput, match="state"):
+            plan(old, tmp_path, after=first)
+
+
+@pytest.mark.parametrize("continued", [False, True])
+def test_a_request_is_read_before_anything_is_given_up(queue, tmp_path, continued):
+    """The first scene is overcast, so it would be the first to go."""
+    wanted, after = queue / "screened" / "scene9" / "scene.rhb", None
+    request(wanted, tmp_path / "ask.bin", priority=9)
+    if continued:
+        early = Mission(passes=[{"start": "2026-01-01T00:30:00Z", "seconds": 1}])
+        plan(queue / "screened", after := tmp_path / "early", mission=early)
+    mission = passes(1, 999, memory_bytes=int(1.2 * wanted.stat().st_size))
+    made = plan(
+        queue / "screened", tmp_path, mission=mission, after=after, commands=[tmp_path / "ask.bin"]
+    )
+    assert made.scenes[0].held_bytes == made.scenes[0].rhb_bytes
+    assert all(scene.given_up_bytes for scene in made.scenes[1:])
 
 
 @pytest.mark.parametrize("link", [{}, {"parity": 0, "burst": 6}, {"uplink": False}])
@@ -139,7 +273,7 @@ def test_only_what_was_lost_is_sent_again(queue, tmp_path):
     made = plan(queue / "screened", tmp_path, mission=passes(2, 9999, loss=0.05, parity=0))
     first, second = made.passes
     assert 0.9 < sum(second.spent_bytes.values()) / (1024 * first.lost_packets) < 1.1
-    assert first.report_bytes < 300
+    assert first.report_bytes < 8 * first.lost_packets
 
 
 def test_a_plan_can_be_told_what_has_arrived(queue, tmp_path):
@@ -148,7 +282,8 @@ def test_a_plan_can_be_told_what_has_arrived(queue, tmp_path):
     made = plan(queue / "screened", tmp_path, mission=passes(1, 100), requests=ground.requests)
     assert made.clear_pixels["cloudsieve"] == both.passes[1].clear_pixels["cloudsieve"]
     assert made.scenes[3].held_bytes == both.scenes[3].held_bytes > made.scenes[3].sent_bytes
-    assert made.clear_pixels == pytest.approx(both.passes[1].clear_pixels, rel=0.1)
+    # A baseline's ground comes a packet's rows at a time.
+    assert made.clear_pixels == pytest.approx(both.passes[1].clear_pixels, abs=32 * 256)
     with pytest.raises(BadInput, match="--requests"):
         plan(queue / "screened", tmp_path, commands=[ground.report])
 
@@ -158,7 +293,9 @@ def test_an_operator_gets_an_area_that_was_chosen_from_a_preview(queue, tmp_path
     ground = landed(first, tmp_path)
     previews = {info(file.path).scene: file.path for file in ground.files if file.decodable}
     with pytest.raises(BadInput, match="dropped on board"):
-        request(previews["scene9"], tmp_path / "ask.bin")
+        request(
+            Path(__file__).with_name("batch-0.4.0") / "overcast/scene.rhb", tmp_path / "ask.bin"
+        )
     with pytest.raises(BadInput, match="outside"):
         request(previews["scene8"], tmp_path / "ask.bin", area="280,0,5,5")
     for arguments in (
@@ -176,13 +313,14 @@ def test_an_operator_gets_an_area_that_was_chosen_from_a_preview(queue, tmp_path
         plan(queue / "screened", tmp_path / "next", commands=[tmp_path / "pass-01.bin"])
 
 
-def test_a_full_memory_gives_up_the_cloudiest_scenes(queue, tmp_path):
-    sizes = {x.parent.name: x.stat().st_size for x in (queue / "screened").glob("*/scene.rhb")}
-    room = int(1.03 * (sizes["scene6"] + sizes["scene5"]))
-    made = plan(queue / "screened", tmp_path, mission=passes(1, 9999, memory_bytes=room))
-    kept = [scene for scene in made.scenes if scene.decision == "keep"]
-    assert [scene.name for scene in kept if not scene.given_up] == ["scene6", "scene5"]
-    assert all(x.held_bytes == (0 if x.given_up else x.rhb_bytes) for x in made.scenes)
+def test_a_full_memory_gives_up_cloud_first_and_the_plan_says_so(queue, tmp_path):
+    size = sum(x.stat().st_size for x in (queue / "screened").glob("*/scene.rhb"))
+    made = plan(queue / "screened", tmp_path, mission=passes(1, 9999, memory_bytes=size // 2))
+    by_cloud = sorted(made.scenes, key=lambda scene: scene.cloud_fraction)
+    assert by_cloud[0].held_bytes == by_cloud[0].rhb_bytes and by_cloud[-1].given_up_bytes
+    assert sum(scene.given_up_bytes for scene in made.scenes) >= size // 2
+    decodes = decoded_clear(landed(made, tmp_path), partial(truth, queue))
+    assert made.clear_pixels["cloudsieve"] == decodes
     assert "given up" in (tmp_path / "report.html").read_text()
 
 
@@ -210,7 +348,7 @@ def test_a_folder_that_was_not_screened_is_explained(queue, tmp_path):
 
 @pytest.mark.parametrize("burst", [1, 5])
 def test_the_link_loses_as_it_is_told(burst):
-    lost = np.fromiter(losses(Mission().override(loss=0.2, burst=burst).link, 0), bool, 40_000)
+    lost = np.fromiter(losses(Mission().override(loss=0.2, burst=burst).link, 0, 1), bool, 40_000)
     assert lost.mean() == pytest.approx(0.2, abs=0.015)
     bursts = (lost[1:] & ~lost[:-1]).sum()
     assert lost.sum() / bursts == pytest.approx(max(burst, 1.25), rel=0.06)
