@@ -6,6 +6,7 @@ from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from cloudsieve.errors import BadInput
 from cloudsieve.ground.info import info_of
@@ -14,7 +15,8 @@ from cloudsieve.ground.rhb import Rhb, RhbPart
 from cloudsieve.ground.strips import decode_strip
 from cloudsieve.mission import Link
 from cloudsieve.pipeline.job import FlownPart
-from cloudsieve.pipeline.round_trip import RoundTrip, window_of
+from cloudsieve.pipeline.round_trip import RoundTrip, thinned, window_of
+from cloudsieve.pipeline.sending import Arrival, Order, tile_window
 from cloudsieve.pipeline.summary import Summary
 from cloudsieve.reports.page import render
 from cloudsieve.reports.pictures import (
@@ -36,6 +38,8 @@ from cloudsieve_golden.formats.records import Kind
 from cloudsieve_golden.screening import cells
 
 _DETAIL_SIDE = 192
+_DIMMEST = 5  # The last tile to go is this many times darker.
+_MOST_LABELS = 100
 _BAND_THINNING = 4
 _SHOWN_WIDTH = 280  # Of a picture on the page, in CSS pixels.
 _OUTLINE_WIDTH = 2  # Likewise.
@@ -55,6 +59,8 @@ def scene_report(
     trip: RoundTrip,
     rhb: Rhb,
     link: Link,
+    order: Order | None,
+    destroyed: NDArray[np.bool_] | None,
 ) -> str:
     segments = [part for part in parts if part.capture.extent.kind is not PartKind.REGION]
     valid = trip.mask[::4, ::4] != Mask.NO_DATA
@@ -71,11 +77,8 @@ def scene_report(
     def shown(picture: Picture, *outlined: Sequence[FlownPart]) -> str:
         thickness = -(-_OUTLINE_WIDTH * picture.shape[1] * folds // _SHOWN_WIDTH)
         for part in (part for group in outlined for part in group):
-            rows, columns = (
-                slice(side.start // trip.stride, -(-side.stop // trip.stride))
-                for side in window_of(part.capture)
-            )
-            outline(picture[rows, columns], _OUTLINE_COLOURS[_outline_kind(part)], thickness)
+            window = thinned(window_of(part.capture), trip.stride)
+            outline(picture[window], _OUTLINE_COLOURS[_outline_kind(part)], thickness)
         return data_url(folded(picture, folds))
 
     regions = [part for part in parts if part.capture.extent.kind is not PartKind.SEGMENT]
@@ -94,7 +97,33 @@ def scene_report(
         colours={value.name.lower(): colour for value, colour in MASK_COLOURS.items()}
         | _OUTLINE_COLOURS,
         stages=stages,
+        order=order and _order_figures(order, picture, trip.stride, folds),
+        destroyed=None
+        if destroyed is None
+        else shown(with_mask(picture, destroyed * np.uint8(Mask.BLANKED))),
     )
+
+
+def _order_figures(order: Order, picture: Picture, stride: int, folds: int) -> dict[str, object]:
+    """Later tiles are dimmer, and numbered where a number has room."""
+    dimmed, labels = picture // _DIMMEST, []
+    for rank, tile in reversed(list(enumerate(order.tiles))):
+        window = rows, columns = tile_window(tile.area, stride)
+        dimmed[window] = picture[window] * (1 - (1 - 1 / _DIMMEST) * rank / len(order.tiles))
+        middle = (rows.start + rows.stop) / 2, (columns.start + columns.stop) / 2
+        labels.append((rank + 1, 100 * middle[0] / len(picture), 100 * middle[1] / len(picture[0])))
+
+    def points(arrival: Arrival) -> str:
+        curve = zip(arrival.bytes / arrival.bytes[-1], arrival.ground, strict=True)
+        return "0,100 " + " ".join(f"{100 * x:.2f},{100 - 100 * y:.2f}" for x, y in curve)
+
+    return {
+        "picture": data_url(folded(dimmed, folds)),
+        "labels": labels if folds == 1 and len(labels) <= _MOST_LABELS else [],
+        "ranked": points(order.ranked),
+        "top_down": points(order.top_down),
+        "bytes": order.ranked.bytes[-1],
+    }
 
 
 def _outline_kind(part: FlownPart) -> str:

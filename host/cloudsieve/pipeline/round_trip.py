@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -84,6 +84,12 @@ def window_of(part: Capture) -> Window:
     return slice(top, top + part.coding.height), slice(left, left + part.coding.width)
 
 
+def thinned(window: Window, stride: int) -> Window:
+    """Where a window of the scene lies in an array of every ``stride``-th pixel."""
+    rows, columns = (slice(-(-side.start // stride), -(-side.stop // stride)) for side in window)
+    return rows, columns
+
+
 def round_trip(
     scene: Scene,
     parts: Sequence[FlownPart],
@@ -130,8 +136,9 @@ def round_trip(
     sent = any(map(_is_sent, parts))
     if sent or failure:
         checks.append(Check("ground", what, errors.samples, "samples", failure))
-    found = (rms, errors.largest) if sent and not any(map(is_starved, parts)) else (None, None)
-    return RoundTrip(checks, counts, errors.unsent, *found, stride, original, mask, decoded)
+    trip = RoundTrip(checks, counts, errors.unsent, None, None, stride, original, mask, decoded)
+    is_whole = sent and not any(map(is_starved, parts))
+    return replace(trip, rms_error=rms, max_error=errors.largest) if is_whole else trip
 
 
 def is_starved(part: FlownPart) -> bool:
@@ -144,7 +151,7 @@ def _is_sent(part: FlownPart) -> bool:
 
 
 def _thin_into(thumbnail: NDArray[Any], block: NDArray[Any], window: Window, stride: int) -> None:
-    rows, columns = (slice(-(-side.start // stride), -(-side.stop // stride)) for side in window)
+    rows, columns = thinned(window, stride)
     down, across = (slice(-side.start % stride, None, stride) for side in window)
     thumbnail[..., rows, columns] = block[..., down, across]
 

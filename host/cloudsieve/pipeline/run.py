@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
 from typing import IO, Literal, get_args
@@ -16,6 +16,7 @@ from cloudsieve.pipeline import golden
 from cloudsieve.pipeline.job import Flight, Job
 from cloudsieve.pipeline.report import scene_report
 from cloudsieve.pipeline.round_trip import round_trip
+from cloudsieve.pipeline.sending import destroyed_by_papers_rule, order_of, papers_rule
 from cloudsieve.pipeline.spending import bytes_over_budget
 from cloudsieve.pipeline.summarise import summarise
 from cloudsieve.pipeline.summary import Summary
@@ -47,7 +48,7 @@ def run(
 ) -> Summary:
     """Screen and code a scene into the folder ``out``.
 
-    Coding and screening options are the mission's: ``Mission().override(step=4, blank=False)``.
+    Coding and screening options are the mission's: ``Mission().override(step=4, blank=True)``.
     ``anomaly_run`` is that of the last summary that had one, as the spacecraft would remember it.
     ``force`` replaces files in ``out`` that `run` did not write, but never an input.
     If a stage differs from its golden model the outputs still show where, and `Mismatch` is raised.
@@ -93,7 +94,14 @@ def run(
         trip = round_trip(scene, flight.parts, file, mission.coding.step, drafts / MASK, progress)
         summary = summarise(scene, job, mission, engine, flight, trip, file.size, over_budget)
         progress("Report", 0)
-        page = scene_report(scene, summary, flight.parts, trip, file, mission.link)
+        order = order_of(rhb, flight.parts, trip, mission.link.water_weight)
+        summary, destroyed = replace(summary, sending=order.summary if order else None), None
+        if job.capture.max_cloud >= 1 and not job.capture.blank and not summary.not_screened:
+            destroyed = destroyed_by_papers_rule(flight.parts, trip)
+            summary = replace(summary, papers_rule=papers_rule(destroyed, trip.mask))
+        page = scene_report(
+            scene, summary, flight.parts, trip, file, mission.link, order, destroyed
+        )
         (drafts / REPORT).write_text(page, encoding="utf-8")
         figures = json.dumps(asdict(summary), indent=2) + "\n"
         (drafts / SUMMARY).write_text(figures, encoding="utf-8")

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from cloudsieve.ground.findings import ANOMALOUS, Finding
 from cloudsieve.harness.checks import Check
 from cloudsieve.pipeline.timeline import Timeline
+from cloudsieve.reports.units import percent, size
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,41 @@ class Segment:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Sending:
+    """The file's bytes that go down before the ground which the mask calls clear has arrived."""
+
+    tiles: int
+    water_tiles: int
+    bytes_until_90_percent: int
+    bytes_until_90_percent_top_down: int
+    bytes_until_all: int
+
+    @property
+    def sentence(self) -> str:
+        return (
+            f"With the best of its {self.tiles} tiles first, 90% of the clear ground is down after "
+            f"{size(self.bytes_until_90_percent)}; from the top down, after "
+            f"{size(self.bytes_until_90_percent_top_down)}."
+        )
+
+
+@dataclass(frozen=True)
+class PapersRule:
+    """What `--max-cloud 0.7 --blank` would destroy: of all pixels, and of those called clear."""
+
+    destroyed_fraction: float
+    destroyed_clear_fraction: float
+
+    @property
+    def sentence(self) -> str:
+        lost = f"{percent(self.destroyed_fraction)} of the pixels"
+        if self.destroyed_clear_fraction:
+            lost += f", and {percent(self.destroyed_clear_fraction)} of the clear ground"
+        lost = lost if self.destroyed_fraction else "nothing"
+        return f"The paper's rule (--max-cloud 0.7 --blank) would have destroyed {lost}."
+
+
+@dataclass(frozen=True, kw_only=True)
 class Summary(Finding):
     """``bit_exact`` and the figures after it are None where nothing measured them.
 
@@ -40,7 +76,8 @@ class Summary(Finding):
     in a budget; in that last case the errors are None. ``max_error`` is the largest error that was
     seen, and ``error_bound`` the largest that was allowed in each band. ``over_budget_bytes`` is
     what a bound or regions took beyond ``max_bytes``, and ``budget_runs`` counts the runs of pass 2
-    that all the segments made to meet it.
+    that all the segments made to meet it. ``sending`` needs a trusted mask with some clear ground,
+    and ``papers_rule`` a mission that destroys nothing.
     """
 
     version: int = 2
@@ -83,6 +120,8 @@ class Summary(Finding):
     notes: list[str]
     checks: list[Check]
     timeline: Timeline
+    sending: Sending | None = None
+    papers_rule: PapersRule | None = None
     bit_exact: bool | None = None
     fpga_cycles: int | None = None
     arm_cycles: int | None = None
@@ -115,14 +154,16 @@ class Summary(Finding):
             return "No pixel of the scene has data."
         cloud, limit = f"{self.cloud_fraction:.1%} cloud", f"the limit of {100 * self.max_cloud:g}%"
         if self.guess:
-            return f"It seems to have {cloud}, but nothing is dropped or blanked on a guess."
+            return f"It seems to have {cloud}, but nothing is ranked or destroyed on a guess."
+        if self.max_cloud >= 1 and self.anomaly != ANOMALOUS:
+            return f"It has {cloud}{', which may be polar ice' if self.polar else ''}."
         if len(self.segments) > 1:
             kept = sum(segment.decision == "keep" for segment in self.segments)
             doubted = sum(segment.kept_for_doubt for segment in self.segments)
             doubt = f", {doubted} of them for doubt" if doubted else ""
             return f"It has {cloud}; {kept} of its {len(self.segments)} segments are kept{doubt}."
         if self.anomaly == ANOMALOUS:
-            return f"It is anomalous, so its {self.cloud_fraction:.1%} of cloud is not blanked."
+            return f"It is anomalous, so it goes down early, with all its {cloud}."
         if self.kept_for_doubt:
             why = "it may be polar ice" if self.polar else "too little of it is sure"
             return f"{cloud} is above {limit}, but {why}, so the scene is kept for doubt."

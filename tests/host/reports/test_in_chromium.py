@@ -48,6 +48,8 @@ def pages(tmp_path_factory):
     for name, scene in scenes.items():
         run(scene, folder / name, mission=mission, engine="golden")
         write_scene(scene, folder / "in" / f"{name} <b>.tif")
+    defaults = Mission().override(model=model_file(folder))
+    run(cloudy(300, 520), folder / "defaults", mission=defaults, engine="golden")
     cut = mission.override(segment_rows=32, max_cloud=0.4, max_error=2).with_regions("5,5,40,20")
     run(many_bands(), folder / "strip", mission=cut, engine="golden")
     batch(folder / "in", folder / "screened", mission=mission, workers=1)
@@ -56,7 +58,7 @@ def pages(tmp_path_factory):
     shutil.copy(folder / "kept" / "scene.rhb", folder / "ground" / '"><b> #1?.rhb')
     (folder / "ground" / f"{NAME}.rhb").write_bytes(b"")
     publish(folder / "ground", folder / "catalogue")
-    paths = {name: f"{name}/report.html" for name in (*scenes, "strip", "mission")}
+    paths = {name: f"{name}/report.html" for name in (*scenes, "defaults", "strip", "mission")}
     paths["catalogue"] = "catalogue/index.html"
     shown = [(name, width) for name in paths for width in WIDTHS]
     frames = (f'<iframe src="{paths[name]}" width={width}></iframe>' for name, width in shown)
@@ -83,9 +85,17 @@ def test_a_scenes_report_answers_at_a_glance(pages):
     assert re.fullmatch(r"Kept\. [\d.]+% cloud is within the limit of 70%\.", kept["heading"])
     for words in (NAME, "Blanked", "Bytes saved", "All held", "Preview", "1/4 scale", "Full scale"):
         assert words in kept["text"]
-    assert len(kept["images"]) == 4 + 6
+    assert len(kept["images"]) == 4 + 1 + 6
     assert dropped["heading"].startswith("Dropped.") and "from the preview alone" in dropped["text"]
     assert "no calibration" in unscreened["heading"]
+
+
+def test_the_default_report_shows_what_the_mask_buys(pages):
+    page = pages["defaults", 1280]
+    assert re.fullmatch(r"Kept\. It has [\d.]+% cloud\.", page["heading"])
+    for words in ("Exact", "best of its 3 tiles", "from the top down", "would have destroyed"):
+        assert words in page["text"]
+    assert "Blanked" not in page["text"] and len(page["images"]) == 4 + 2 + 6
 
 
 def test_a_strips_report_shows_each_band_segment_and_region(pages):
