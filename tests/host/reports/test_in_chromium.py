@@ -111,7 +111,7 @@ def test_a_strips_report_shows_each_band_segment_and_region(pages):
 
 def test_a_missions_report_shows_the_queue_and_each_pass(pages):
     text = pages["mission", 1280]["text"]
-    for words in ("kept <b>", "dropped <b>", "not screened", "Pass 3", "Compress everything"):
+    for words in ("kept <b>", "dropped <b>", "not screened", "Pass 3", "Capture order"):
         assert words in text
 
 
