@@ -43,6 +43,8 @@ class Status(IntFlag):
     OVERFLOW = 16  # Of the grid of cells or of a queue.
     CORE_ERROR = 32  # The core ignored the command, ended early or gave a word with no place.
     TIMEOUT = 64  # Nothing moved. If BUSY stays set too, it is the memory that does not answer.
+    RAM_ERROR = 128  # A word failed its parity. The pass writes each word anew, so run it again.
+    TABLE_ERROR = 256  # Likewise in a code table, which only a reload of the FPGA writes.
 
 
 class Packing(IntEnum):
@@ -54,8 +56,9 @@ class Packing(IntEnum):
 
 REGISTERS = addressed({
     "identity": Register(32, "0xC51F0000, plus the map's version times 256", writable=False),
-    "status": Register(7, "Bit 0 busy, 1 done, 2 read error, 3 write error, 4 overflow, 5 core "
-                       "error, 6 timeout. A command clears bits 1 to 6", writable=False),
+    "status": Register(9, "Bit 0 busy, 1 done, 2 read error, 3 write error, 4 overflow, 5 core "
+                       "error, 6 timeout, 7 RAM error, 8 table error. A command clears bits 1 to 8",
+                       writable=False),
     "interrupt": Register(1, "1 lets the done bit raise `irq`; write 0 to lower it"),
     "timeout": Register(24, "Clocks in which nothing moves before a pass is given up; 2^18 after "
                         "reset"),
