@@ -49,7 +49,7 @@ _CONSTANTS: list[tuple[ModuleType, str, str]] = [
     (messages, "", "MAX_RUN MAX_STRIP MAX_PROBE_STRIP SHORT_MLL_DEPTH"),
     (parameters, "", "FILL_IN_ROWS"),
     (parts, "", "SEGMENT_ROW_STEP DEFAULT_SEGMENT_ROWS MAX_SEGMENT_ROWS"),
-    (orders, "", "SLOTS MAX_ATTEMPTS"),
+    (orders, "", "SLOTS MAX_ATTEMPTS CACHE_LINE_BYTES"),
     (orders, "TESTBED_", "PAYLOAD_ADDRESS CONTROL_ADDRESS MEMORY_ADDRESS DOORBELL_ADDRESS"),
     (schedule, "", "SHARED_BUFFERS BLOCK_CHANNELS POINTWISE_BLOCKS"),
     (blob, "BLOB_", "MAGIC"),

@@ -13,6 +13,7 @@ from cloudsieve_golden.payload import QUEUES
 # Parts under way at once. With three, the FPGA has work while the ARM screens the first and last.
 SLOTS = 3
 MAX_ATTEMPTS = 3  # At a pass that fails, or at an order that an upset spoils.
+CACHE_LINE_BYTES = 64  # The longest that a port's cache may have.
 
 
 class Outcome(IntEnum):
@@ -119,8 +120,11 @@ class Control(IntEnum):
     """The testbed's own registers, by word."""
 
     SLEEP = 0  # Stops the processor until the payload's interrupt, or for so many ticks.
-    INVALIDATE = 1  # Empties the data cache.
-    RUNNING = 2  # 1 while an order is carried out.
+    RUNNING = 1  # 1 while an order is carried out.
+    RELOAD = 2  # Of the FPGA.
+    ADDRESS = 3  # Where the next range begins.
+    CLEAN = 4  # These two take the range's size.
+    INVALIDATE = 5
 
 
 class Mailbox(LittleEndianStructure):

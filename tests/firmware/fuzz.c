@@ -7,7 +7,7 @@
 #include <string.h>
 
 #include "blob.h"
-#include "port.h"
+#include "bench_port.h"
 #include "service.h"
 
 enum { MAX_BYTES = 1 << 17, MAX_FEEDS = 400, OVERHEAD = FRAME_HEAD_BYTES + FRAME_CRC_BYTES };

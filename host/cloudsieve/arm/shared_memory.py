@@ -13,6 +13,7 @@ from cloudsieve.fpga.payload_memory import plain_layout, store_frame, tables_of
 from cloudsieve.mission import Payload
 from cloudsieve_firmware.compiler.blob import build_blob
 from cloudsieve_firmware.orders import (
+    CACHE_LINE_BYTES,
     MEMORY_ADDRESS,
     SLOTS,
     Area,
@@ -116,7 +117,7 @@ class SharedMemory:
             yield self[Area(address, size)].data
 
     def _take(self, size: int) -> Area:
-        start = -(-self._size // 8) * 8
+        start = -(-self._size // CACHE_LINE_BYTES) * CACHE_LINE_BYTES
         self._size = start + size + payload.READ_MARGIN_BYTES
         if self._size > MAX_BYTES:
             raise BadInput(

@@ -96,6 +96,13 @@ class SimulatedPayload:
     def close(self) -> None:
         self._library.payload_close(self._handle)
 
+    def reload(self) -> None:
+        """Start afresh, as from the bitstream: every register, RAM and table is as at power-up."""
+        self.close()
+        self._state.frozen_from = _NEVER
+        self._handle = ctypes.c_void_p(self._library.payload_open(ctypes.byref(self._state)))
+        self._close_span()
+
     @property
     def clock(self) -> int:
         return self._state.clock

@@ -1,27 +1,45 @@
-/* What a board provides. Everything is called from the main loop, never from an interrupt. */
+/* All that a board gives the flight program, besides its files. Each function is called from one
+ * thread, never from an interrupt, and may block for less than the watchdog's period.
+ *
+ * An `address` is the FPGA's, in the memory that it shares with the processor. */
 #ifndef PORT_H
 #define PORT_H
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
-size_t port_read(uint8_t *bytes, size_t room);      /* Never blocks; returns the bytes read. */
-void port_write(const uint8_t *bytes, size_t size); /* Returns when all are queued. */
-void port_idle(void);          /* Nothing has arrived; may sleep until something does. */
-uint32_t port_ticks(void);     /* Counts up and wraps at 2^32; used only for profiles. */
-void port_kick_watchdog(void); /* Called for each row of a scene, and between requests. */
+/* The payload's AXI4-Lite registers; word n is at byte 4n. Accesses arrive in the order made. */
+uint32_t port_read_register(unsigned word);
+void port_write_register(unsigned word, uint32_t value);
 
-/* Two slots, 0 and 1, of word-aligned memory that outlasts a reset. Between erasures a byte is
- * only ever written with the same value or with zero, as NOR flash allows. */
-const uint8_t *port_slot(unsigned slot);
-size_t port_slot_bytes(void);
-void port_slot_erase(unsigned slot); /* Sets every byte to 0xFF. */
-void port_slot_write(unsigned slot, size_t offset, const void *bytes, size_t size);
+/* Returns the FPGA to its state at power-up, from a protected copy of its bitstream, once its
+ * transfers have ended. False if the board cannot. */
+bool port_reload_fpga(void);
 
-/* Checks the running code and constants, and restores them from their protected copy.
- * Returns whether they were wrong. */
+/* Where the processor sees `address`. The shared area is contiguous there, and may be cached in any
+ * way, with lines of up to 64 bytes. */
+void *port_memory(uint32_t address);
+/* Returns when all that the processor has written to these bytes is in memory. */
+void port_clean(uint32_t address, uint32_t size);
+/* Makes the processor's next reads of these bytes come from memory. No line that they touch is
+ * dirty. Either call may clean more than it is asked to, but must lose no other line's writes. */
+void port_invalidate(uint32_t address, uint32_t size);
+
+/* Every time-out rests on this count. It rises steadily, asleep too, at the mission's
+ * `[payload] timer_mhz`, and wraps at 2^32. */
+uint32_t port_ticks(void);
+/* Sleeps until the payload's interrupt line is high, or for `ticks`. It may return sooner. */
+void port_sleep(uint32_t ticks);
+/* Called after real progress, and in waits that have a time-out. */
+void port_kick_watchdog(void);
+
+/* Restores the running code and constants from their protected copy, and returns whether they
+ * differed. What it writes must reach the instruction stream before it returns: clean the data
+ * cache, drain the write buffer, then invalidate the instruction cache. Code that runs from
+ * protected memory needs only `return false`. */
 bool port_repair_code(void);
-/* RAM outside the pool: code, constants, variables, and the deepest that the stack has been. */
-size_t port_fixed_bytes(void);
+
+/* Returns when the radio has taken the space packet. One that cannot be sent is simply lost. */
+void port_send_packet(const uint8_t *packet, size_t size);
 
 #endif

@@ -2,7 +2,7 @@
 
 #include "footprint.h"
 #include "kernels.h"
-#include "port.h"
+#include "bench_port.h"
 
 /* A slot is a seal, then a blob. Sealing the new slot is the one write that adopts an upload. */
 #define SEAL 0x5EA1ED00u

@@ -39,6 +39,12 @@ static inline unsigned ceil_shift(unsigned size, unsigned bits)
     return (size + (1u << bits) - 1) >> bits;
 }
 
+/* What the processor writes must share no line of its cache with what the FPGA writes. */
+static inline uint32_t whole_lines(uint32_t size)
+{
+    return (size + CACHE_LINE_BYTES - 1) & -CACHE_LINE_BYTES;
+}
+
 static inline unsigned blocks_across(unsigned columns)
 {
     return (columns + BLOCK_COLUMNS - 1) / BLOCK_COLUMNS;

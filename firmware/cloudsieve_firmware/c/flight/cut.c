@@ -1,6 +1,5 @@
 #include "cut.h"
 
-#include "board.h"
 #include "budget_forecast.h"
 #include "capture.h"
 #include "cloudsieve_payload.h"
@@ -8,13 +7,14 @@
 
 static struct region_fields region_at(const struct order *order, unsigned index)
 {
-    return ((const struct region_fields *)board_memory(order->regions))[index];
+    return ((const struct region_fields *)port_memory(order->regions))[index];
 }
 
 static struct region_fields segment_at(const struct cut *cut, uint32_t top)
 {
     const struct order *order = cut->order;
-    return (struct region_fields){0, top, order->scene.width, min(cut->segment_rows, order->rows - top)};
+    return (struct region_fields){0, top, order->scene.width,
+                                  min(cut->segment_rows, order->rows - top)};
 }
 
 /* Its height is 0 if the region misses the segment. */

@@ -1,6 +1,5 @@
 #include "driver.h"
 
-#include "board.h"
 #include "cloudsieve_registers.h"
 #include "port.h"
 
@@ -14,12 +13,13 @@ static bool is_overdue(const struct driver *driver)
 /* The payload is at rest only when every transfer that it began has been answered. */
 static bool bring_to_rest(struct driver *driver)
 {
-    board_write(PAYLOAD_INTERRUPT, false);
-    board_write(FPGA_COMMAND, FPGA_COMMAND_STOP);
-    for (driver->moved_at = port_ticks(); board_read(PAYLOAD_STATUS) & PAYLOAD_STATUS_BUSY;) {
+    port_write_register(PAYLOAD_INTERRUPT, false);
+    port_write_register(FPGA_COMMAND, FPGA_COMMAND_STOP);
+    for (driver->moved_at = port_ticks();
+         port_read_register(PAYLOAD_STATUS) & PAYLOAD_STATUS_BUSY;) {
         if (is_overdue(driver))
             return false;
-        board_sleep(driver->order->patience_ticks / 16);
+        port_sleep(driver->order->patience_ticks / 16);
         port_kick_watchdog();
     }
     return true;
@@ -28,10 +28,10 @@ static bool bring_to_rest(struct driver *driver)
 void driver_open(struct driver *driver, const struct order *order, struct report *report)
 {
     *driver = (struct driver){.order = order, .report = report};
-    unsigned lanes = driver->marks.lanes = board_read(FPGA_LANES);
-    if (board_read(PAYLOAD_IDENTITY) != PAYLOAD_IDENTITY_VALUE ||
-        board_read(FPGA_IDENTITY) != FPGA_IDENTITY_53 + order->scene.wavelet ||
-        board_read(FPGA_MAX_DEPTH) < order->scene.depth || !within(lanes, 1, LANES) ||
+    unsigned lanes = driver->marks.lanes = port_read_register(FPGA_LANES);
+    if (port_read_register(PAYLOAD_IDENTITY) != PAYLOAD_IDENTITY_VALUE ||
+        port_read_register(FPGA_IDENTITY) != FPGA_IDENTITY_53 + order->scene.wavelet ||
+        port_read_register(FPGA_MAX_DEPTH) < order->scene.depth || !within(lanes, 1, LANES) ||
         lanes & (lanes - 1))
         report->outcome = OUTCOME_WRONG_FPGA;
     else if (!bring_to_rest(driver))
@@ -43,20 +43,21 @@ static uint32_t wrapped(uint32_t place, uint32_t side) { return place - (place >
 static void point_at_frame(const struct order *order, unsigned group, uint32_t left, uint32_t top)
 {
     const struct stored_frame *frame = &order->frame;
-    board_write(PAYLOAD_FRAME_WIDTH, order->scene.width);
-    board_write(PAYLOAD_FRAME_BYTES, order->rows * frame->row_bytes);
-    board_write(PAYLOAD_ROW_BYTES, frame->row_bytes);
-    board_write(PAYLOAD_STEP_BITS, frame->step_bits);
-    board_write(PAYLOAD_SAMPLE_BITS, frame->sample_bits);
-    board_write(PAYLOAD_LOW_BITS, frame->low_bits);
-    board_write(PAYLOAD_PACKING, frame->packing);
+    port_write_register(PAYLOAD_FRAME_WIDTH, order->scene.width);
+    port_write_register(PAYLOAD_FRAME_BYTES, order->rows * frame->row_bytes);
+    port_write_register(PAYLOAD_ROW_BYTES, frame->row_bytes);
+    port_write_register(PAYLOAD_STEP_BITS, frame->step_bits);
+    port_write_register(PAYLOAD_SAMPLE_BITS, frame->sample_bits);
+    port_write_register(PAYLOAD_LOW_BITS, frame->low_bits);
+    port_write_register(PAYLOAD_PACKING, frame->packing);
     for (int lane = 0; lane < min(order->scene.bands - group * LANES, LANES); lane++) {
         const struct stored_band *band = &frame->band[group * LANES + lane];
         uint32_t row = wrapped(top + band->dy, order->rows);
-        board_write(PAYLOAD_BAND_ADDRESS + lane, band->address + row * frame->row_bytes);
-        board_write(PAYLOAD_BAND_FIRST_BIT + lane, band->first_bit);
-        board_write(PAYLOAD_BAND_COLUMN + lane, wrapped(left + band->dx, order->scene.width));
-        board_write(PAYLOAD_BAND_ROWS + lane, order->rows - row);
+        port_write_register(PAYLOAD_BAND_ADDRESS + lane, band->address + row * frame->row_bytes);
+        port_write_register(PAYLOAD_BAND_FIRST_BIT + lane, band->first_bit);
+        port_write_register(PAYLOAD_BAND_COLUMN + lane,
+                            wrapped(left + band->dx, order->scene.width));
+        port_write_register(PAYLOAD_BAND_ROWS + lane, order->rows - row);
     }
 }
 
@@ -70,26 +71,26 @@ static void start_run(struct driver *driver)
     unsigned band = driver->run * driver->marks.lanes, group = band / LANES;
     struct settings settings;
     /* Every register that the run depends on is written, so no upset outlasts a run. */
-    board_write(PAYLOAD_TIMEOUT, order->timeout_clocks);
+    port_write_register(PAYLOAD_TIMEOUT, order->timeout_clocks);
     point_at_frame(order, group, scene->left, scene->top);
     if (job->is_survey) {
-        board_write(PAYLOAD_TABLES_ADDRESS, order->tables);
-        board_write(PAYLOAD_CELLS_ADDRESS, job->cells.address);
-        board_write(PAYLOAD_CELLS_END, end_of(job->cells));
+        port_write_register(PAYLOAD_TABLES_ADDRESS, order->tables);
+        port_write_register(PAYLOAD_CELLS_ADDRESS, job->cells.address);
+        port_write_register(PAYLOAD_CELLS_END, end_of(job->cells));
         survey_settings(&job->part, job->despeckle, &settings);
     } else {
-        board_write(PAYLOAD_MASK_ADDRESS, job->mask);
-        board_write(PAYLOAD_MASK_ROW_BYTES, job->mask_row_bytes);
+        port_write_register(PAYLOAD_MASK_ADDRESS, job->mask);
+        port_write_register(PAYLOAD_MASK_ROW_BYTES, job->mask_row_bytes);
         for (unsigned queue = 0; queue < PAYLOAD_QUEUES; queue++) {
-            board_write(PAYLOAD_QUEUE_NEXT + queue, driver->marks.at[driver->run][queue]);
-            board_write(PAYLOAD_QUEUE_END + queue, end_of(order->queues[queue]));
+            port_write_register(PAYLOAD_QUEUE_NEXT + queue, driver->marks.at[driver->run][queue]);
+            port_write_register(PAYLOAD_QUEUE_END + queue, end_of(order->queues[queue]));
         }
         encode_settings(scene, job->blank, group, &settings);
     }
-    board_write(FPGA_FIRST_LANE, band % LANES);
+    port_write_register(FPGA_FIRST_LANE, band % LANES);
     for (unsigned index = 0; index < settings.count; index++)
-        board_write(settings.writes[index].address, settings.writes[index].value);
-    board_write(PAYLOAD_INTERRUPT, true);
+        port_write_register(settings.writes[index].address, settings.writes[index].value);
+    port_write_register(PAYLOAD_INTERRUPT, true);
     driver->progress = 0;
     driver->moved_at = port_ticks();
 }
@@ -109,7 +110,7 @@ void driver_start(struct driver *driver, const uint32_t *queue_starts)
 /* The payload times out by itself; this check is for when that logic has failed too. */
 static bool is_moving(struct driver *driver)
 {
-    uint32_t progress = board_read(PAYLOAD_PROGRESS);
+    uint32_t progress = port_read_register(PAYLOAD_PROGRESS);
     if (progress == driver->progress)
         return !is_overdue(driver);
     driver->progress = progress;
@@ -145,7 +146,7 @@ static bool read_marks(struct driver *driver)
     const uint32_t *starts = driver->marks.at[driver->run];
     uint32_t *ends = driver->marks.at[driver->run + 1];
     for (unsigned queue = 0; queue < PAYLOAD_QUEUES; queue++) {
-        ends[queue] = board_read(PAYLOAD_QUEUE_NEXT + queue);
+        ends[queue] = port_read_register(PAYLOAD_QUEUE_NEXT + queue);
         if (ends[queue] < starts[queue] || ends[queue] > end_of(driver->order->queues[queue]))
             return false;
     }
@@ -154,9 +155,15 @@ static bool read_marks(struct driver *driver)
 
 static void finish_run(struct driver *driver)
 {
-    board_write(PAYLOAD_INTERRUPT, false);
-    board_invalidate();
-    driver->digest += board_read(PAYLOAD_DIGEST);
+    const uint32_t *starts = driver->marks.at[driver->run],
+                   *ends = driver->marks.at[driver->run + 1];
+    port_write_register(PAYLOAD_INTERRUPT, false);
+    if (driver->job.is_survey)
+        port_invalidate(driver->job.cells.address, driver->job.cells.bytes);
+    else
+        for (unsigned queue = 0; queue < PAYLOAD_QUEUES; queue++)
+            port_invalidate(starts[queue], ends[queue] - starts[queue]);
+    driver->digest += port_read_register(PAYLOAD_DIGEST);
     driver->attempts = 0;
     driver->is_busy = ++driver->run < driver->marks.runs;
 }
@@ -165,7 +172,7 @@ bool driver_poll(struct driver *driver)
 {
     if (!driver->is_busy)
         return false;
-    uint32_t status = board_read(PAYLOAD_STATUS);
+    uint32_t status = port_read_register(PAYLOAD_STATUS);
     if (!(status & PAYLOAD_STATUS_DONE) && is_moving(driver))
         return true;
     if (status == PAYLOAD_STATUS_DONE && (driver->job.is_survey || read_marks(driver)))

@@ -1,6 +1,6 @@
 #include "file.h"
 
-#include "board.h"
+#include "port.h"
 
 enum { NO_DATA_QUEUE, FIRST_PACKET_QUEUE };
 
@@ -17,7 +17,7 @@ uint32_t file_store(struct file *file, const uint8_t *bytes, size_t size)
     uint32_t address = file->records_next;
     file->is_full |= size > area.address + area.bytes - address;
     if (!file->is_full) {
-        memcpy(board_memory(address), bytes, size);
+        memcpy(port_memory(address), bytes, size);
         file->records_next += size;
     }
     return address;
@@ -36,7 +36,7 @@ void file_list(struct file *file, struct area extent)
         file->last.bytes += extent.bytes;
     else
         file->last = extent, file->extents++;
-    struct area *table = board_memory(file->order->extents.address);
+    struct area *table = port_memory(file->order->extents.address);
     table[file->extents - 1] = file->last;
 }
 
@@ -50,7 +50,7 @@ static void list_run(struct file *file, const struct queue_marks *marks, unsigne
 /* The address within a group, by which a queue's records are ordered. */
 static uint32_t address_at(uint32_t record)
 {
-    return read_little((const uint8_t *)board_memory(record) + RECORD_ADDRESS_AT, 3);
+    return read_little((const uint8_t *)port_memory(record) + RECORD_ADDRESS_AT, 3);
 }
 
 /* A core with fewer than four lanes codes a group in several runs, whose packets interleave. */
@@ -70,7 +70,7 @@ static void list_merged(struct file *file, const struct queue_marks *marks, unsi
         }
         if (!earliest)
             return;
-        struct area record = {*earliest, record_bytes(board_memory(*earliest))};
+        struct area record = {*earliest, record_bytes(port_memory(*earliest))};
         file_list(file, record);
         *earliest += record.bytes;
     }

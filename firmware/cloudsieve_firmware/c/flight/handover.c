@@ -1,7 +1,6 @@
 #include "handover.h"
 
 #include "../downlink/mass.h"
-#include "board.h"
 #include "port.h"
 
 enum { BYTES_BETWEEN_KICKS = 1 << 16 };
@@ -10,14 +9,14 @@ static void copy_extent(struct area extent, uint32_t slot, uint32_t offset)
 {
     for (uint32_t done = 0, size; done < extent.bytes; done += size) {
         size = min_u32(extent.bytes - done, BYTES_BETWEEN_KICKS);
-        mass_write(MASS_SCENE, slot, offset + done, board_memory(extent.address + done), size);
+        mass_write(MASS_SCENE, slot, offset + done, port_memory(extent.address + done), size);
         port_kick_watchdog();
     }
 }
 
 bool hand_over(struct queue *queue, const struct order *order, const struct report *report)
 {
-    const struct area *extents = board_memory(order->extents.address);
+    const struct area *extents = port_memory(order->extents.address);
     uint64_t size = 0;
     for (uint32_t index = 0; index < report->extents; index++)
         size += extents[index].bytes;

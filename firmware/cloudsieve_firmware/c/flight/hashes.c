@@ -1,6 +1,5 @@
 #include "hashes.h"
 
-#include "board.h"
 #include "kernels.h"
 #include "port.h"
 
@@ -9,7 +8,7 @@ enum { WORDS_BETWEEN_KICKS = 1 << 16 };
 uint32_t hash_area(uint32_t hash, struct area area)
 {
     uint32_t first = area.address & -sizeof(uint32_t);
-    const uint32_t *words = board_memory(first);
+    const uint32_t *words = port_memory(first);
     for (unsigned left = area.bytes ? ceil_shift(area.address + area.bytes - first, 2) : 0; left;) {
         unsigned count = min(left, WORDS_BETWEEN_KICKS);
         hash = hash_words(hash, words, count);

@@ -1,6 +1,5 @@
 #include "sequencer.h"
 
-#include "board.h"
 #include "cut.h"
 #include "hashes.h"
 #include "kernels.h"
@@ -62,6 +61,10 @@ static void start_task(const struct slot *slot, enum task task)
         job->cells = (struct area){slot->cells.address + skipped, slot->cells.bytes - skipped};
         scene->top += (skipped_rows << scene->levels) - slot->part.above;
         scene->height = slot->grid.down.pixels - (skipped_rows << scene->levels);
+        /* A smaller part's tables lay here, and must not be written back over the cells. */
+        port_clean(job->cells.address, job->cells.bytes);
+    } else if (job->blank) {
+        port_clean(job->mask, slot->grid.mask_rows * job->mask_row_bytes);
     }
     driver_start(&flight.driver, flight.file.queue_next);
 }
@@ -183,7 +186,7 @@ static bool await(const uint32_t *count, unsigned target)
     for (keep_fpga_busy(); !flight.report->outcome && *count < target; keep_fpga_busy()) {
         if (!flight.driver.is_busy)
             fail(OUTCOME_UPSET); /* With no job in hand, no count can move. */
-        board_sleep(flight.order->patience_ticks);
+        port_sleep(flight.order->patience_ticks);
         port_kick_watchdog();
     }
     return !flight.report->outcome;
@@ -263,7 +266,7 @@ static void *meet_demand(struct slot *slot, const struct demand *demand, size_t 
         return measure_pass_2(slot, given.sizes) ? &given : NULL;
     case WANT_NOTES:
         *size = demand->count;
-        return board_memory(flight.order->notes + demand->column);
+        return port_memory(flight.order->notes + demand->column);
     }
     *size = 0;
     return &given;
@@ -325,12 +328,12 @@ static void screen_part(struct slot *slot)
 /* False if the work area does not even hold the table of regions' sizes. */
 static bool divide_work_area(struct area work)
 {
-    uint32_t table_bytes = ceil_shift(flight.cut.segments, 1) * 2 * sizeof *flight.region_bytes;
+    uint32_t table_bytes = whole_lines(flight.cut.segments * sizeof *flight.region_bytes);
     if (work.bytes < table_bytes)
         return false;
-    flight.region_bytes = memset(board_memory(work.address), 0, table_bytes);
+    flight.region_bytes = memset(port_memory(work.address), 0, table_bytes);
     flight.slot_work.address = work.address + table_bytes;
-    flight.slot_work.bytes = quotient(work.bytes - table_bytes, SLOTS) & -sizeof(uint64_t);
+    flight.slot_work.bytes = quotient(work.bytes - table_bytes, SLOTS) & -CACHE_LINE_BYTES;
     return true;
 }
 

@@ -1,7 +1,7 @@
 #include "slot.h"
 
-#include "board.h"
 #include "kernels.h"
+#include "port.h"
 #include "preview.h"
 
 static unsigned count_of(struct tiling tiling) { return tiling.rows * tiling.columns; }
@@ -45,7 +45,7 @@ bool slot_open(struct slot *slot, struct area work, const struct slot *earlier)
     slot->cells = (struct area){work.address, grid->down.cells * cell_row_bytes(slot)};
     if (earlier && earlier->cells.bytes)
         share_rows(slot, earlier);
-    slot->places = slot->cells.address + slot->cells.bytes;
+    slot->places = slot->cells.address + whole_lines(slot->cells.bytes);
     slot->classes = slot->places + places * sizeof(struct area);
     uint32_t class_bytes = grid->mask_rows * class_row_bytes(slot) + PAYLOAD_READ_MARGIN_BYTES;
     return slot->classes - work.address + class_bytes <= work.bytes;
@@ -62,7 +62,7 @@ bool slot_is_sound(const struct slot *slot) { return slot->checksum == checksum_
 static const struct payload_cell *cell_row(const struct slot *slot, unsigned row)
 {
     uint32_t grid = row < slot->first_fresh_row ? slot->earlier_cells : slot->cells.address;
-    return board_memory(grid + row * cell_row_bytes(slot));
+    return port_memory(grid + row * cell_row_bytes(slot));
 }
 
 bool slot_read_cells(const struct slot *slot, const struct demand *demand,
@@ -88,7 +88,7 @@ bool slot_sample_cells(const struct slot *slot, const struct demand *demand,
         return false;
     const struct payload_cell *row = cell_row(slot, demand->row);
     const uint8_t *classes =
-        board_memory(slot->classes + (demand->row - grid->own_rows.first) * class_row_bytes(slot));
+        port_memory(slot->classes + (demand->row - grid->own_rows.first) * class_row_bytes(slot));
     for (unsigned count = demand->count; count; count--, cells++, column += step) {
         memcpy(cells->mll, row[column].mll, sizeof cells->mll);
         memcpy(cells->texture, row[column].texture, sizeof cells->texture);
@@ -101,7 +101,7 @@ bool slot_sample_cells(const struct slot *slot, const struct demand *demand,
 void slot_copy_shared_rows(const struct slot *slot)
 {
     if (slot->first_fresh_row)
-        memcpy(board_memory(slot->cells.address), board_memory(slot->earlier_cells),
+        memcpy(port_memory(slot->cells.address), port_memory(slot->earlier_cells),
                slot->first_fresh_row * cell_row_bytes(slot));
 }
 
@@ -119,7 +119,7 @@ static void unpack_classes(const struct slot *slot, const uint8_t *record, unsig
     unsigned words = (record_bytes(record) - RECORD_HEAD_BYTES - RECORD_CRC_BYTES) / 2;
     const uint8_t *last = word + (words - 1) * sizeof(uint16_t);
     unsigned top = block_row * MASK_BLOCK_ROWS, columns = slot->mask_blocks.columns;
-    uint16_t *out = (uint16_t *)board_memory(slot->classes) + top * columns + column;
+    uint16_t *out = (uint16_t *)port_memory(slot->classes) + top * columns + column;
     for (int rows = min(slot->grid.mask_rows - top, MASK_BLOCK_ROWS); rows; rows--) {
         *out = word[0] | word[1] << 8;
         out += columns;
@@ -135,7 +135,7 @@ static bool place_block(const struct slot *slot, const uint8_t *record, uint32_t
     struct tiling tiling = is_mask ? slot->mask_blocks : slot->preview_blocks;
     if (row >= tiling.rows || column >= tiling.columns)
         return false;
-    struct area *places = board_memory(slot->places);
+    struct area *places = port_memory(slot->places);
     places += is_mask ? 0 : count_of(slot->mask_blocks);
     places[row * tiling.columns + column] = (struct area){stored_at, record_bytes(record)};
     if (is_mask)
@@ -162,7 +162,7 @@ bool slot_store(struct slot *slot, struct file *file, const uint8_t *output, siz
 
 void slot_list(const struct slot *slot, struct file *file)
 {
-    const struct area *places = board_memory(slot->places);
+    const struct area *places = port_memory(slot->places);
     unsigned masks = count_of(slot->mask_blocks),
              end = masks + slot->has_preview * count_of(slot->preview_blocks);
     file_list(file, slot->header);

@@ -1,6 +1,6 @@
 #include "requests.h"
 
-#include "port.h"
+#include "bench_port.h"
 #include "probe.h"
 #include "scene.h"
 #include "settings.h"

@@ -1,6 +1,6 @@
 #include "service.h"
 
-#include "port.h"
+#include "bench_port.h"
 #include "requests.h"
 #include "store.h"
 

@@ -19,6 +19,7 @@ from cloudsieve_hdl.build import Build
 
 # Enough that a strip 4,096 pixels wide is screened in one walk, with no overlap to compute twice.
 FLIGHT_RAM_KIB = 350
+RELOAD_SECONDS = 0.1  # An ECP5-85F's 15 Mbit, from quad SPI flash at 40 MHz.
 _WORD_BYTES = 4
 _PROGRESS = payload.REGISTERS["progress"].address
 
@@ -65,7 +66,7 @@ class Testbed:
         self._state, self._speeds = state, speeds
         self._clocks_per_cycle = speeds.fpga_mhz / speeds.arm_mhz
         self._wakes: list[int] = []  # The cycles at which it began to work, and to sleep, in turn.
-        self._pixels = self._pixels_in_pass = 0
+        self.reloads = self._pixels = self._pixels_in_pass = 0
         engine.mem_map_ptr(
             MEMORY_ADDRESS, memory.bytes.size, unicorn.UC_PROT_ALL, memory.bytes.ctypes.data
         )
@@ -124,6 +125,13 @@ class Testbed:
             self._state["cached_line"] = 0
         elif control == Control.RUNNING and bool(value) != len(self._wakes) % 2:
             self._wakes.append(now)  # A reset starts the order again with no pause.
+        elif control == Control.RELOAD:
+            self._catch_up()
+            self.fpga.reload()
+            self.fpga.run(round(RELOAD_SECONDS * self._speeds.fpga_mhz * 1e6))
+            self._wait_for_fpga()
+            self._wakes += [now, int(self._state["cycles"])]
+            self.reloads += 1
         elif control == Control.SLEEP:
             self._sleep(now, value)
 

@@ -1,6 +1,6 @@
 /* The Linux port: the link is a tty, and a mapped file holds the slots. */
 #define _DEFAULT_SOURCE
-#include "port.h"
+#include "bench_port.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,4 +1,4 @@
-#include "board.h"
+#include "port.h"
 
 #include "sequencer.h"
 #include "store.h"
@@ -7,15 +7,30 @@
 #define PAYLOAD ((volatile uint32_t *)TESTBED_PAYLOAD_ADDRESS)
 #define CONTROL ((volatile uint32_t *)TESTBED_CONTROL_ADDRESS)
 
-void board_write(unsigned word, uint32_t value) { PAYLOAD[word] = value; }
-uint32_t board_read(unsigned word) { return PAYLOAD[word]; }
-void board_sleep(uint32_t ticks) { CONTROL[CONTROL_SLEEP] = ticks; }
-void *board_memory(uint32_t address) { return (void *)(uintptr_t)address; }
-void board_invalidate(void) { CONTROL[CONTROL_INVALIDATE] = true; }
+void port_write_register(unsigned word, uint32_t value) { PAYLOAD[word] = value; }
+uint32_t port_read_register(unsigned word) { return PAYLOAD[word]; }
+void port_sleep(uint32_t ticks) { CONTROL[CONTROL_SLEEP] = ticks; }
+void *port_memory(uint32_t address) { return (void *)(uintptr_t)address; }
+
+static void act_on_range(enum control control, uint32_t address, uint32_t size)
+{
+    __asm__ volatile("" : : : "memory");
+    CONTROL[CONTROL_ADDRESS] = address;
+    CONTROL[control] = size;
+}
+
+void port_clean(uint32_t address, uint32_t size) { act_on_range(CONTROL_CLEAN, address, size); }
+
+void port_invalidate(uint32_t address, uint32_t size)
+{
+    act_on_range(CONTROL_INVALIDATE, address, size);
+}
+
+bool port_reload_fpga(void) { return CONTROL[CONTROL_RELOAD] = true; }
 
 static enum refusal load_model(struct area area)
 {
-    const uint32_t *blob = board_memory(area.address);
+    const uint32_t *blob = port_memory(area.address);
     enum refusal refusal = store_upload(0, blob, area.bytes);
     return refusal ? refusal : store_commit(blob[0]);
 }

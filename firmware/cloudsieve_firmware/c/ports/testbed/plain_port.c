@@ -1,5 +1,5 @@
 /* The parts of port.h that screening needs, on any processor, with RAM for flash and no timer. */
-#include "port.h"
+#include "bench_port.h"
 
 #include "support.h"
 

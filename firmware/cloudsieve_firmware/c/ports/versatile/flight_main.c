@@ -1,6 +1,6 @@
 /* The image that flies a scene on the testbed. After a reset it begins the same order again. */
 #include "../testbed/testbed.h"
-#include "port.h"
+#include "bench_port.h"
 #include "versatile.h"
 
 int main(void)

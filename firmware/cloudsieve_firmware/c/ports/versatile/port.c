@@ -1,5 +1,5 @@
 /* The bare-metal port: a PL011 UART, an SP804 timer and an SP805 watchdog, all polled. */
-#include "port.h"
+#include "bench_port.h"
 
 #include "versatile.h"
 

@@ -3,7 +3,7 @@
 #include "../../downlink/pass.h"
 #include "../../downlink/telecommands.h"
 #include "handover.h"
-#include "port.h"
+#include "bench_port.h"
 #include "versatile.h"
 
 #define DOORBELL (*(volatile uint32_t *)TESTBED_DOORBELL_ADDRESS)
