@@ -125,7 +125,7 @@ class _Importer(OperatorReader):
         elif kind in READERS and node.domain in ("", "ai.onnx"):
             self.values[node.output[0]] = self._read(node)
         else:
-            raise Refused("this operator is not supported; docs/own-model.md lists those that are")
+            raise Refused("this operator is not supported; docs/networks.md lists those that are")
 
     def _read(self, node: onnx.NodeProto) -> Value:
         """Apply the node's reader, with ``self.order`` set to that of the node's inputs."""

@@ -38,7 +38,7 @@ def check_reading(file: onnx.ModelProto, calibration: Sequence[Floats]) -> None:
             raise ModelError(
                 f"onnxruntime gives {theirs.flat[worst]:.4g} where our reading of the file gives "
                 f"{ours[worst]:.4g}, so the compiler would misread it. Export it another way, "
-                "with the operators that docs/own-model.md lists"
+                "with the operators that docs/networks.md lists"
             )
 
 

@@ -151,7 +151,6 @@ class SimulatedCamera:
         return missing
 
 
-# docs/training.md describes each of these.
 CAMERAS = {
     "clean": SimulatedCamera(),
     "8 bits": SimulatedCamera(depth=8),
