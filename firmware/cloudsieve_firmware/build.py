@@ -26,7 +26,7 @@ FLASH_UNITS = [
     *(f"core/{name}.c" for name in ("blob", "calibration", "capture", "flash_tables", "footprint")),
     *(f"core/{name}.c" for name in ("network", "settings", "store", "verdict")),
     *(f"flight/{name}.c" for name in ("cut", "file")),
-    *(f"service/{name}.c" for name in ("probe", "requests")),
+    *(f"service/{name}.c" for name in ("probe", "requests", "slots")),
 ]
 VERSATILE = [f"ports/versatile/{name}" for name in ("start.S", "memory.S", "port.c")]
 _SEQUENCER = [

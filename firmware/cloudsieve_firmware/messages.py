@@ -13,6 +13,7 @@ from cloudsieve_golden.interfaces import protocol
 MAX_RUN = 64  # Cells in one message.
 MAX_STRIP = 512  # Columns of cells; the ARM takes fewer if its memory is short.
 MAX_PROBE_STRIP = 240  # So that a row of four channels fits one reply.
+FLASH_WORD_BYTES = 32  # The most that flash with ECC writes as one; uploads come in whole words.
 SHORT_MLL_DEPTH = 10  # Up to this bit depth a low-pass value fits two bytes, and else three.
 
 

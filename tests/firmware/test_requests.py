@@ -1,16 +1,20 @@
 """Requests that our own host never sends, and the repairs that the link's service makes."""
 
+from collections import Counter
 from ctypes import sizeof
 
 import numpy as np
 import pytest
+from unicorn import UC_HOOK_CODE
+from unicorn.arm_const import UC_ARM_REG_R0, UC_ARM_REG_R1, UC_ARM_REG_R3
 
 from cloudsieve.arm import firmware_image
+from cloudsieve.arm.client import UPLOAD_BYTES
 from cloudsieve.harness.wire import WiredBoard
 from cloudsieve.link import Refused
 from cloudsieve_firmware import messages
 from cloudsieve_firmware.compiler.blob import build_blob
-from cloudsieve_firmware.messages import ArmRequest, Demand, Probe, Refusal, Want
+from cloudsieve_firmware.messages import FLASH_WORD_BYTES, ArmRequest, Demand, Probe, Refusal, Want
 from cloudsieve_golden.interfaces.protocol import Deframer, Frame
 from tests.firmware.scenes import capture_for, screened, small_model, survey_for
 
@@ -63,11 +67,44 @@ def test_a_request_of_the_wrong_length_or_kind_is_refused(loaded):
 
 
 def test_an_upload_stays_within_its_slot(board):
-    room = (board.symbols["slots_end"] - board.symbols["slots_start"]) // 2 - 4
+    room = (board.symbols["slots_end"] - board.symbols["slots_start"]) // 2 - FLASH_WORD_BYTES
     for offset, size in ((room - 8, 8), (room, 0), (room - 8, 9), (room + 1, 0), (2**32 - 4, 8)):
         expected = Refusal.NONE if offset + size <= room else Refusal.NO_MEMORY
         upload = offset.to_bytes(4, "little") + bytes(size)
         assert refusal_of(board, ArmRequest.UPLOAD, upload) == expected
+
+
+def test_no_flash_word_is_written_twice(board):
+    written, first = Counter(), board.symbols["slots_start"]
+    slot_bytes = (board.symbols["slots_end"] - first) // 2
+
+    def erase(engine, *_):
+        slot = engine.reg_read(UC_ARM_REG_R0)
+        for word in [word for word in written if word * FLASH_WORD_BYTES // slot_bytes == slot]:
+            del written[word]
+
+    def write(engine, *_):
+        slot, offset, size = map(engine.reg_read, (UC_ARM_REG_R0, UC_ARM_REG_R1, UC_ARM_REG_R3))
+        words = range(offset, offset + size, FLASH_WORD_BYTES)
+        written.update((slot * slot_bytes + at) // FLASH_WORD_BYTES for at in words)
+        faults.append(offset % FLASH_WORD_BYTES or max(written.values()) > 1)
+
+    faults = []
+    for name, hook in (("port_slot_erase", erase), ("port_slot_write", write)):
+        board.engine.hook_add(UC_HOOK_CODE, hook, None, board.symbols[name], board.symbols[name])
+    board.engine.ctl_flush_tb()
+    for model in (small_model(), small_model("haar"), small_model()):
+        blob = build_blob(model)
+        for offset in range(0, len(blob), UPLOAD_BYTES):
+            part = offset.to_bytes(4, "little") + blob[offset : offset + UPLOAD_BYTES]
+            for _ in range(2):
+                assert refusal_of(board, ArmRequest.UPLOAD, part) == Refusal.NONE
+        for _ in range(2):
+            assert refusal_of(board, ArmRequest.COMMIT, blob[:4]) == Refusal.NONE
+        board.reset()
+        assert bytes(board.arm.status().model_digest) == model.digest
+    assert len(faults) > 6
+    assert not any(faults)
 
 
 def test_a_commit_may_be_repeated_but_never_brings_an_old_model_back(loaded):
@@ -188,11 +225,11 @@ def test_any_sign_of_trouble_on_the_link_repairs_the_model(loaded):
     assert loaded.arm.status().repairs == len(troubles)
 
 
-def test_an_upset_of_any_copy_of_the_pools_address_is_outvoted(loaded):
-    pools = loaded.symbols["pools"]
-    right = bytes(loaded.engine.mem_read(pools, 24))
-    for word in range(6):
+def test_an_upset_of_any_copy_of_the_stores_addresses_is_outvoted(loaded):
+    places = loaded.symbols["places"]
+    right = bytes(loaded.engine.mem_read(places, 48))
+    for word in range(12):
         for bit in range(8):
-            loaded.flip(pools + 4 * word + 1, bit)
+            loaded.flip(places + 4 * word + 1, bit)
         assert loaded.arm.status().repairs == 0
-        assert bytes(loaded.engine.mem_read(pools, 24)) == right
+        assert bytes(loaded.engine.mem_read(places, 48)) == right

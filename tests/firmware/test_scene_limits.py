@@ -78,7 +78,9 @@ def with_pool(size):
     """A board whose pool ends early, and a check that nothing has been written beyond it."""
     board = WiredBoard(firmware_image())
     start = board.symbols["pool_start"]
-    board.engine.mem_write(board.symbols["pools"], np.array([start, size] * 3, "<u4").tobytes())
+    board.engine.mem_write(
+        board.symbols["places"], np.array([start, size], "<u4").repeat(3).tobytes()
+    )
     board.engine.mem_write(start + size, CANARY)
     return board.arm, lambda: board.engine.mem_read(start + size, len(CANARY)) == CANARY
 

@@ -31,7 +31,7 @@ from cloudsieve_golden.screening.decision import Screening
 from cloudsieve_golden.screening.survey import Survey
 
 ATTEMPTS = 4
-UPLOAD_BYTES = protocol.MAX_PAYLOAD - 4
+UPLOAD_BYTES = protocol.MAX_PAYLOAD - messages.FLASH_WORD_BYTES  # The offset needs room too.
 
 T = TypeVar("T")
 # Runs pass 2 for a byte budget, and gives the sizes of its queues. It is given the number of runs

@@ -4,111 +4,83 @@
 #include "kernels.h"
 #include "bench_port.h"
 
-/* A slot is a seal, then a blob. Sealing the new slot is the one write that adopts an upload. */
-#define SEAL 0x5EA1ED00u
-#define SEAL_BYTES 4
+enum place { POOL, POOL_BYTES, KEPT, KEPT_BYTES, PLACES };
 
-static struct arena pools[3]; /* Flash has no copy of it, so three copies vote. */
+static uintptr_t places[PLACES][3]; /* Flash has no copy of these, so three copies vote. */
 static bool has_model;
 static uint32_t repairs;
 
-static uintptr_t majority(uintptr_t a, uintptr_t b, uintptr_t c) { return (a & b) | (c & (a | b)); }
-
-static struct arena voted_pool(void)
+static uintptr_t remember(enum place place, uintptr_t value)
 {
-    uintptr_t start =
-        majority((uintptr_t)pools[0].next, (uintptr_t)pools[1].next, (uintptr_t)pools[2].next);
-    struct arena pool = {(uint8_t *)start, majority(pools[0].left, pools[1].left, pools[2].left)};
-    return pools[0] = pools[1] = pools[2] = pool;
+    return places[place][0] = places[place][1] = places[place][2] = value;
 }
 
-static bool is_sealed(unsigned slot) { return *(const uint32_t *)port_slot(slot) == SEAL; }
-static unsigned protected_slot(void) { return !is_sealed(0); }
-static size_t slot_room(void) { return port_slot_bytes() - SEAL_BYTES; }
-
-static const struct blob_header *blob_in(unsigned slot)
+static uintptr_t voted(enum place place)
 {
-    return (const struct blob_header *)(port_slot(slot) + SEAL_BYTES);
+    const uintptr_t *copies = places[place];
+    return remember(place, (copies[0] & copies[1]) | (copies[2] & (copies[0] | copies[1])));
 }
 
-static enum refusal load(unsigned slot)
+static struct arena whole_pool(void)
 {
-    const struct blob_header *blob = blob_in(slot);
+    return (struct arena){(uint8_t *)voted(POOL), voted(POOL_BYTES)};
+}
+
+static enum refusal load(void)
+{
+    const struct blob_header *kept = (const struct blob_header *)voted(KEPT);
     has_model = false;
-    enum refusal refusal = blob_check(blob, slot_room());
+    enum refusal refusal = blob_check(kept, voted(KEPT_BYTES));
     if (refusal)
         return refusal;
-    struct arena arena = voted_pool();
-    void *copy = arena_take(&arena, blob->bytes);
+    struct arena arena = whole_pool();
+    void *copy = arena_take(&arena, kept->bytes);
     if (!copy)
         return REFUSAL_NO_MEMORY;
-    copy_words(copy, (const uint32_t *)blob, blob->bytes / 4);
+    copy_words(copy, (const uint32_t *)kept, kept->bytes / 4);
     has_model = model_always_fits(copy, arena);
     return has_model ? REFUSAL_NONE : REFUSAL_NO_MEMORY;
 }
 
-static void load_protected(void)
+void store_init(void *pool, size_t size)
 {
-    has_model = false;
-    if (is_sealed(protected_slot()))
-        load(protected_slot());
+    remember(POOL, (uintptr_t)pool);
+    remember(POOL_BYTES, size);
+    store_adopt(NULL, 0);
 }
 
-void store_init(void *memory, size_t size)
+enum refusal store_adopt(const struct blob_header *kept, size_t room)
 {
-    pools[0] = pools[1] = pools[2] = (struct arena){memory, size};
-    load_protected();
+    remember(KEPT, (uintptr_t)kept);
+    remember(KEPT_BYTES, room);
+    enum refusal refusal = load();
+    if (refusal)
+        remember(KEPT_BYTES, 0);
+    return refusal;
 }
 
 const struct blob_header *store_model(void)
 {
-    return has_model ? (const struct blob_header *)voted_pool().next : NULL;
+    return has_model ? (const struct blob_header *)voted(POOL) : NULL;
 }
 
 struct arena store_arena(void)
 {
-    struct arena arena = voted_pool();
+    struct arena arena = whole_pool();
     arena_take(&arena, has_model ? store_model()->bytes : 0);
     return arena;
 }
 
-enum refusal store_upload(size_t offset, const void *bytes, size_t size)
-{
-    unsigned spare = !protected_slot();
-    if (offset > slot_room() || size > slot_room() - offset)
-        return REFUSAL_NO_MEMORY;
-    if (!offset)
-        port_slot_erase(spare);
-    port_slot_write(spare, SEAL_BYTES + offset, bytes, size);
-    return REFUSAL_NONE;
-}
-
-enum refusal store_commit(uint32_t crc)
-{
-    unsigned old = protected_slot(), new = !old;
-    /* A reset can lose the reply to a commit that worked, and then the host asks again. */
-    if (is_sealed(old) && blob_in(old)->crc == crc && !load(old))
-        return REFUSAL_NONE;
-    uint32_t seal = SEAL, broken = 0;
-    bool is_fresh = *(const uint32_t *)port_slot(new) == 0xFFFFFFFFu && blob_in(new)->crc == crc;
-    enum refusal refusal = is_fresh ? load(new) : REFUSAL_TORN_MODEL;
-    if (refusal) {
-        load_protected();
-        return refusal;
-    }
-    port_slot_write(new, 0, &seal, sizeof seal);
-    port_slot_write(old, 0, &broken, sizeof broken);
-    return REFUSAL_NONE;
-}
-
 static bool model_differs(void)
 {
-    const struct blob_header *blob = blob_in(protected_slot());
-    struct arena pool = voted_pool();
-    if (!is_sealed(protected_slot()))
+    const struct blob_header *kept = (const struct blob_header *)voted(KEPT);
+    struct arena pool = whole_pool();
+    size_t room = voted(KEPT_BYTES);
+    if (!room)
         return has_model;
-    return !has_model || blob->bytes > pool.left || blob->bytes > slot_room() ||
-           words_differ((const uint32_t *)pool.next, (const uint32_t *)blob, blob->bytes / 4);
+    return !has_model || kept->bytes < sizeof *kept || kept->bytes > pool.left ||
+           kept->bytes > room ||
+           words_differ((const uint32_t *)pool.next, (const uint32_t *)kept, kept->bytes / 4);
 }
 
 void store_repair(void)
@@ -116,7 +88,7 @@ void store_repair(void)
     bool repaired = port_repair_code();
     if (model_differs()) {
         bool had_model = has_model;
-        load_protected();
+        load();
         repaired |= had_model || has_model;
     }
     repairs += repaired;

@@ -1,4 +1,4 @@
-/* The model: a protected copy in one slot, uploads into the other, and a running copy in RAM. */
+/* The model that runs: a copy in RAM, which is mended from a copy that the caller keeps. */
 #ifndef STORE_H
 #define STORE_H
 #include "blob.h"
@@ -8,10 +8,9 @@ void store_init(void *pool, size_t size);
 const struct blob_header *store_model(void); /* NULL if there is none. */
 struct arena store_arena(void);              /* The pool, less the model. */
 
-/* Offset 0 starts a new upload. The running model is untouched until the commit. */
-enum refusal store_upload(size_t offset, const void *bytes, size_t size);
-/* Adopts the upload if it is whole, has this CRC, is safe and fits. Ends any scene in hand. */
-enum refusal store_commit(uint32_t crc);
+/* Runs the blob in the `room` bytes at `kept` if it is whole, is safe and fits; else there is no
+ * model. Those bytes must stay as they are until the next call. Never call it within a scene. */
+enum refusal store_adopt(const struct blob_header *kept, size_t room);
 
 /* Restores the code and the model from their protected copies. */
 void store_repair(void);

@@ -8,8 +8,8 @@ size_t port_read(uint8_t *bytes, size_t room);      /* Never blocks; returns the
 void port_write(const uint8_t *bytes, size_t size); /* Returns when all are queued. */
 void port_idle(void); /* Nothing has arrived; may sleep until something does. */
 
-/* Two slots, 0 and 1, of word-aligned memory that outlasts a reset. Between erasures a byte is
- * only ever written with the same value or with zero, as NOR flash allows. */
+/* Two slots, 0 and 1, of word-aligned memory that outlasts a reset. Each write begins on a word of
+ * FLASH_WORD_BYTES, and no word is written twice between erasures, as flash with ECC asks. */
 const uint8_t *port_slot(unsigned slot);
 size_t port_slot_bytes(void);
 void port_slot_erase(unsigned slot); /* Sets every byte to 0xFF. */

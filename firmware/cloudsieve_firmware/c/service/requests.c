@@ -4,6 +4,7 @@
 #include "probe.h"
 #include "scene.h"
 #include "settings.h"
+#include "slots.h"
 #include "store.h"
 
 static struct walk probing; /* A probe is in hand while this has a client. */
@@ -16,6 +17,7 @@ void requests_init(void *pool, size_t size)
     probing.plan.client = NULL;
     scene_abandon();
     store_init(pool, size);
+    slots_load();
 }
 
 void requests_count_bad_frame(void) { bad_frames++; }
@@ -138,10 +140,10 @@ static enum refusal dispatch(unsigned kind, uint8_t *payload, size_t size, struc
         hello(reply);
         return REFUSAL_NONE;
     case REQUEST_UPLOAD:
-        return size < 4 ? REFUSAL_BAD_LENGTH : store_upload(words[0], words + 1, size - 4);
+        return size < 4 ? REFUSAL_BAD_LENGTH : slots_upload(words[0], words + 1, size - 4);
     case REQUEST_COMMIT:
         abandon();
-        return size != 4 ? REFUSAL_BAD_LENGTH : store_commit(words[0]);
+        return size != 4 ? REFUSAL_BAD_LENGTH : slots_commit(words[0]);
     case REQUEST_BEGIN:
         return size != sizeof(struct begin) ? REFUSAL_BAD_LENGTH
                                             : begin((const void *)payload, reply);

@@ -30,9 +30,7 @@ bool port_reload_fpga(void) { return CONTROL[CONTROL_RELOAD] = true; }
 
 static enum refusal load_model(struct area area)
 {
-    const uint32_t *blob = port_memory(area.address);
-    enum refusal refusal = store_upload(0, blob, area.bytes);
-    return refusal ? refusal : store_commit(blob[0]);
+    return store_adopt(port_memory(area.address), area.bytes);
 }
 
 void testbed_run(void *pool, size_t pool_bytes)
