@@ -73,15 +73,15 @@ def report(items: Iterable[bytes], apid: int) -> list[bytes]:
         else:
             payloads.append(item)
     commands = [(Command.HOLDS, payload) for payload in payloads] + [(Command.END_OF_REPORT, b"")]
-    return [_telecommand(apid, count, *each) for count, each in enumerate(commands)]
+    return [telecommand(apid, count, *each) for count, each in enumerate(commands)]
 
 
 def request(wanted: AreaRequest, apid: int) -> bytes:
-    return _telecommand(apid, 0, Command.REQUEST, _REQUEST.pack(*wanted))
+    return telecommand(apid, 0, Command.REQUEST, _REQUEST.pack(*wanted))
 
 
-def parse(packet: bytes, apid: int) -> list[Runs] | AreaRequest | None:
-    """A telecommand's content; None for the end of a report. Raises ValueError if it is bad."""
+def unwrap(packet: bytes, apid: int) -> tuple[int, int, bytes]:
+    """Any telecommand's version, command and payload. Raises ValueError if it is bad."""
     head, payload, stated = (
         packet[:PLAIN_HEAD_BYTES],
         packet[PLAIN_HEAD_BYTES:-CRC_BYTES],
@@ -91,20 +91,26 @@ def parse(packet: bytes, apid: int) -> list[Runs] | AreaRequest | None:
         zlib.crc32(head + payload) != int.from_bytes(stated, "big")
     ):
         raise ValueError("it is damaged, or is not a telecommand")
-    if head[:2] != _telecommand(apid, 0, Command.REQUEST, b"")[:2] or head[-2] not in (2, VERSION):
+    if head[:2] != telecommand(apid, 0, Command.REQUEST, b"")[:2] or head[-2] not in (2, VERSION):
         raise ValueError(f"it is not a version 2 or {VERSION} telecommand for APID {apid}")
-    if head[-1] == Command.HOLDS:
-        return list(_runs(payload, 1 << GRANULE_BITS if head[-2] == 2 else 1))
-    if head[-1] == Command.END_OF_REPORT and not payload:
+    return head[-2], head[-1], payload
+
+
+def parse(packet: bytes, apid: int) -> list[Runs] | AreaRequest | None:
+    """A report's or a request's content; None for a report's end. Raises ValueError if bad."""
+    version, command, payload = unwrap(packet, apid)
+    if command == Command.HOLDS:
+        return list(_runs(payload, 1 << GRANULE_BITS if version == 2 else 1))
+    if command == Command.END_OF_REPORT and not payload:
         return None
-    if head[-1] == Command.REQUEST and len(payload) == _REQUEST.size:
+    if command == Command.REQUEST and len(payload) == _REQUEST.size:
         wanted = AreaRequest(*_REQUEST.unpack(payload))
         if wanted.priority <= MAX_PRIORITY:
             return wanted
     raise ValueError("its command is unknown or malformed")
 
 
-def _telecommand(apid: int, count: int, command: Command, payload: bytes) -> bytes:
+def telecommand(apid: int, count: int, command: int, payload: bytes) -> bytes:
     return space_packet(PacketType.TC, apid, count, bytes([VERSION, command]) + payload)
 
 

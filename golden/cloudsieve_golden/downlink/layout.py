@@ -22,7 +22,7 @@ MAX_GROUP_PACKETS, MAX_PARITY_PACKETS = 255, 64
 MAX_COMMAND_BYTES, MAX_NUMBER_BYTES = 256, 5
 HEADER_COPY_DELAY = 4  # Packets between a header and its copy, so that one fade rarely takes both.
 
-TILE_ROWS = 256
+TILE_ROWS, FINEST_ROWS = 256, 32
 REACH = 3  # No wavelet's level m reaches further than 3 * 2^m rows.
 # A cell's value, in sixteenths of a clear one. Unsure cloud is sometimes clear ground, and about
 # a third of the Earth is clear, which is the best guess where there is no mask.
@@ -76,28 +76,35 @@ class Loss(IntEnum):
 
     MEMORY_FULL = 1
     NOT_ON_BOARD = 2
+    DISCARDED = 3
 
     @property
     def explanation(self) -> str:
         if self is Loss.MEMORY_FULL:
             return "it was given up when mass memory was full"
+        if self is Loss.DISCARDED:
+            return "an operator discarded it"
         return "it is no longer on board"
 
 
 class PacketKind(IntEnum):
-    """Kind 2 is kept for housekeeping."""
-
     DATA = 0
     PARITY = 1
+    HOUSEKEEPING = 2
     PLAIN = 3  # Data that belongs to no parity group.
 
 
 class Command(IntEnum):
-    """Commands 4 to 8 are kept for settings, discarding and models."""
+    """The queue obeys the first three."""
 
     HOLDS = 1
     END_OF_REPORT = 2
     REQUEST = 3
+    SET = 4
+    DISCARD = 5
+    UPLOAD = 6
+    ADOPT = 7
+    REVERT = 8
 
 
 class QueueSettings(LittleEndianStructure):
@@ -145,6 +152,22 @@ class PassSettings(LittleEndianStructure):
     )
 
 
+class QueueFigures(LittleEndianStructure):
+    """``clear_pixels`` is the clear ground, by the masks, of the tiles that have yet to arrive.
+
+    ``owed_bytes`` have yet to be sent, and ``packets`` numbers the next packet. What was given up
+    counts from launch, and only if the ground may lack some of it. The last two count from the last
+    reset, and wrap: calls for files that failed, and upsets found in the queue's RAM.
+    """
+
+    _fields_ = (
+        *((name, c_uint64) for name in ("used_bytes", "owed_bytes", "clear_pixels")),
+        ("given_up_bytes", c_uint64),
+        *((name, c_uint32) for name in ("scenes", "given_up_scenes", "packets")),
+        *((name, c_uint16) for name in ("storage_errors", "upsets")),
+    )
+
+
 # What follows is stored in mass memory. A ``check`` is a CRC-32.
 
 
@@ -170,7 +193,7 @@ class TileHead(LittleEndianStructure):
 
 
 class IndexEnd(LittleEndianStructure):
-    """It follows an index's ``items_bytes``. ``serial`` counts scenes in order of arrival."""
+    """It precedes an index's ``items_bytes``. ``serial`` counts scenes in order of arrival."""
 
     _fields_ = (
         ("check", c_uint32),
@@ -216,7 +239,9 @@ class TotalsFields(LittleEndianStructure):
     """The queue's own record in the journal. ``run_began`` is a serial; see `Queue.add`."""
 
     _fields_ = (
-        *((name, c_uint32) for name in ("packets", "serial", "run_began", "closure_count")),
+        ("given_up_bytes", c_uint64),
+        *((name, c_uint32) for name in ("given_up_scenes", "packets", "serial", "run_began")),
+        *((name, c_uint32) for name in ("closure_count", "check")),
         ("closures", ClosureFields * MAX_CLOSURES),
     )
 

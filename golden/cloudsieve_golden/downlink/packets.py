@@ -144,6 +144,17 @@ class Packer:
         """Bytes of the pass that are not yet spoken for."""
         return max(self._room - len(self._body), 0)
 
+    def send_housekeeping(self, data: bytes) -> int:
+        """Before all else, if the pass has room for all of it. Returns the bytes that it took."""
+        framing = PLAIN_HEAD_BYTES + CRC_BYTES
+        starts = range(0, len(data), step := self._settings.packet_bytes - framing)
+        if (size := len(data) + framing * len(starts)) > self._settings.bytes:
+            return 0
+        for start in starts:
+            self._send(PacketKind.HOUSEKEEPING, 0, data[start : start + step])
+        self._room -= size
+        return size
+
     def put(self, file_id: bytes, file: Stored, start: int, stop: int) -> int:
         """Send a range of a file, as far as the pass has room. Returns where it stopped."""
         body = self._body
@@ -193,7 +204,7 @@ class Packer:
 
     def _send(self, kind: PacketKind, place: int, data: bytes) -> None:
         secondary = SECONDARY.pack(VERSION, kind, place, self._tag)
-        if kind is PacketKind.PLAIN:
+        if kind > PacketKind.PARITY:
             secondary = secondary[: PLAIN_HEAD_BYTES - PRIMARY_BYTES]
         self._transmit(space_packet(PacketType.TM, self._apid, self.count, secondary + data))
         self.count += 1

@@ -33,6 +33,11 @@ def tile_value(tile: Tile, settings: QueueSettings) -> int:
     return tile.share * int(settings.water_steps) >> WEIGHT_BITS if tile.is_water else tile.share
 
 
+def clear_pixels(tile: Tile) -> int:
+    """The share is stretched to 256ths, which spares the ARM a division."""
+    return (tile.share + (tile.share >> 7)) * tile.area.width * tile.area.height >> 8
+
+
 def per_byte(total: int, size: int) -> int:
     """``total / size``, as the ARM works it out in 32 bits."""
     excess = max(size.bit_length() - SIZE_BITS, 0)

@@ -19,7 +19,7 @@ from cloudsieve_golden.downlink.layout import (
 from cloudsieve_golden.downlink.packets import Stored
 from cloudsieve_golden.downlink.ranges import Ranges, Span
 
-_MAX_SIDE = 0xFFFF_FFFF
+_MAX_WORD = 0xFFFF_FFFF
 
 
 @dataclass
@@ -98,7 +98,7 @@ class Scene:
             left, top = min(area.left, last.area.left), min(area.top, last.area.top)
             width = max(each.left + each.width for each in (area, last.area)) - left
             height = max(each.top + each.height for each in (area, last.area)) - top
-            last.area = Area(left, top, min(width, _MAX_SIDE), min(height, _MAX_SIDE))
+            last.area = Area(left, top, min(width, _MAX_WORD), min(height, _MAX_WORD))
             last.priority, last.pending = max(last.priority, priority), True
 
     def renew_requests(self) -> None:
@@ -106,12 +106,19 @@ class Scene:
             wanted.pending = True
 
     def rank(self) -> None:
-        """Work out the best ``key`` and ``preview_key``, and the grades' ``worths``."""
+        """Work out the best ``key`` and ``preview_key``, and the grades' ``worths``.
+
+        A scene has ``begun`` once some of a tile has gone; its preview alone does not count.
+        """
         settings, sizes = self.settings, self.index.grade_bytes
         keys = [KEY_REGION + each.priority for each in self.requests if each.pending]
         keys += [ranking.tile_key(*each, self.spent, settings) for each in self.tiles()]
         self.key = max(keys, default=0)
         self.preview_key = max(ranking.preview_key(part, self.spent) for part in self.index.parts)
+        self.begun = any(self.spent.lacks(tile.spans) < tile.size for _, tile in self.tiles())
+        # Two tiles share their coarsest spans, so this is a little more than the truth.
+        owed = sum(self.spent.lacks(self.spans(grade)) for grade in self.kept)
+        self.owed_bytes, self.clear_pixels = min(owed, _MAX_WORD), 0
         self.memory_bytes = sum(sizes[grade] for grade in self.kept)
         self.worths, values = dict.fromkeys(sorted(self.kept), 0), dict.fromkeys(self.kept, 0)
 
@@ -124,6 +131,8 @@ class Scene:
                 raise_worth(Grade.LEADS, WORTH_LEADS, *(WORTH_REGION + each for each in asked))
         for part, tile in self.tiles():
             if unsafe := self.safe.lacks(tile.spans):
+                clear = ranking.clear_pixels(tile) if part.levels else 0
+                self.clear_pixels = min(self.clear_pixels + clear, _MAX_WORD)
                 values[tile.grade] += ranking.tile_value(tile, settings) * unsafe
                 mean = min(ranking.per_byte(values[tile.grade], sizes[tile.grade]), FULL_SHARE)
                 floor = (

@@ -5,8 +5,9 @@ from collections.abc import Callable, Iterable
 from enum import StrEnum
 
 from cloudsieve_golden.downlink import ranking
-from cloudsieve_golden.downlink.index import Part
+from cloudsieve_golden.downlink.index import Part, Tile
 from cloudsieve_golden.downlink.layout import (
+    FINEST_ROWS,
     HEADER_COPY_DELAY,
     KEY_CLOUD,
     KEY_GROUND,
@@ -28,6 +29,7 @@ class Use(StrEnum):
     PACKETS = "packets"
     PREVIEWS = "previews"
     NOTICES = "notices of what is gone"
+    HOUSEKEEPING = "housekeeping"
 
 
 class Sender:
@@ -72,7 +74,7 @@ class Sender:
             if (key := max(keys)) < min_key:
                 return
             equals = (scene for scene, own in zip(self.scenes, keys, strict=True) if own == key)
-            best = max(equals, key=lambda scene: (bool(scene.spent.edges), scene.serial))
+            best = max(equals, key=lambda scene: (scene.begun, scene.serial))
             action = self._send_requests if key > KEY_REGION else self._send_tiles
             if not self._visit(best, self._send_previews if previews else action, key):
                 return
@@ -94,9 +96,23 @@ class Sender:
         for part, tile in scene.tiles():
             key = ranking.tile_key(part, tile, scene.spent, scene.settings)
             is_due = key >= (KEY_CLOUD if scene.spent.crowded else min_key)
-            if is_due and not (self._send_leads(scene, part, 2) and self._send(scene, tile.spans)):
+            if is_due and not self._send_tile(scene, part, tile):
                 return False
         return True
+
+    def _send_tile(self, scene: Scene, part: Part, tile: Tile) -> bool:
+        """One that may not fit, with its parity, goes from the top down, so that its first rows are
+        exact. Any other goes from coarse to fine, in fewer pieces."""
+        if not self._send_leads(scene, part, 2):
+            return False
+        if part.levels and 2 * scene.spent.lacks(tile.spans) > self.packer.left - self._spare:
+            for height in range(1, tile.area.height, FINEST_ROWS):
+                top_rows = tile.area._replace(height=height)
+                if not self._send(
+                    scene, ranking.requested_records(scene.file, top_rows, part, tile)
+                ):
+                    return False
+        return self._send(scene, tile.spans)
 
     def _send_previews(self, scene: Scene, min_key: int) -> bool:
         return all(

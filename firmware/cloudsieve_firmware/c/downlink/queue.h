@@ -1,31 +1,41 @@
-/* The downlink queue: the scenes that wait in mass memory, and which of them stay.
+/* The downlink queue: the scenes that wait in files, and which of them stay.
  *
- * All that it knows is in mass memory, so its RAM does not grow with the queue. After a reset at
- * any moment, call queue_open and go on; at worst some bytes are sent twice. Call everything from
- * one thread. pass.h sends a pass, and telecommands.h takes the ground's word. */
+ * Its RAM only repeats what the files say, and is read from them again after an upset or a failed
+ * call. After a reset at any moment, call queue_open and go on; at worst some bytes are sent twice.
+ * Call everything from one thread. pass.h sends a pass, and telecommands.h obeys the ground. */
 #ifndef QUEUE_H
 #define QUEUE_H
-#include "table.h"
+#include "support.h"
 
-struct queue {
-    struct queue_settings settings;
-    struct table table;
-    uint64_t used_bytes;
-    uint32_t free_slot; /* No slot before it is free. */
+struct queue;
+
+/* A finished .rhb file, which may lie in pieces. `at` gives the address of one of its bytes, and
+ * sets `run` to the count of those that lie together from there, at least 1. */
+struct source {
+    uint32_t size;
+    const uint8_t *(*at)(struct source *source, uint32_t offset, uint32_t *run);
 };
 
-/* Also finishes what a reset cut short, and takes in any scene that was finished but not added.
- * Mass memory must have room for one scene and its index beyond `settings->memory_bytes`. */
-void queue_open(struct queue *queue, const struct queue_settings *settings);
+/* The RAM that queue_open takes: 6 kB, 40 bytes for each of `max_scenes`, and 16 for each of
+ * `max_ranges`. It need not be fast. */
+size_t queue_ram_bytes(const struct queue_settings *settings);
 
-/* Where to write the next scene, as MASS_SCENE. Add it before asking for another slot. */
-uint32_t queue_free_slot(struct queue *queue);
-/* Takes a finished scene of at most QUEUE_MAX_FILE_BYTES, then gives up the least valuable scenes
- * until the rest fit. */
-void queue_add(struct queue *queue, uint32_t slot);
+/* Finds the scenes, and clears away what a reset cut short. Returns NULL if `memory` is too small
+ * or a limit is 0; files that cannot be read now are tried again later. Beyond `memory_bytes`, the
+ * device needs room for one more scene, and for a journal of about 1 kB a scene. */
+struct queue *queue_open(const struct queue_settings *settings, struct arena *memory);
+/* Ranks every scene under new settings. `max_scenes` and `max_ranges` stay as they were. */
+void queue_configure(struct queue *queue, const struct queue_settings *settings);
 
-void queue_remove(struct queue *queue, uint32_t slot);
-/* Whatever was sent and has not been confirmed is owed again. */
-void queue_owe_unconfirmed(struct queue *queue);
+/* Returns true once the scene will outlast a power cut, or if it is already on board. Returns
+ * false if it is empty, too large or could not be stored. Call queue_make_room after it, and after
+ * any telecommands that waited for this scene. */
+bool queue_add(struct queue *queue, struct source *scene);
+/* Gives up the least valuable grades of all scenes, until the rest fit `memory_bytes`. */
+void queue_make_room(struct queue *queue);
+/* Removes the scene with these QUEUE_ID_BYTES, and has the ground told. Says whether it did. */
+bool queue_discard(struct queue *queue, const uint8_t *id);
+
+void queue_figures(struct queue *queue, struct queue_figures *figures);
 
 #endif

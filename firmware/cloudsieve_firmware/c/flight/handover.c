@@ -1,32 +1,32 @@
 #include "handover.h"
 
-#include "../downlink/mass.h"
 #include "port.h"
 
-enum { BYTES_BETWEEN_KICKS = 1 << 16 };
+/* The queue reads nearly in order, so the search for an offset starts at the last extent found. */
+struct extents {
+    struct source source;
+    const struct area *current;
+    uint32_t start; /* of the current extent, in the file */
+};
 
-static void copy_extent(struct area extent, uint32_t slot, uint32_t offset)
+static const uint8_t *extents_at(struct source *source, uint32_t offset, uint32_t *run)
 {
-    for (uint32_t done = 0, size; done < extent.bytes; done += size) {
-        size = min_u32(extent.bytes - done, BYTES_BETWEEN_KICKS);
-        mass_write(MASS_SCENE, slot, offset + done, port_memory(extent.address + done), size);
-        port_kick_watchdog();
-    }
+    struct extents *extents = (struct extents *)source;
+    while (offset < extents->start)
+        extents->start -= (--extents->current)->bytes;
+    while (offset - extents->start >= extents->current->bytes)
+        extents->start += extents->current++->bytes;
+    *run = extents->current->bytes - (offset - extents->start);
+    return port_memory(extents->current->address + (offset - extents->start));
 }
 
 bool hand_over(struct queue *queue, const struct order *order, const struct report *report)
 {
-    const struct area *extents = port_memory(order->extents.address);
+    const struct area *table = port_memory(order->extents.address);
     uint64_t size = 0;
     for (uint32_t index = 0; index < report->extents; index++)
-        size += extents[index].bytes;
-    if (report->outcome != OUTCOME_DONE || !size || size > QUEUE_MAX_FILE_BYTES)
-        return false;
-    uint32_t slot = queue_free_slot(queue), offset = 0;
-    mass_remove(MASS_SCENE, slot); /* A reset may have left part of another file. */
-    for (uint32_t index = 0; index < report->extents; offset += extents[index++].bytes)
-        copy_extent(extents[index], slot, offset);
-    mass_finish_scene(slot);
-    queue_add(queue, slot);
-    return true;
+        size += table[index].bytes;
+    struct extents extents = {{size, extents_at}, table, 0};
+    return report->outcome == OUTCOME_DONE && size <= QUEUE_MAX_FILE_BYTES &&
+           queue_add(queue, &extents.source);
 }
