@@ -19,8 +19,7 @@ from cloudsieve.pipeline.job import Job
 from cloudsieve.progress import silent
 from cloudsieve.scenes import Scene
 from cloudsieve_golden.coding.parameters import Coding
-from cloudsieve_golden.formats.codestream import codestream
-from cloudsieve_golden.formats.records import Kind, Place
+from cloudsieve_golden.formats.codestream import tiled
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,8 +63,9 @@ def flown(scene: Scene, mission: Mission) -> Flown:
 
 
 def _codestream_bytes(part: RhbPart) -> int:
-    packets = part.payloads(Kind.PACKET, map(Place.at, part.extents[Kind.PACKET]))
-    return sum(map(len, codestream(part.coding, packets)))
+    coding = part.coding
+    bodies = (part.packets(strip).tile_body for strip in range(len(coding.strips)))
+    return sum(map(len, tiled(coding, (coding.height, coding.width), bodies)))
 
 
 def openjpeg(coding: Coding, pixels: NDArray[Any], size: int, reversible: bool = True) -> Coded:

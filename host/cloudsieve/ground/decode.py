@@ -16,7 +16,7 @@ from cloudsieve.ground.picture import is_picture, write_picture
 from cloudsieve.ground.rhb import NoHeader, Rhb, Undecodable, open_rhb, rhb_files_in
 from cloudsieve.ground.strips import Strip
 from cloudsieve.progress import Progress, silent
-from cloudsieve.scenes.capture import describe
+from cloudsieve.scenes.metadata import describe
 
 TIFF_SUFFIXES = (".tif", ".tiff")
 IMAGE_SUFFIXES = (*TIFF_SUFFIXES, ".j2c", ".j2k", ".jhc")

@@ -11,7 +11,7 @@ import numpy as np
 from cloudsieve.ground.findings import Finding, overall
 from cloudsieve.ground.reach import missing_resolutions
 from cloudsieve.ground.rhb import Rhb, RhbPart, has_pass_2, no_data_places, open_rhb
-from cloudsieve.scenes.capture import describe
+from cloudsieve.scenes.metadata import describe
 from cloudsieve_golden.capture import PartKind
 from cloudsieve_golden.formats import codestream
 from cloudsieve_golden.formats.grids import NOT_RECEIVED

@@ -21,7 +21,6 @@ from cloudsieve.scenes.reading.source import gdal
 from cloudsieve.scenes.scene import Description
 from cloudsieve_golden.coding.parameters import MAX_STRIP_WIDTH, Coding
 from cloudsieve_golden.formats import codestream
-from cloudsieve_golden.formats.records import Kind
 
 # A multiple of every packet's height, so each tile is coded like a strip of its own. The largest
 # mosaic then has 32,768 tiles, within the standard's 65,535.
@@ -68,8 +67,7 @@ def _from_packets(rhb: Rhb, coding: Coding, strips: Iterable[Strip], path: Path)
         nonlocal transcoded
         for index, strip in enumerate(strips):
             if strip.as_coded:
-                packets = part.payloads(Kind.PACKET, codestream.places(coding, index))
-                yield codestream.tile_body(coding, packets, index)
+                yield part.packets(index).tile_body
             else:
                 transcoded = True
                 yield _coded_tile(coding, strip.pixels)

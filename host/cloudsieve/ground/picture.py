@@ -10,7 +10,6 @@ import rasterio
 from rasterio.errors import RasterioError
 
 from cloudsieve.files import marked
-from cloudsieve.ground.info import info_of
 from cloudsieve.ground.masks import is_decoded_mask
 from cloudsieve.ground.rhb import Rhb
 from cloudsieve.ground.strips import Strip, sample_type
@@ -71,6 +70,9 @@ def _bands_may_differ(rhb: Rhb, about: Description) -> bool:
         return False
     if rhb.coding.fill is not None or about.band_offsets:
         return True
-    # Where packets are lacking, only the bands of the preview are known.
-    previewed = rhb.coding.surveyed_bands
-    return rhb.coding.bands > previewed and info_of(rhb).complete_fraction < 1
+    # Where a band's low-pass packet is lacking, only a preview of that band makes it known.
+    beyond_preview = rhb.coding.bands > rhb.coding.surveyed_bands
+    return any(
+        part.lacks_low_pass and (beyond_preview or not part.preview[1].any())
+        for part in rhb.parts()
+    )

@@ -30,6 +30,7 @@ from cloudsieve_golden.formats.records import (
 )
 
 _CHUNK = 1 << 20
+_BUFFER_BYTES = 1 << 16  # A strip's packets of one resolution lie together.
 _LONGEST_RECORD = HEAD_BYTES + MAX_PAYLOAD + CRC_BYTES
 
 is_rhb = marked(start=records.SYNC + bytes([Kind.HEADER]))
@@ -48,6 +49,16 @@ class Extent(NamedTuple):
 
     offset: int
     size: int
+
+
+class Packets(NamedTuple):
+    """A strip's packets, in the order of `codestream.places`. A lost one is empty."""
+
+    payloads: list[bytes]
+
+    @property
+    def tile_body(self) -> bytes:
+        return b"".join([payload or codestream.EMPTY_PACKET for payload in self.payloads])
 
 
 # By kind, then by address.
@@ -92,7 +103,7 @@ class RhbPart:
         version: int,
         header: Header,
         extents: Extents,
-        read: Callable[[Extent], bytes],
+        read: Callable[[Iterable[Extent | None]], list[bytes]],
     ) -> None:
         self.name, self.version, self.header, self.coding = name, version, header, header.coding
         self.extents, self._read = extents, read
@@ -109,23 +120,27 @@ class RhbPart:
     def preview(self) -> tuple[NDArray[np.int32], NDArray[np.bool_]]:
         return grids.parse_preview(self.header, self._records(Kind.PREVIEW))
 
+    @property
+    def lacks_low_pass(self) -> bool:
+        coding, arrived = self.coding, self.extents[Kind.PACKET]
+        places = np.ndindex(len(coding.strips), coding.packet_rows(0), coding.bands)
+        return any(Place(0, *place).address not in arrived for place in places)
+
     def _records(self, kind: Kind) -> Iterator[Record]:
-        for address, extent in self.extents[kind].items():
-            yield Record(kind, address, self._read(extent), extent.offset, self.coding.part)
+        extents = self.extents[kind]
+        payloads = self._read(extents.values())
+        for (address, extent), payload in zip(extents.items(), payloads, strict=True):
+            yield Record(kind, address, payload, extent.offset, self.coding.part)
 
-    def payloads(self, kind: Kind, places: Iterable[Place]) -> dict[Place, bytes]:
-        """The payloads of those of ``places`` that arrived."""
-        found = ((place, self.extents[kind].get(place.address)) for place in places)
-        return {place: self._read(extent) for place, extent in found if extent}
+    def no_data(self, strip: int) -> dict[Place, bytes]:
+        """The payloads of those of a strip's no-data records that arrived."""
+        extents = self.extents[Kind.NO_DATA]
+        places = [place for place in no_data_places(self.coding, strip) if place.address in extents]
+        return dict(zip(places, self._read(extents[p.address] for p in places), strict=True))
 
-    def every_packet(self, strip: int) -> list[bytes] | None:
-        """A strip's packets in the codestream's order, unless one is missing."""
+    def packets(self, strip: int) -> Packets:
         first, extents = Place(0, strip, 0, 0).address, self.extents[Kind.PACKET]
-        try:
-            found = [extents[first + address] for address in self._first_strips_addresses]
-        except KeyError:
-            return None
-        return list(map(self._read, found))
+        return Packets(self._read([extents.get(first + at) for at in self._first_strips_addresses]))
 
     @cached_property
     def _first_strips_addresses(self) -> list[int]:
@@ -208,15 +223,20 @@ class Rhb:
         for word, offset in zip(index[::2], index[1::2], strict=True):
             extents[word >> 24 & 0xFF][word >> 32] = Extent(offset, word & 0xFFFFFF)
         name = f"{self.name}, part {number}" if self.part_count > 1 else self.name
-        return RhbPart(name, self.version, self.headers[number], extents, self._payload)
+        return RhbPart(name, self.version, self.headers[number], extents, self._payloads)
 
     def parts(self) -> Iterator[RhbPart]:
         return map(self.part, self.headers)
 
-    def _payload(self, extent: Extent) -> bytes:
+    def _payloads(self, extents: Iterable[Extent | None]) -> list[bytes]:
+        """Empty for a record that is not there."""
+        seek, read, payloads = self._file.seek, self._file.read, []
         with self._lock:
-            self._file.seek(extent.offset + HEAD_BYTES)
-            return self._file.read(extent.size - HEAD_BYTES - CRC_BYTES)
+            for extent in extents:
+                if extent:
+                    seek(extent.offset + HEAD_BYTES)
+                payloads.append(read(extent.size - HEAD_BYTES - CRC_BYTES) if extent else b"")
+        return payloads
 
 
 def _consistent(header: Header, number: int) -> Header:
@@ -253,7 +273,7 @@ def open_rhb(path: Path | str) -> Iterator[Rhb]:
     if not path.is_file():
         raise BadInput(f"{path} {'is not a file' if path.exists() else 'does not exist'}")
     try:
-        file = path.open("rb")
+        file = path.open("rb", _BUFFER_BYTES)
     except PermissionError as error:
         raise Undecodable(f"{path} cannot be read: {error.strerror}") from None
     with file:

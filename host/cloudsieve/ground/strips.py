@@ -9,14 +9,14 @@ from numpy.typing import NDArray
 
 from cloudsieve.ground.masks import Mask, pixel_mask
 from cloudsieve.ground.reach import due_resolutions, missing_resolutions, rows_reached
-from cloudsieve.ground.rhb import RhbPart, Undecodable, no_data_places
+from cloudsieve.ground.rhb import Packets, RhbPart, Undecodable, no_data_places
 from cloudsieve.ground.stock import stock_decode
 from cloudsieve.scenes.maps.geotiff import checksum
 from cloudsieve_golden.coding import error_bound
 from cloudsieve_golden.coding.parameters import BLOCK_ROWS, LANES, Coding
 from cloudsieve_golden.formats import codestream, nodata
 from cloudsieve_golden.formats.grids import CellClass
-from cloudsieve_golden.formats.records import Kind, Place
+from cloudsieve_golden.formats.records import Place
 from cloudsieve_golden.screening import cells
 
 Flags = NDArray[np.bool_]
@@ -59,15 +59,16 @@ def decode_strip(part: RhbPart, strip: int, resolutions: int | None = None) -> S
     # imagecodecs wraps values that overshoot the range, so only exact strips go straight in.
     straight = coding.wavelet == "53" and not coding.drops_detail
     uncut = resolutions is None or resolutions > coding.levels
+    found = part.packets(strip)
     try:
-        if straight and uncut and (whole := part.every_packet(strip)):
+        if straight and uncut and all(found.payloads):
             columns = coding.strips[strip]
             shape = coding.height, columns.stop - columns.start
-            stream = b"".join(codestream.tiled(coding, shape, [b"".join(whole)]))
+            stream = b"".join(codestream.tiled(coding, shape, [found.tile_body]))
             pixels, standard, lost = stock_decode(stream), True, list[Place]()
             rows = np.zeros(coding.height, np.uint8)
         else:
-            packets, lost, rows = _arrived(part, strip, resolutions)
+            packets, lost, rows = _arrived(coding, strip, found, resolutions)
             pixels, standard = _through_carrier(part, packets, strip, lost)
         may_change = coding.max_error or coding.fill is not None or part.header.verdict.blanking
         as_decoded = checksum(pixels) if may_change else None
@@ -83,13 +84,16 @@ def decode_strip(part: RhbPart, strip: int, resolutions: int | None = None) -> S
 
 
 def _arrived(
-    part: RhbPart, strip: int, resolutions: int | None
+    coding: Coding, strip: int, found: Packets, resolutions: int | None
 ) -> tuple[dict[Place, bytes], list[Place], NDArray[np.uint8]]:
     """A strip's packets, its lost ones of resolution 0, and each row's missing resolutions."""
-    coding, due = part.coding, due_resolutions(part.coding)
+    due = due_resolutions(coding)
     places = [place for place in codestream.places(coding, strip) if place.resolution < due]
-    wanted = (place for place in places if resolutions is None or place.resolution < resolutions)
-    packets = part.payloads(Kind.PACKET, wanted)
+    packets = {
+        place: payload
+        for place, payload in zip(places, found.payloads, strict=False)
+        if payload and (resolutions is None or place.resolution < resolutions)
+    }
     lost = [place for place in places if not place.resolution and place not in packets]
     if len(packets) == len(places):
         return packets, lost, np.zeros(coding.height, np.uint8)
@@ -209,7 +213,7 @@ def _no_data(
 ) -> Flags | None:
     """Which samples have no data; None if the records say that all have. Updates ``missing``."""
     coding, places = part.coding, no_data_places(part.coding, strip)
-    arrived = part.payloads(Kind.NO_DATA, places)
+    arrived = part.no_data(strip)
     if len(arrived) == len(places) and not any(arrived.values()):
         return None
     absent, recorded = np.zeros(pixels.shape, np.bool_), np.ones(coding.height, np.bool_)

@@ -13,7 +13,7 @@ from cloudsieve.operations.screened import Screened
 from cloudsieve.operations.worth import complete_parts
 from cloudsieve.reports.page import render
 from cloudsieve.reports.pictures import Picture, Tone, data_url
-from cloudsieve.scenes.capture import describe
+from cloudsieve.scenes.metadata import describe
 from cloudsieve_golden.screening import cells
 
 _SIDE = 64

@@ -17,7 +17,7 @@ from cloudsieve.ground.store import REQUESTS, id_in_name
 from cloudsieve.mission import Mission
 from cloudsieve.operations.baselines import payload_bytes
 from cloudsieve.operations.worth import complete_rows, rows_of
-from cloudsieve.scenes.capture import describe
+from cloudsieve.scenes.metadata import describe
 from cloudsieve_golden.capture import Capture
 from cloudsieve_golden.coding.parameters import Coding
 from cloudsieve_golden.downlink import commands

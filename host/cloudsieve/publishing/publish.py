@@ -23,9 +23,9 @@ from cloudsieve.publishing.entry import ENTRY, Entry, read_entry, write_entry
 from cloudsieve.publishing.rasters import IMAGE, MASK, SOFTWARE, THUMBNAIL, write_rasters
 from cloudsieve.publishing.rendering import rendering_of
 from cloudsieve.reports.page import is_page, render
-from cloudsieve.scenes.capture import describe
 from cloudsieve.scenes.maps.corners import georeference_from
 from cloudsieve.scenes.maps.georeference import ground_of
+from cloudsieve.scenes.metadata import describe
 from cloudsieve.scenes.reading.source import gdal
 from cloudsieve.scenes.scene import Description
 from cloudsieve.scenes.sensor.column_tables import read_responses

@@ -222,6 +222,6 @@ def test_only_a_tif_or_a_codestream_is_written(tmp_path, out):
     "metadata", [b"\xff\0", b"[1]", b'{"crs":"nowhere"}', b'{"transform":[1]}']
 )
 def test_another_projects_metadata_is_passed_over(tmp_path, monkeypatch, metadata):
-    monkeypatch.setattr("cloudsieve.scenes.capture._metadata", lambda scene: metadata)
+    monkeypatch.setattr("cloudsieve.scenes.capture.metadata_of", lambda scene: metadata)
     result = decode(saved(tmp_path, rhb_of(cloudy(), blank=False)), tmp_path / "out.tif")
     np.testing.assert_array_equal(read(result.image), cloudy().pixels)

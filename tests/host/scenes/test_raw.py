@@ -11,7 +11,7 @@ from cloudsieve import Mission, read_scene, run
 from cloudsieve import mission as missions
 from cloudsieve.errors import BadInput
 from cloudsieve.scenes import capture_of, frame_store
-from cloudsieve.scenes.capture import describe
+from cloudsieve.scenes.metadata import describe
 from cloudsieve.scenes.reading.raw import RawFrame, open_raw
 from cloudsieve_golden.payload import Packing
 from tests.host.making import COLOURS, decoded, write

@@ -14,9 +14,9 @@ from rasterio.transform import xy
 from cloudsieve import Mission, read_scene
 from cloudsieve.errors import BadInput
 from cloudsieve.scenes import capture_of, regions_of, write_scene
-from cloudsieve.scenes.capture import describe
 from cloudsieve.scenes.maps.corners import georeference_from
 from cloudsieve.scenes.maps.georeference import ground_of
+from cloudsieve.scenes.metadata import describe
 from tests.host.making import bare_scene
 
 PIXELS = np.zeros((4, 100, 200), np.uint8)

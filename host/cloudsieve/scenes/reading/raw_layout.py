@@ -3,14 +3,16 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
-from cloudsieve.mission import Packing
 from cloudsieve.scenes.sensor.geometry import Geometry
 from cloudsieve_golden import payload
+
+if TYPE_CHECKING:
+    from cloudsieve.mission import Packing
 
 Bytes = NDArray[np.uint8]
 
@@ -40,7 +42,7 @@ class RawLayout:
     signed: bool = False
     interleave: Literal["band", "line", "pixel"] = "band"
     byte_order: Literal["little", "big"] = "little"
-    packing: Packing = "none"
+    packing: "Packing" = "none"
     header_bytes: int = 0
     line_header_bytes: int = 0
     row_bytes: int | None = None

@@ -16,9 +16,9 @@ from cloudsieve.files import marked, writing_file
 from cloudsieve.ground.strips import sample_type, step_off_fill
 from cloudsieve.progress import Progress, silent
 from cloudsieve.scenes import capture_of
-from cloudsieve.scenes.capture import describe
 from cloudsieve.scenes.datasets.entries import Reading
 from cloudsieve.scenes.maps.geotiff import geotiff_writer
+from cloudsieve.scenes.metadata import describe
 from cloudsieve.studies.autoencoder.codec import PATCH, Codec
 from cloudsieve_golden.coding.parameters import Coding
 from cloudsieve_golden.formats import header

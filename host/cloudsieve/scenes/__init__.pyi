@@ -1,0 +1,9 @@
+from .capture import capture_of as capture_of
+from .maps.geotiff import write_scene as write_scene
+from .maps.regions import regions_of as regions_of
+from .reading.opening import files_of as files_of
+from .reading.read import read_scene as read_scene
+from .scene import Band as Band
+from .scene import Calibration as Calibration
+from .scene import Scene as Scene
+from .synthetic.landscape import generate_scene as generate_scene
