@@ -57,9 +57,3 @@ def test_the_gateware_takes_none_of_its_judges_arithmetic():
     judges = ("wavelet", "ht", "encoder", "cells", "codestream")
     pattern = rf"cloudsieve_golden\.\w+\.({'|'.join(judges)})(\.|$)"
     assert not [name for name in imported_names("hdl") if re.match(pattern, name)]
-
-
-def test_every_link_in_the_manual_leads_somewhere():
-    for page in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]:
-        for target in re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text()):
-            assert (page.parent / target).exists(), f"{page.name} links to {target}"

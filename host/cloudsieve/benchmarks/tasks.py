@@ -42,6 +42,7 @@ TASKS = {
     "downlink": Task("downlink scene.rhb --out out/a.bin", lambda: cs.downlink(["scene.rhb"], "out/a.bin")),
     "receive": Task("receive pass.bin --out out", lambda: cs.receive(["pass.bin"], OUT)),
     "request": Task("request scene.rhb --out out/a.bin", lambda: cs.request("scene.rhb", "out/a.bin")),
+    "publish": Task("publish scene.rhb --out out", lambda: cs.publish("scene.rhb", OUT)),
     "batch": Task("batch frames --out out --workers 1", lambda: cs.batch("frames", OUT, workers=1)),
     "plan": Task("plan screened --out out", lambda: cs.plan("screened", OUT)),
     "plan, hardware": Task("plan screened --out out --engine hardware --loss 0.1", lambda: cs.plan("screened", OUT, engine="hardware", mission=cs.Mission().override(loss=0.1))),

@@ -101,7 +101,7 @@ def _arrived(image: Path, scene: Scene) -> Flags | None:
     """Which pixels are final; None if `decode` did not write the image."""
     mask, scale = image.with_suffix(".mask.tif"), scene.geometry.scale
     if not (mask.is_file() and is_decoded_mask(mask)):
-        if is_picture(image):
+        if image.is_file() and is_picture(image):
             raise BadInput(
                 f"{image} comes from `decode`, and only its mask says which pixels arrived; "
                 f"put {mask.name} beside it, or name the .rhb file in its place"

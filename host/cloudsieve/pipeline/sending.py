@@ -70,13 +70,15 @@ class _OnDisk:
 def order_of(
     rhb: IO[bytes], parts: Sequence[FlownPart], trip: RoundTrip, water_weight: float
 ) -> Order | None:
-    """None unless a trusted mask has found clear ground in the file."""
+    """None unless a trusted mask has found clear ground, in a file of several tiles."""
     if not any(part.verdict.screened and part.capture.trusts_mask for part in parts):
         return None
     tiles = sending_order(_OnDisk(rhb), water_weight)
     top_down = sorted(tiles, key=lambda tile: (tile.area.top, tile.area.left))
     ranked = _arrival(tiles, trip)
-    return Order(tiles, ranked, _arrival(top_down, trip)) if ranked.ground.any() else None
+    if len(tiles) < 2 or not ranked.ground.any():
+        return None
+    return Order(tiles, ranked, _arrival(top_down, trip))
 
 
 def tile_window(area: Area, stride: int) -> tuple[slice, slice]:

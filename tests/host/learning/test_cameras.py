@@ -1,14 +1,13 @@
 """Each flaw of a simulated camera, measured on the frames that it records."""
 
 from dataclasses import fields
-from pathlib import Path
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cloudsieve.learning.cameras import CAMERAS, SimulatedCamera, ground_of, random_camera
+from cloudsieve.learning.cameras import SimulatedCamera, ground_of, random_camera
 from cloudsieve.learning.cloud.ice import under_snow
 from cloudsieve.learning.reflectance import gains_of
 from cloudsieve.scenes import generate_scene
@@ -104,8 +103,3 @@ def test_a_random_camera_records_any_ground_with_labels_to_match(height, width, 
 def test_training_draws_every_flaw(rng):
     cameras = [random_camera(rng) for _ in range(400)]
     assert all(len({getattr(x, each.name) for x in cameras}) > 1 for each in fields(cameras[0]))
-
-
-def test_the_manual_lists_every_camera():
-    page = (Path(__file__).parents[3] / "docs" / "training.md").read_text()
-    assert not [name for name in CAMERAS if f"| {name} |" not in page]

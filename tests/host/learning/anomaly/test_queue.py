@@ -13,9 +13,9 @@ from cloudsieve.errors import BadInput
 from cloudsieve.learning.anomaly.defects import stuck, with_dead_pixels, with_hot_pixels
 from cloudsieve.models import DETECTOR, find_model
 from cloudsieve.scenes import write_scene
-from tests.host.making import COLOURS, model_file, read, write
+from tests.host.making import COLOURS, PAPERS_RULE, model_file, read, write
 
-WATCHING = Mission().override(anomaly=True)
+WATCHING = Mission().override(anomaly=True, **PAPERS_RULE)
 
 
 def scene_at(hour, cloud, spoil=None):
@@ -47,15 +47,14 @@ def test_an_anomalous_scene_is_kept_whole_and_says_why(tmp_path):
 def test_an_ordinary_scene_is_treated_as_it_would_be_with_no_detector(tmp_path):
     plain, watched = (
         run(scene_at(1, 0.4), tmp_path / name, mission=mission, engine="golden")
-        for name, mission in (("plain", Mission()), ("watched", WATCHING))
+        for name, mission in (("plain", WATCHING.override(anomaly=False)), ("watched", WATCHING))
     )
     assert (plain.anomaly_score, watched.anomaly) == (None, "ordinary")
     assert watched.blanked_fraction == plain.blanked_fraction > 0
     assert watched.rhb_bytes == plain.rhb_bytes
 
 
-def test_many_dead_pixels_raise_the_warning_and_leave_overcast_in_doubt(tmp_path):
-    """A known miss: the goal is to drop these again. Keeping them loses no ground."""
+def test_many_dead_pixels_raise_the_warning_and_overcast_is_still_masked(tmp_path):
     done, outcomes = screened(tmp_path, [scene_at(n, 0.95, with_dead_pixels) for n in range(8)])
     assert [x.anomaly for x in outcomes] == [*["anomalous"] * 3, *["sensor fault"] * 5]
     assert "8 scenes in a row" in done.health_warning
