@@ -14,6 +14,8 @@ _MAX_GAIN = 3.0  # A column that needs more than this, or less than its inverse,
 _DEAD_CONTRAST = 0.2  # Of the contrast of the columns around it.
 _NEIGHBOURS = 15
 _ROUNDS = 8
+_SAMPLE_SIZE = 1 << 16  # Enough for a median.
+_CACHED_SAMPLES = 1 << 16
 _WIDEST_STRIPE = 20  # in columns, roughly
 _GAIN_PRIOR = 0.05  # The gain error that a column is expected to have.
 _STRAY_NOISES = 8  # The worst of 16,384 noisy columns reaches about 5.
@@ -72,32 +74,49 @@ def _level(rows: Floats, usable: NDArray[np.bool_]) -> tuple[Floats, Floats]:
 
     A column's error is fitted as ``bias + slope * (sample - typical)``.
     """
-    typical = np.float32(np.median(rows[usable]))
+    sample = slice(None, None, -(-rows.size // _SAMPLE_SIZE))
+    seen = rows[sample][usable[sample]]
+    typical = np.float32(np.median(seen if seen.size else rows[usable]))
     rows, paired = rows - typical, usable[:, 1:] & usable[:, :-1]
+    sampled = np.flatnonzero(paired.any(axis=1))[sample]
     errors = np.zeros((2, rows.shape[1]), np.float32)
-    for _ in range(_ROUNDS if paired.any() else 0):
-        corrected = (rows - errors[0]) / (1 + errors[1])
-        steps, levels = np.diff(corrected, axis=1), (corrected[:, 1:] + corrected[:, :-1]) / 2
-        # Cauchy weights let smooth ground decide, and edges count for little.
-        spread = np.float32(max(float(np.median(np.abs(steps[paired]))), 0.5))
-        weights = paired / (spread**2 + steps * steps)
-        halves = zip(*(np.array_split(part, 2) for part in (levels, steps, weights)), strict=True)
-        first, second = (_profiles(*half) for half in halves)
-        estimates = errors + _profiles(levels, steps, weights)
-        errors[:] = list(map(_without_ground, estimates, (first - second) / 2))
+    for _ in range(_ROUNDS if sampled.size else 0):
+        steps = np.diff(_corrected(rows[sampled], errors))[paired[sampled]]
+        spread = max(float(np.median(np.abs(steps))), 0.5)
+        halves = zip(np.array_split(rows, 2), np.array_split(paired, 2), strict=True)
+        first, second = (_moments(*half, errors, spread) for half in halves)
+        estimates = errors + _profiles(first + second)
+        noise = (_profiles(first) - _profiles(second)) / 2
+        errors[:] = list(map(_without_ground, estimates, noise))
         errors[1] = errors[1].clip(1 / _MAX_GAIN - 1, _MAX_GAIN - 1)
     bias, slope = errors
     return bias - slope * typical, 1 / (1 + slope)
 
 
-def _profiles(levels: Floats, steps: Floats, weights: Floats) -> Floats:
+def _corrected(rows: Floats, errors: Floats) -> Floats:
+    return (rows - errors[0]) / (1 + errors[1])
+
+
+def _moments(rows: Floats, paired: NDArray[np.bool_], errors: Floats, spread: float) -> Floats:
+    """For each pair of columns, the weighted sums of 1, level, step, level² and level x step."""
+    sums, height = np.zeros((5, paired.shape[1])), -(-_CACHED_SAMPLES // rows.shape[1])
+    for top in range(0, len(rows), height):
+        corrected = _corrected(rows[top : top + height], errors)
+        steps, levels = np.diff(corrected), (corrected[:, 1:] + corrected[:, :-1]) / 2
+        # Cauchy weights let smooth ground decide, and edges count for little.
+        weights = paired[top : top + height] / (spread**2 + steps * steps)
+        by_level = weights * levels
+        terms = weights, by_level, weights * steps, by_level * levels, by_level * steps
+        sums += [term.sum(axis=0) for term in terms]
+    return sums
+
+
+def _profiles(moments: Floats) -> Floats:
     """Each column's bias and slope: running sums of a line fitted between each pair."""
-    total = weights.sum(axis=0) + 1e-12
-    mean_level, mean_step = ((weights * part).sum(axis=0) / total for part in (levels, steps))
-    levels = levels - mean_level
-    weights = weights * levels
+    total, levels, steps, squares, products = moments
+    mean_level, mean_step = levels / (total + 1e-12), steps / (total + 1e-12)
     # Without this prior, a scene of one brightness would give any slope.
-    slope = (weights * steps).sum(axis=0) / ((weights * levels).sum(axis=0) + _GAIN_PRIOR**-2)
+    slope = (products - mean_level * steps) / (squares - mean_level * levels + _GAIN_PRIOR**-2)
     return np.pad([mean_step - slope * mean_level, slope], ((0, 0), (1, 0))).cumsum(axis=1)
 
 
@@ -107,7 +126,10 @@ def _without_ground(profile: Floats, noise: Floats) -> Floats:
     power, noise_power = np.abs(spectrum) ** 2, np.abs(noise_spectrum) ** 2
     bins = np.arange(len(power))
     stripes = max((power - noise_power)[len(power) // 2 :].mean(), 0)
-    ground = np.array([noise_power[at // 2 : at + at // 2 + 3].mean() for at in bins])
+    # Summed from the weak end, where the strong would swamp it.
+    above = np.r_[noise_power[::-1].cumsum()[::-1], 0]
+    low, high = bins // 2, np.minimum(bins + bins // 2 + 3, len(bins))
+    ground = (above[low] - above[high]) / (high - low)
     kept = stripes / (stripes + ground + 1e-30)
     # A wide feature, such as a coast along the track, is ground though every row shows it.
     kept *= 1 - np.exp(-((bins * _WIDEST_STRIPE / len(profile)) ** 2))
