@@ -9,7 +9,7 @@ from enum import IntEnum
 from types import ModuleType
 from typing import Any
 
-from cloudsieve_firmware import messages, orders
+from cloudsieve_firmware import messages, missions, orders
 from cloudsieve_firmware.compiler import blob, schedule
 from cloudsieve_golden import capture, features, payload
 from cloudsieve_golden.coding import budget, budget_forecast, parameters
@@ -51,6 +51,9 @@ _CONSTANTS: list[tuple[ModuleType, str, str]] = [
     (parts, "", "SEGMENT_ROW_STEP DEFAULT_SEGMENT_ROWS MAX_SEGMENT_ROWS"),
     (orders, "", "SLOTS MAX_ATTEMPTS CACHE_LINE_BYTES"),
     (orders, "TESTBED_", "PAYLOAD_ADDRESS CONTROL_ADDRESS MEMORY_ADDRESS DOORBELL_ADDRESS"),
+    (missions, "MISSION_", "MAGIC VERSION ALIGNMENT"),
+    (missions, "", "MAX_TIME"),
+    (capture, "", "MAX_NAME MAX_METADATA ZERO_LIMIT RAW_BYTES_A_PREVIEW_BYTE"),
     (schedule, "", "SHARED_BUFFERS BLOCK_CHANNELS POINTWISE_BLOCKS"),
     (blob, "BLOB_", "MAGIC"),
     (blob, "", "SUM_SHIFT MAX_NODES MAX_CHANNELS MAX_HALVINGS MAX_LAG"),
@@ -64,7 +67,7 @@ _CONSTANTS: list[tuple[ModuleType, str, str]] = [
     (queue, "QUEUE_", "MAX_GROUP_PACKETS MAX_PARITY_PACKETS MAX_COMMAND_BYTES MAX_NUMBER_BYTES"),
     (queue, "QUEUE_", "MAX_PRIORITY MAX_REQUESTS MAX_CLOSURES MAX_SCENES REACH"),
     (queue, "QUEUE_", "CLEAR_VALUE CLOUD_VALUE COAST_BITS WEIGHT_BITS SIZE_BITS STUB_BITS"),
-    (nodata, "NO_DATA_", "ROWS"),
+    (nodata, "NO_DATA_", "ROWS RUN_PIXELS"),
 ]
 _ENUMS: dict[str, type[IntEnum]] = {
     "record": records.Kind,
@@ -118,6 +121,7 @@ _STRUCTURES: list[Any] = [
     orders.Order,
     orders.Report,
     orders.Mailbox,
+    missions.MissionHead,
 ]
 _ALL_ONES = 0xFFFFFFFF
 _Tables = dict[str, tuple[str, Iterable[int]]]
@@ -170,6 +174,7 @@ def _layouts() -> str:
     lines.append(_define("MAX_STEP_BITS", 1 << payload.REGISTERS["band_first_bit"].bits))
     lines.append(_define("ROW_BYTES_LIMIT", 1 << payload.REGISTERS["row_bytes"].bits))
     lines.append(_define("TIMEOUT_LIMIT", 1 << payload.REGISTERS["timeout"].bits))
+    lines.append(_define("NO_DATA_ENTRY_BYTES", nodata.ENTRY.itemsize))
     lines.append(_define("WAVELETS", len(registers.WAVELETS)))
     lines += [_enum(name, members.__members__) for name, members in _ENUMS.items()]
     for name, spellings in (("plane", features.PLANE_KINDS), ("border", blob.BORDERS)):
@@ -211,6 +216,8 @@ def _range_check() -> str:
 def _c_type(kind: Any) -> str:
     if issubclass(kind, ctypes.Structure):
         return "struct " + re.sub("(?<=.)([A-Z])", r"_\1", kind.__name__).lower()
+    if kind is ctypes.c_double:
+        return "double"
     return f"{'' if kind(-1).value < 0 else 'u'}int{8 * ctypes.sizeof(kind)}_t"
 
 

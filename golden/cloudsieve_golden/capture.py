@@ -12,6 +12,7 @@ from cloudsieve_golden.formats.fields import PartKind as PartKind
 
 MAX_METADATA = 32_768
 MAX_NAME = 255
+RAW_BYTES_A_PREVIEW_BYTE = 512  # Under an error bound, a preview gets no more.
 ZERO_BITS = 8  # Fraction bits of a dark level, in samples.
 GAIN_BITS = 32  # Fraction bits of a gain, in reflectance per sample.
 GAIN_LIMIT = 1 << 31

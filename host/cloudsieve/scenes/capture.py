@@ -11,8 +11,6 @@ from cloudsieve_golden import capture as golden
 from cloudsieve_golden.coding import gains
 from cloudsieve_golden.coding.parameters import Coding
 
-_RAW_BYTES_A_PREVIEW_BYTE = 512
-
 
 def capture_of(
     scene: Scene, mission: Mission | None = None, anomaly_run: int = 0
@@ -75,7 +73,7 @@ def capture_of(
 
 def _preview_budget(coding: Coding, preview_bytes: int) -> int:
     """A bound halves the file, so a small scene's whole preview would be 2 to 3% of it."""
-    limit = coding.raw_bytes // _RAW_BYTES_A_PREVIEW_BYTE
+    limit = coding.raw_bytes // golden.RAW_BYTES_A_PREVIEW_BYTE
     return min(preview_bytes, limit) if coding.max_error else preview_bytes
 
 

@@ -1,32 +1,59 @@
 /* The flight program: frames and telecommands in, space packets out. Call it from one thread.
- * layouts.h has the structures and the outcomes, and port.h what the board must give. */
+ * layouts.h has the report and the outcomes, and port.h and files.h what the board must give. */
 #ifndef PROGRAM_H
 #define PROGRAM_H
 #include "support.h"
 
-/* Call it after every reset; the queue goes on from its files.
- *
- * `mission` is the exported mission.blob, aligned to 8 bytes. It is the protected copy of the
- * settings and the model, so it must stay in place. All that the program needs is laid out in
- * `shared`, which no frame may overlap. `fast` is RAM of the processor's own for the network; if it
- * is empty, that comes from `shared` too. */
-enum outcome program_open(const void *mission, size_t size, struct area shared, struct arena fast);
+#define NOT_KNOWN __builtin_nan("")
 
-/* Screens and codes a frame that lies in memory as the camera wrote it, and queues its file. After
- * OUTCOME_DONE the file outlasts any reset, and the frame's memory is free. The frame is only ever
- * read, so after any other outcome the same call may be made again. */
-enum outcome program_capture(const struct frame *frame);
+/* A frame as the camera wrote it, and what is known of it. Any of the figures may be NOT_KNOWN. */
+struct camera_frame {
+    uint32_t address; /* The FPGA's. It reads up to PAYLOAD_READ_MARGIN_BYTES past the frame. */
+    uint32_t rows;    /* The sensor's, as are the regions' pixels. */
+    double time;      /* Unix seconds */
+    double sun_elevation, latitude; /* Degrees. The latitude is that of the point nearest a pole. */
+    double exposure_ms;
+    const char *name; /* at most MAX_NAME bytes, or NULL */
+    /* JSON members that put the frame on the map, or NULL. They reach the ground unread:
+     * "corners":[[longitude,latitude],...], clockwise from the top left. */
+    const char *place;
+    const struct region_fields *regions; /* Ground that must arrive, besides the mission's. */
+    uint32_t region_count;
+};
 
-/* Gives port_send_packet the best that the queue owes, best first, in at most so many bytes. */
-enum outcome program_send_pass(uint64_t bytes);
+struct board {
+    /* The program lays out all that it needs in this area, which no frame may overlap. Both its
+     * ends lie on multiples of CACHE_LINE_BYTES. */
+    struct area shared;
+    /* The processor's own RAM, for the network. If there is none, `shared` gives that too. */
+    struct arena fast;
+    uint32_t ticks_per_second;
+};
+
+/* Call it after every reset, and nothing else until it has given OUTCOME_DONE. The queue goes on
+ * from its files. `mission` is the exported mission.blob, aligned to 8 bytes. It is the protected
+ * copy of the settings and of the first model, so it must stay in place. */
+enum outcome program_open(const void *mission, size_t size, const struct board *board);
+
+/* Screens and codes a frame, and queues its file. After OUTCOME_DONE the file outlasts any reset,
+ * and the frame's memory is free. The frame is only ever read, and a file is never queued twice, so
+ * after a reset or any other outcome the same call may be made again. */
+enum outcome program_capture(const struct camera_frame *frame);
+/* How the last capture went. Its file stays in the report's count of extents until the next. */
+const struct report *program_last_report(void);
+const struct area *program_last_extents(void);
+
+/* The mission's settings for a pass of so many bytes. */
+struct pass_settings program_pass_settings(uint64_t bytes);
+/* Gives port_send_packet the housekeeping, then the best that the queue owes. Returns false, having
+ * sent nothing, if the settings are impossible. */
+bool program_send_pass(const struct pass_settings *settings);
 
 /* Obeys one space packet. False if it is bad, and then nothing has changed. Whoever can send one
  * can remove data, so the radio must authenticate it first. */
 bool program_obey(const uint8_t *packet, size_t size);
 
-/* The mission's settings, as telecommands have changed them. They apply from the next call. */
-struct mission *program_settings(void);
-/* How the last capture since the reset went. */
-const struct report *program_last_report(void);
+/* For downlink/queue.h, to read its figures or to add a file that was made elsewhere. */
+struct queue *program_queue(void);
 
 #endif
