@@ -14,11 +14,12 @@ class Own:
     """A user's module `cloudsieve_NAME`, in place of a component, the core or the payload.
 
     Only the name decides our own Verilog, which is cached under its build's `repr`.
+    ``options`` are the values of `--verilog` that gave it.
     """
 
     name: str
     verilog: str = field(repr=False)
-    files: tuple[str, ...] = field(repr=False)
+    options: tuple[str, ...] = field(repr=False)
 
 
 @dataclass(frozen=True)

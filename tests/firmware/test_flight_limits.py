@@ -17,7 +17,7 @@ from cloudsieve_golden.formats.parts import Rectangle
 from cloudsieve_golden.interfaces import registers
 from cloudsieve_hdl.build import Build
 from tests.firmware.test_flight import SPEEDS, flown, golden_file, headers, job_of
-from tests.hdl.payload.jobs import stored_frame
+from tests.hdl.payload.frames import stored_frame
 
 CANARY = 0xA5
 

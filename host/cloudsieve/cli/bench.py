@@ -8,8 +8,8 @@ import typer
 
 import cloudsieve
 from cloudsieve.cli.app import AsJson, Force, bench, print_json
-from cloudsieve.cli.fpga import BuiltWavelet, Scenes, WaveletName
-from cloudsieve.cli.shared import print_figures, say, shown_progress
+from cloudsieve.cli.fpga import BuiltWavelet, Scenes
+from cloudsieve.cli.shared import MissionFile, print_figures, say, shown_progress
 
 
 @bench.callback(invoke_without_command=True)
@@ -35,7 +35,8 @@ def everything(
 @bench.command("fpga")
 def bench_fpga(
     scenes: Scenes = None,
-    wavelet: BuiltWavelet = WaveletName.legall,
+    mission: MissionFile = None,
+    wavelet: BuiltWavelet = None,
     payload: Annotated[bool, typer.Option(help="From memory to memory, through the DMA.")] = False,
     cocotb: Annotated[bool, typer.Option(help="Time cocotb on the core too.")] = False,
     as_json: AsJson = False,
@@ -44,8 +45,12 @@ def bench_fpga(
     from cloudsieve.fpga.throughput import simulate_rate
     from cloudsieve.harness.rtl.runner import cocotb_rate
 
+    flown = cloudsieve.load_mission(mission).override(wavelet=wavelet and wavelet.value)
+    sizes = flown.payload.lanes, flown.payload.depth
     with shown_progress() as progress:
-        rate = simulate_rate(scenes or (), wavelet.value, progress, with_payload=payload)
+        rate = simulate_rate(
+            scenes or (), flown.coding.wavelet, progress, *sizes, with_payload=payload
+        )
     peer = round(cocotb_rate()) if cocotb else None
     if as_json:
         return print_json(asdict(rate) | {"cocotb_clocks_per_second": peer})

@@ -7,6 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
+import cloudsieve
 from cloudsieve.cli import shared
 from cloudsieve.cli.app import AsJson, Force, app, export, print_json
 from cloudsieve.cli.shared import say, shown_progress
@@ -34,22 +35,24 @@ class DeviceName(Enum):
     large = "85f"
 
 
-def _lane_count(lanes: int) -> int:
+def _lane_count(lanes: int | None) -> int | None:
     from cloudsieve_hdl.build import LANE_COUNTS
 
-    if lanes not in LANE_COUNTS:
+    if lanes not in (None, *LANE_COUNTS):
         raise typer.BadParameter(f"choose from {', '.join(map(str, LANE_COUNTS))}")
     return lanes
 
 
-BuiltWavelet = Annotated[WaveletName, typer.Option(help="The wavelet to build.")]
+BuiltWavelet = Annotated[WaveletName | None, typer.Option(help="The wavelet to build.")]
 Lanes = Annotated[
-    int,
+    int | None,
     typer.Option(
         help="Bands coded at once: 1, 2 or 4. Fewer take more passes.", callback=_lane_count
     ),
 ]
-Depth = Annotated[int, typer.Option(help="The most bits that a sample may have.", min=8, max=16)]
+Depth = Annotated[
+    int | None, typer.Option(help="The most bits that a sample may have.", min=8, max=16)
+]
 Scenes = Annotated[
     list[Path] | None, typer.Argument(help="Scenes to time; a generated one if left out.")
 ]
@@ -58,9 +61,10 @@ Scenes = Annotated[
 @app.command()
 def synth(
     scenes: Scenes = None,
-    wavelet: BuiltWavelet = WaveletName.legall,
-    lanes: Lanes = 4,
-    depth: Depth = 16,
+    mission: shared.MissionFile = None,
+    wavelet: BuiltWavelet = None,
+    lanes: Lanes = None,
+    depth: Depth = None,
     family: Annotated[
         Family, typer.Option(help="xilinx7 is mapped, but not routed.")
     ] = Family.ecp5,
@@ -85,11 +89,13 @@ def synth(
         raise BadInput("--device is a size of ECP5; leave it out with --family xilinx7")
     if scenes and (board or family is not Family.ecp5):
         raise BadInput("scenes are timed only at an ECP5's routed clock; leave them out")
+    flown = cloudsieve.load_mission(mission).override(wavelet=wavelet and wavelet.value)
+    lanes, depth = lanes or flown.payload.lanes, depth or flown.payload.depth
     common: dict[str, Any] = {"lanes": lanes, "depth": depth, "out": out, "force": force}
     figures: dict[str, object] = {}
     result: synthesis.Fit | synthesis.Mapping
     with shown_progress() as progress:
-        common |= {"wavelet": wavelet.value, "progress": progress}
+        common |= {"wavelet": flown.coding.wavelet, "progress": progress}
         if board:
             result = synthesis.build_ulx3s(seed=seed, **common)
             figures = {"bitstream": str(out / synthesis.BITSTREAM)}
@@ -97,7 +103,12 @@ def synth(
             result = synthesis.map_to_xilinx7(with_payload=not core_only, **common)
         else:
             rate = throughput.simulate_rate(
-                scenes or (), wavelet.value, progress, lanes, depth, with_payload=not core_only
+                scenes or (),
+                flown.coding.wavelet,
+                progress,
+                lanes,
+                depth,
+                with_payload=not core_only,
             )
             size: Any = (device or DeviceName.large).value
             result = synthesis.synthesise_core(
@@ -125,13 +136,14 @@ def synth(
 @export.command()
 def rtl(
     out: shared.OutFolder,
-    wavelet: BuiltWavelet = WaveletName.legall,
-    lanes: Lanes = 4,
-    depth: Depth = 16,
+    mission: shared.MissionFile = None,
+    wavelet: BuiltWavelet = None,
+    lanes: Lanes = None,
+    depth: Depth = None,
     force: Force = False,
 ) -> None:
     """Write the payload and its core as Verilog, with C headers, constraints and a FuseSoC file."""
-    from cloudsieve.fpga.export import export_rtl
-
-    for path in export_rtl(out, wavelet.value, lanes=lanes, depth=depth, force=force):
+    built: dict[str, Any] = {"wavelet": wavelet and wavelet.value, "lanes": lanes, "depth": depth}
+    flown = cloudsieve.load_mission(mission)
+    for path in cloudsieve.export_rtl(out, mission=flown, force=force, **built):
         say(f"Wrote {path}")

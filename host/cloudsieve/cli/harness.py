@@ -9,7 +9,7 @@ import typer
 import cloudsieve
 from cloudsieve.cli import groups, shared
 from cloudsieve.cli.app import AsJson, Force, app, print_json
-from cloudsieve.cli.fpga import WaveletName
+from cloudsieve.cli.fpga import BuiltWavelet
 from cloudsieve.cli.groups import taking
 from cloudsieve.cli.shared import Board, print_figures, say, shown_progress
 
@@ -24,18 +24,28 @@ def _end(passed: bool) -> None:
 
 
 @app.command()
+@taking(mission=groups.mission_file)
 def check(
+    mission: "Mission",
     out: shared.OutFolder = Path("check"),
     arm: Board = None,
     fpga: Board = None,
-    wavelet: Annotated[WaveletName, typer.Option(help="The core's wavelet.")] = WaveletName.legall,
+    verilog: shared.Verilog = None,
+    wavelet: BuiltWavelet = None,
     select: Annotated[str, typer.Option("-k", help="Only these tests, such as arm or fpga.")] = "",
     force: Force = False,
     as_json: AsJson = False,
 ) -> None:
     """Run the acceptance suite, and write junit.xml."""
     checked = cloudsieve.check(
-        out, arm=arm, fpga=fpga, wavelet=wavelet.value, select=select, force=force
+        out,
+        arm=arm,
+        fpga=fpga,
+        verilog=verilog or (),
+        mission=mission,
+        wavelet=wavelet and wavelet.value,
+        select=select,
+        force=force,
     )
     if as_json:
         print_figures(checked)
@@ -68,12 +78,15 @@ def replay(
     folder: Annotated[Path, typer.Argument(help="The folder that a mismatch named.")],
     arm: Board = None,
     fpga: Board = None,
+    verilog: shared.Verilog = None,
     waveform: Annotated[bool, typer.Option(help="Trace an FPGA's fault in the simulator.")] = True,
     as_json: AsJson = False,
 ) -> None:
     """Run a saved fault again."""
     with shown_progress() as progress:
-        again = cloudsieve.replay(folder, arm=arm, fpga=fpga, waveform=waveform, progress=progress)
+        again = cloudsieve.replay(
+            folder, arm=arm, fpga=fpga, verilog=verilog or (), waveform=waveform, progress=progress
+        )
     if as_json:
         print_figures(again)
     else:

@@ -27,6 +27,7 @@ def run(
     engine: shared.Engine = EngineName.hardware,
     arm: shared.Board = None,
     fpga: shared.Board = None,
+    verilog: shared.Verilog = None,
     anomaly_run: Annotated[
         int, typer.Option(help="The last scored scene's anomaly_run.", rich_help_panel="Screening")
     ] = 0,
@@ -42,6 +43,7 @@ def run(
             engine=engine.value,
             arm=arm,
             fpga=fpga,
+            verilog=verilog or (),
             anomaly_run=anomaly_run,
             force=force,
             progress=progress,

@@ -130,6 +130,13 @@ Workers = Annotated[int | None, typer.Option(help="Local processes; one a core i
 Board = Annotated[
     str | None, typer.Option(help="A board's serial port; simulated if left out.", metavar="URL")
 ]
+Verilog = Annotated[
+    list[str] | None,
+    typer.Option(
+        help="Simulate your core, payload or component in place of ours. May be repeated.",
+        metavar="[COMPONENT=]FILE",
+    ),
+]
 
 
 def say(text: str) -> None:

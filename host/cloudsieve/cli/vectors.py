@@ -10,7 +10,7 @@ from cloudsieve.cli import shared
 from cloudsieve.cli.app import Force, app, export
 from cloudsieve.cli.shared import say, shown_progress
 
-BenchName = Annotated[str, typer.Argument(help="core, or one of its components.", metavar="NAME")]
+BenchName = Annotated[str, typer.Argument(help="payload, core, or a component.", metavar="NAME")]
 
 
 @app.command()
@@ -51,20 +51,29 @@ def cocotb(
         Path | None, typer.Option(help="A Python file of your benches; ours if left out.")
     ] = None,
     seed: Annotated[int, typer.Option(help="Of the scenes, gaps and stalls.", min=0)] = 0,
+    mission: shared.MissionFile = None,
     out: shared.OutFolder = Path("cocotb-results"),
     force: Force = False,
 ) -> None:
     """Run a cocotb bench on Verilog that has our ports; write JUnit, and a failure's waveform."""
+    from cloudsieve.fpga.own_verilog import build_of
     from cloudsieve.harness.rtl.runner import JUNIT, run_bench
 
-    cases = run_bench(name, verilog=verilog, top=top, tests=tests, seed=seed, out=out, force=force)
-    say(f"The {name} bench passed: {cases} cases, with and without gaps and stalls.")
+    build = build_of(cloudsieve.load_mission(mission))
+    cases = run_bench(
+        name, verilog=verilog, top=top, tests=tests, build=build, seed=seed, out=out, force=force
+    )
+    say(f"The {name} bench passed: {cases} cases.")
     say(f"JUnit: {out / JUNIT}")
 
 
 @export.command()
-def component(name: BenchName, out: shared.OutFolder, force: Force = False) -> None:
+def component(
+    name: BenchName, out: shared.OutFolder, mission: shared.MissionFile = None, force: Force = False
+) -> None:
     """Write one component of the core as Verilog, to show the ports that its bench drives."""
+    from cloudsieve.fpga.own_verilog import build_of
     from cloudsieve.harness.rtl.runner import export_component
 
-    say(f"Wrote {export_component(name, out, force=force)}")
+    build = build_of(cloudsieve.load_mission(mission))
+    say(f"Wrote {export_component(name, out, build, force=force)}")

@@ -13,6 +13,7 @@ import cloudsieve_golden
 import cloudsieve_hdl
 from cloudsieve.files import cached
 from cloudsieve.fpga.idle_clocks import with_idle_clocks_stopped
+from cloudsieve.fpga.own_verilog import require_ports
 from cloudsieve_hdl.build import Build
 
 CORE_MODULE, BOARD_MODULE = "cloudsieve_core", "cloudsieve_ulx3s"
@@ -32,16 +33,22 @@ def board_verilog(build: Build) -> str:
 
 def simulated_verilog(build: Build, *, with_payload: bool = False) -> str:
     """All that `run` simulates. A user's component keeps its clock, or a fault could hide."""
-    components = tuple(own for own in build.own if own.name not in ("core", "payload"))
-    ours = "" if build.replaces("core") else core_verilog(replace(build, own=components))
-    ours = ours if build.own else with_idle_clocks_stopped(ours)
+    verilog, core = own_verilog(build), build_of_core(build)
+    if not build.replaces("core"):
+        verilog += core_verilog(core) if core.own else with_idle_clocks_stopped(core_verilog(core))
     if with_payload and not build.replaces("payload"):
-        ours += payload_verilog(freezable=True)
-    return ours + own_verilog(build)
+        verilog += payload_verilog(freezable=True)
+    return verilog
+
+
+def build_of_core(build: Build) -> Build:
+    return replace(build, own=tuple(own for own in build.own if own.name != "payload"))
 
 
 def own_verilog(build: Build) -> str:
-    """A user's core and payload may be one text."""
+    """Several of a user's modules may come in one text."""
+    for own in build.own:
+        require_ports(own, build)
     return "".join(dict.fromkeys(own.verilog for own in build.own))
 
 

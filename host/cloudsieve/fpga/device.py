@@ -10,9 +10,11 @@ from cloudsieve.errors import BadInput, LinkError
 from cloudsieve.fpga import streams
 from cloudsieve.fpga.board import BoardCore, open_bridge
 from cloudsieve.fpga.designs import simulated_verilog
+from cloudsieve.fpga.payload_simulator import SimulatedPayload
 from cloudsieve.fpga.port import CorePort
 from cloudsieve.fpga.simulator import SimulatedCore
 from cloudsieve.fpga.streams import CellFlags, Inputs
+from cloudsieve.link import Link
 from cloudsieve_golden.coding.lifting import Wavelet
 from cloudsieve_golden.coding.parameters import Frame
 from cloudsieve_golden.interfaces import registers
@@ -38,6 +40,11 @@ class Fpga:
 
     def __init__(self, port_for: Callable[[Wavelet], CorePort], build: Build = FULL_SIZE) -> None:
         self.port_for, self.build, self.cycles = port_for, build, 0
+
+    def link(self, wavelet: Wavelet) -> Link | None:
+        """The serial link, if this is a board."""
+        port = self.port_for(wavelet)
+        return port.link if isinstance(port, BoardCore) else None
 
     def survey(
         self,
@@ -69,7 +76,7 @@ class Fpga:
         """The core's output as it came, for each command in ``settings`` and each set of lanes."""
         coding = registers.layout(settings)
         port = self.port_for(coding.wavelet)
-        _check_build(port, coding.wavelet, coding.depth)
+        check_build(port, coding.wavelet, coding.depth)
         runs = lane_runs(settings, port.read(REGISTERS["lanes"].address))
         outputs, self.cycles = [], 0
 
@@ -104,7 +111,7 @@ def run_once(
     return b"".join([*output, port.drain()])
 
 
-def _check_build(port: CorePort, wavelet: Wavelet, depth: int) -> None:
+def check_build(port: CorePort | SimulatedPayload, wavelet: Wavelet, depth: int) -> None:
     found = port.read(REGISTERS["identity"].address)
     built = {registers.identity(name): name for name in registers.WAVELETS}.get(found)
     if built is None:
@@ -118,13 +125,19 @@ def _check_build(port: CorePort, wavelet: Wavelet, depth: int) -> None:
 @contextmanager
 def open_fpga(url: str | None = None, build: Build = FULL_SIZE) -> Iterator[Fpga]:
     """The board at a pyserial URL, or else ``build`` under Verilator."""
+    from cloudsieve.fpga.payload_device import PayloadFpga  # It builds on this module.
+
+    if url and build.own:
+        raise BadInput("--verilog is simulated and --fpga is a board; give only one of them")
     with ExitStack() as stack:
 
         @cache
         def simulated(build: Build) -> CorePort:
             return stack.enter_context(closing(SimulatedCore(simulated_verilog(build))))
 
-        if url is None:
+        if build.replaces("payload"):
+            yield PayloadFpga(build)
+        elif url is None:
             fpga: Fpga = Fpga(lambda name: simulated(replace(fpga.build, wavelet=name)), build)
             yield fpga
         else:

@@ -7,9 +7,10 @@ from cloudsieve.errors import BadInput
 from cloudsieve.files import check_outputs, marked, writing
 from cloudsieve.fpga import designs
 from cloudsieve.fpga.designs import CORE_MODULE, PAYLOAD_MODULE
+from cloudsieve.fpga.own_verilog import build_of
+from cloudsieve.mission import Mission
 from cloudsieve_golden import payload
 from cloudsieve_golden.coding.lifting import Wavelet
-from cloudsieve_golden.coding.parameters import LANES, MAX_DEPTH
 from cloudsieve_golden.interfaces import registers
 from cloudsieve_golden.interfaces.registers import Register
 from cloudsieve_hdl.build import Build
@@ -78,13 +79,19 @@ def register_table(entries: dict[str, Register] = registers.REGISTERS) -> str:
 
 def export_rtl(
     out: Path,
-    wavelet: Wavelet = "53",
+    wavelet: Wavelet | None = None,
     *,
-    lanes: int = LANES,
-    depth: int = MAX_DEPTH,
+    mission: Mission | None = None,
+    lanes: int | None = None,
+    depth: int | None = None,
     force: bool = False,
 ) -> list[Path]:
-    """Write the Verilog, its C headers, a page on its ports, a clock constraint and a core file."""
+    """Write the Verilog, its C headers, a page on its ports, a clock constraint and a core file.
+
+    The wavelet, lanes and depth that are left out are the mission's.
+    """
+    flown = build_of(mission or Mission())
+    wavelet, lanes, depth = wavelet or flown.wavelet, lanes or flown.lanes, depth or flown.depth
     try:
         build = Build(wavelet, lanes, depth)
     except ValueError as error:

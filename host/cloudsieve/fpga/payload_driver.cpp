@@ -33,6 +33,11 @@ struct Burst {
     std::vector<std::pair<uint64_t, uint8_t>> written;  // Data and strobes.
 };
 
+// Only our own payload has this input.
+template <class Top>
+auto freeze(Top *top, bool frozen) -> decltype(void(top->frozen)) { top->frozen = frozen; }
+void freeze(...) {}
+
 struct Simulation {
     State &state;
     VerilatedContext context;
@@ -124,7 +129,7 @@ struct Simulation {
     void tick() {
         serve_reads(state.clock < state.silent_from);
         serve_writes(state.clock < state.silent_from);
-        top.frozen = state.clock >= state.frozen_from;
+        freeze(&top, state.clock >= state.frozen_from);
         for (int level : {0, 1}) top.clk = level, top.eval();
         state.clock++, idle_clocks++;
         if (top.busy) idle_clocks = 0, state.busy_until = state.clock;

@@ -59,6 +59,8 @@ class SimulatedPayload:
     Time passes only in `read`, `write` and `run`. Registers have word addresses.
     """
 
+    name = "the simulated payload"
+
     def __init__(
         self,
         memory: NDArray[np.uint8],

@@ -29,7 +29,7 @@ class SimulatedBoard:
     def __init__(self, wavelet: Wavelet = "53", *, baud_error: float = 0.0) -> None:
         driver = Path(__file__).with_name("uart_driver.cpp")
         self._library = ctypes.CDLL(
-            str(build_library("board", board_verilog(Build(wavelet)), driver))
+            str(build_library("ulx3s", board_verilog(Build(wavelet)), driver))
         )
         self._library.board_open.restype = ctypes.c_void_p
         self._handle = ctypes.c_void_p(self._library.board_open())

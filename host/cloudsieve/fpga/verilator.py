@@ -8,6 +8,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
@@ -41,13 +42,15 @@ class Verilator:
     def environment(self) -> dict[str, str]:
         return _environment(self.folder)
 
-    def run(self, arguments: Sequence[str | Path], folder: Path) -> None:
+    def run(self, arguments: Sequence[str | Path], folder: Path) -> str:
         command = [self.folder / "verilator", *arguments]
         done = subprocess.run(
-            command, cwd=folder, env=self.environment, capture_output=True, text=True, check=False
+            command, cwd=folder, env=self.environment, capture_output=True, errors="replace"
         )
         if done.returncode:
-            raise ToolError(f"Verilator failed:\n{done.stderr[-2000:]}")
+            first = max(done.stderr.find("%Error"), 0)
+            raise ToolError(f"Verilator failed:\n{done.stderr[first:][:2000]}")
+        return done.stdout
 
 
 def _environment(folder: Path) -> dict[str, str]:
@@ -98,7 +101,8 @@ def _install(prefix: Path) -> None:
     # The packages hold their own path, so an interrupted install is redone in place.
     shutil.rmtree(prefix, ignore_errors=True)
     try:
-        asyncio.run(fetch())
+        with ThreadPoolExecutor(1) as pool:  # A notebook's thread already runs an event loop.
+            pool.submit(asyncio.run, fetch()).result()
     except Exception as error:  # rattler's errors share no base class
         raise ToolError(
             f"could not install Verilator ({error}); put {_REQUIREMENT} on PATH, "
@@ -108,7 +112,8 @@ def _install(prefix: Path) -> None:
 
 
 def build_library(name: str, verilog: str, driver: Path, extra_options: Sequence[str] = ()) -> Path:
-    """A shared library of a design, whose model class is `Vtop`, and its C++ driver."""
+    """A shared library of the module `cloudsieve_NAME`, as the class `Vtop`, and its C++ driver."""
+    extra_options = "--top", f"cloudsieve_{name}", *extra_options
     verilator, source = find_verilator(), driver.read_text()
 
     def make(folder: Path) -> None:

@@ -121,6 +121,17 @@ def _part_of_a_strip(number: int, wavelet: Wavelet) -> Case:
     return Case.of_part(cut[number], pixels, whole.model, None)
 
 
+def no_deeper_than(depth: int, case: Case) -> Case:
+    """The case without the low bits that a core of this depth has no room for."""
+    capture, coding = case.capture, case.capture.coding
+    if (lost := coding.depth - depth) <= 0:
+        return case
+    coding = replace(coding, depth=depth, fill=coding.fill and coding.fill >> lost)
+    bands = tuple(replace(b, scale=b.scale and b.scale * (1 << lost)) for b in capture.bands)
+    capture = replace(capture, coding=coding, bands=bands)
+    return replace(case, capture=capture, pixels=case.pixels[:, :, :] >> lost)
+
+
 CASES: dict[str, Callable[[Wavelet], Case]] = {
     "every_layer": lambda wavelet: _patches(
         _coding(wavelet, 150, 90), metadata=bytes(range(256)) * 5

@@ -6,6 +6,7 @@ import subprocess
 import sys
 import tempfile
 import textwrap
+from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from xml.etree import ElementTree
@@ -13,8 +14,11 @@ from xml.etree import ElementTree
 from cloudsieve import extras
 from cloudsieve.errors import BadInput, ToolError
 from cloudsieve.files import check_outputs, marked, writing_file
+from cloudsieve.fpga import designs, open_fpga
+from cloudsieve.fpga.own_verilog import VerilogOptions, build_of
+from cloudsieve.mission import Mission
 
-WAVELET_VARIABLE = "CLOUDSIEVE_CHECK_WAVELET"
+BUILD_VARIABLE = "CLOUDSIEVE_CHECK_BUILD"
 JUNIT = "junit.xml"
 _is_junit = marked(b'<testsuite name="cloudsieve"')
 _PASSED, _FAILED, _BAD_USAGE, _NO_TESTS = 0, 1, 4, 5  # pytest's exit statuses
@@ -38,17 +42,26 @@ def check(
     *,
     arm: str | None = None,
     fpga: str | None = None,
-    wavelet: str = "53",
+    verilog: VerilogOptions = (),
+    mission: Mission | None = None,
+    wavelet: str | None = None,
     select: str = "",
     force: bool = False,
 ) -> Checked:
-    """Write ``out/junit.xml``, and each fault's evidence beside it. ``select`` is pytest's -k."""
+    """Write ``out/junit.xml``, and each fault's evidence beside it. ``select`` is pytest's -k.
+
+    Of the ``mission``, only the core's wavelet, lanes and depth are read.
+    """
     extras.require("pytest", extra="test")
     out = Path(out).absolute()
+    build = build_of((mission or Mission()).override(wavelet=wavelet), verilog)
+    with open_fpga(fpga, build) if build.own else nullcontext():
+        designs.own_verilog(build)  # A port that does not fit is bad input, not a failed test.
     check_outputs(out, {JUNIT: _is_junit}, force=force)
     (out / JUNIT).unlink(missing_ok=True)  # An earlier pass must not stand for this run.
     inherited = {name: text for name, text in os.environ.items() if not name.startswith("PYTEST_")}
-    environment = inherited | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", WAVELET_VARIABLE: wavelet}
+    sizes = f"{build.wavelet} {build.lanes} {build.depth}"
+    environment = inherited | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", BUILD_VARIABLE: sizes}
     with tempfile.TemporaryDirectory() as scratch:
         suite = Path(shutil.copy(Path(__file__).with_name("acceptance.py"), scratch))
         settings, results = suite.with_name("pytest.ini"), suite.with_name(JUNIT)
@@ -59,6 +72,8 @@ def check(
         command += [f"--junitxml={results}", f"--cloudsieve-out={out}", "-k", select]
         boards = {"arm": arm, "fpga": fpga}
         command += [f"--{name}={url}" for name, url in boards.items() if url is not None]
+        options = dict.fromkeys(option for own in build.own for option in own.options)
+        command += [f"--verilog={option}" for option in options]
         status = subprocess.run(command, env=environment, stdout=2).returncode
         if status in (_BAD_USAGE, _NO_TESTS):
             raise BadInput("no test ran, so nothing was checked; look at the options")

@@ -20,11 +20,12 @@ from cloudsieve.models import mission_model
 from cloudsieve.scenes import Scene, capture_of
 from cloudsieve_firmware.messages import MAX_STRIP
 from cloudsieve_golden.capture import Capture, PartKind
-from cloudsieve_golden.coding.parameters import MAX_SIDE, Frame
+from cloudsieve_golden.coding.parameters import LANES, MAX_DEPTH, MAX_SIDE, Frame
 from cloudsieve_golden.formats import parts
 from cloudsieve_golden.formats.records import Place
 from cloudsieve_golden.model import Model, load_detector, load_model
 from cloudsieve_golden.screening.correction import ColumnTables
+from cloudsieve_hdl.build import FULL_SIZE, Build
 
 INDEX, PIXELS = "fault.json", "pixels.npy"
 MODEL, DETECTOR, TABLES = "model.onnx", "detector.onnx", "column-tables.npy"
@@ -97,11 +98,13 @@ class Fault:
 class _Index(BaseModel):
     model_config = ConfigDict(ser_json_bytes="hex", val_json_bytes="hex", defer_build=True)
 
-    version: Literal[1, 2] = 2
+    version: Literal[1, 2, 3] = 3
     fault: Fault
     capture: Capture
     model_digest: bytes
     widest_strip: int
+    lanes: int = LANES  # of the simulated core
+    depth: int = MAX_DEPTH
     run_limit: int | None = None  # of the detector, if there was one
     fallback_digest: bytes | None = None  # of version 1's second model
 
@@ -112,13 +115,23 @@ def traffic_of(link: Link) -> str:
 
 
 def save(
-    folder: Path, case: Case, fault: Fault, found: Difference | None, traffic: Mapping[str, str]
+    folder: Path,
+    case: Case,
+    fault: Fault,
+    found: Difference | None,
+    traffic: Mapping[str, str],
+    build: Build = FULL_SIZE,
 ) -> None:
     from cloudsieve_firmware.compiler.writer import declare, write_detector, write_network
 
     model = case.model
     index = _Index(
-        fault=fault, capture=case.capture, model_digest=model.digest, widest_strip=case.widest_strip
+        fault=fault,
+        capture=case.capture,
+        model_digest=model.digest,
+        widest_strip=case.widest_strip,
+        lanes=build.lanes,
+        depth=build.depth,
     )
     files = {TRAFFIC.format(name): text.encode() for name, text in traffic.items()}
     files[MODEL] = declare(write_network(model.network), model.declaration).SerializeToString()
@@ -150,7 +163,7 @@ def _save_pixels(case: Case, path: Path) -> None:
                 file.write(rows.astype(dtype).tobytes())
 
 
-def load(folder: Path) -> tuple[Case, Fault]:
+def load(folder: Path) -> tuple[Case, Fault, Build]:
     try:
         index = _Index.model_validate_json((folder / INDEX).read_bytes())
         detector = load_detector(folder / DETECTOR, index.run_limit) if index.run_limit else None
@@ -166,14 +179,17 @@ def load(folder: Path) -> tuple[Case, Fault]:
         pixels, coding = np.load(folder / PIXELS, mmap_mode="r"), index.capture.survey_coding
         if pixels.shape != (coding.bands, coding.height, coding.width):
             raise ValueError(f"{PIXELS} is of another scene")
+        build = Build(coding.wavelet, index.lanes, index.depth)
     except (OSError, EOFError, ValueError) as error:
         raise BadInput(f"{folder} is not the whole folder of a fault: {error}") from None
-    return Case(index.capture, pixels, model, index.widest_strip, tables), index.fault
+    return Case(index.capture, pixels, model, index.widest_strip, tables), index.fault, build
 
 
-def advice(folder: Path, fault: Fault, url: str | None) -> str:
-    board = [f"--{fault.processor}", url] if url else []
-    command = shlex.join(["cloudsieve", "replay", str(folder.absolute()), *board])
+def advice(folder: Path, fault: Fault, url: str | None, build: Build) -> str:
+    options = [f"--{fault.processor}", url] if url else []
+    for option in dict.fromkeys(option for own in build.own for option in own.options):
+        options += ["--verilog", option]
+    command = shlex.join(["cloudsieve", "replay", str(folder.absolute()), *options])
     return f"\nThe evidence is in {folder}. To see it again:\n  {command}"
 
 

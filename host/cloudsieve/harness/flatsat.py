@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from cloudsieve.arm import Arm
 from cloudsieve.errors import Mismatch
 from cloudsieve.fpga import Fpga
+from cloudsieve.fpga.own_verilog import build_of
 from cloudsieve.harness.arrays import scene_of_array
 from cloudsieve.harness.evidence import Case
 from cloudsieve.harness.judge import Judge
@@ -37,7 +38,7 @@ class Flatsat:
 
     def check(self, scene: SceneLike, mission: Mission | None = None) -> Screening:
         """Fly a scene: each processor works on what the other gave."""
-        arm, fpga = self.arm(), self.fpga()
+        arm, fpga = self.arm(), self._fpga_for(mission)
         with self._judging(scene, mission) as judge:
             judge.load(arm)
             settings = judge.begin(arm)
@@ -61,7 +62,7 @@ class Flatsat:
 
     def check_fpga(self, scene: SceneLike, mission: Mission | None = None) -> list[bytes]:
         """The FPGA alone, on the golden settings and mask. Gives the records of pass 2."""
-        fpga = self.fpga()
+        fpga = self._fpga_for(mission)
         with self._judging(scene, mission) as judge:
             if not judge.case.is_region:
                 judge.survey(fpga, judge.survey_settings)
@@ -69,6 +70,13 @@ class Flatsat:
             if not screened.keep:
                 return []
             return judge.encode(fpga, screened).records
+
+    def _fpga_for(self, mission: Mission | None) -> Fpga:
+        """A simulated core takes the size that the mission gives it."""
+        fpga = self.fpga()
+        if mission:
+            fpga.build = replace(build_of(mission), own=fpga.build.own)
+        return fpga
 
     @contextmanager
     def _judging(self, scene: SceneLike, mission: Mission | None) -> Iterator[Judge]:

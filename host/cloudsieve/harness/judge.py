@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from cloudsieve.arm import Arm, ArmRun
 from cloudsieve.errors import CloudsieveError, LinkError, Mismatch
 from cloudsieve.fpga import Encoded, Fpga
-from cloudsieve.fpga.board import BoardCore
+from cloudsieve.fpga.designs import build_of_core
 from cloudsieve.harness import evidence, locate
 from cloudsieve.harness.checks import Check, compare_fields, compare_grids, compare_records
 from cloudsieve.harness.evidence import Case, Fault
@@ -90,7 +90,7 @@ class Judge:
     def runs_with(self, fault: Fault, build: Build) -> list[Run]:
         """The FPGA's runs, on golden inputs, in which the fault may lie."""
         case, capture = self.case, self.case.capture
-        build = replace(build, wavelet=capture.coding.wavelet)
+        build = replace(build_of_core(build), wavelet=capture.coding.wavelet)
         runs: list[Run] = []
         if not (fault.packet or case.is_region):
             despeckle = decision.despeckles(case.model)
@@ -259,10 +259,9 @@ class Judge:
         self._processor, self.links["arm"] = "arm", arm.link
 
     def _use_fpga(self, fpga: Fpga) -> None:
-        port = fpga.port_for(self.case.capture.coding.wavelet)
+        if link := fpga.link(self.case.capture.coding.wavelet):
+            self.links["fpga"] = link
         self._processor, self.build = "fpga", fpga.build
-        if isinstance(port, BoardCore):
-            self.links["fpga"] = port.link
 
     def _note(
         self, check: Check, explain: Callable[[], Difference | None] = lambda: None
@@ -286,8 +285,10 @@ class Judge:
 
     def _save(self, folder: Path | None, urls: Mapping[str, str | None]) -> None:
         if self.fault and folder:
-            evidence.save(folder, self._faulty_case, self.fault, self._difference, self._traffic)
-            self.advice = evidence.advice(folder, self.fault, urls.get(self.fault.processor))
+            found = self.fault, self._difference, self._traffic
+            evidence.save(folder, self._faulty_case, *found, self.build)
+            url = urls.get(self.fault.processor)
+            self.advice = evidence.advice(folder, self.fault, url, self.build)
             # A board's fault waits for `replay`, so that `check` ends promptly.
             if self.fault.processor == "fpga" and "fpga" not in self.links:
                 self._name_the_component(self.fault, folder)
@@ -301,17 +302,20 @@ class Judge:
         except CloudsieveError as error:
             self.advice = f"\nThe fault could not be traced: {error}{self.advice}"
             return
-        if finding is None:
+        if finding:
+            text = finding.text
+            note = f"{folder / evidence.WAVEFORM} is centred there, on clock {finding.clock}."
+        elif self.build.replaces("payload"):
+            text = "`payload` is wrong, since its core alone is right on those pixels"
+            note = "`cloudsieve cocotb payload --verilog` tests its AXI ports, with a waveform."
+        else:
             self.advice = f"\nA new simulation of those pixels names no component.{self.advice}"
             return
-        self.advice = (
-            f"\n{folder / evidence.WAVEFORM} is centred there, on clock {finding.clock}."
-            + self.advice
-        )
-        self.fault = replace(fault, message=f"{finding.text}. Further on, {fault.message}")
+        self.advice = f"\n{note}{self.advice}"
+        self.fault = replace(fault, message=f"{text}. Further on, {fault.message}")
         for at, check in enumerate(self.checks):
             if check.failure and check.message == fault.message:
-                failure = f"{finding.text}. Further on, {check.failure}"
+                failure = f"{text}. Further on, {check.failure}"
                 self.checks[at] = replace(check, failure=failure)
                 self.fault = replace(fault, message=self.checks[at].message)
                 break

@@ -6,7 +6,7 @@ import hashlib
 import os
 import re
 from collections.abc import Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, chdir
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -34,18 +34,20 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     for name in _PROCESSORS:
         text = f"The {name.upper()} board's serial port; simulated if left out. Also --{name}."
         group.addoption(f"--cloudsieve-{name}", metavar="URL", help=text)
+    text = "Simulate this in place of our core, payload or component. Also --verilog."
+    group.addoption("--cloudsieve-verilog", action="append", metavar="[COMPONENT=]FILE", help=text)
     text = "Where a failed check saves its evidence; the test's tmp_path if left out."
     group.addoption("--cloudsieve-out", metavar="DIR", help=text)
 
 
 @pytest.hookimpl(hookwrapper=True)
 def pytest_load_initial_conftests(parser: pytest.Parser, args: list[str]) -> Iterator[None]:
-    """Take --arm and --fpga only when they are typed and the project has not defined them."""
+    """Take the short options only when they are typed and the project has not defined them."""
     yield
     unknown = {word.partition("=")[0] for word in parser.parse_known_and_unknown_args(args)[1]}
-    for name in _PROCESSORS:
+    for name, action in (("arm", "store"), ("fpga", "store"), ("verilog", "append")):
         if f"--{name}" in unknown:
-            parser.addoption(f"--{name}", dest=f"cloudsieve_{name}", metavar="URL")
+            parser.addoption(f"--{name}", dest=f"cloudsieve_{name}", action=action)
 
 
 def pytest_configure(config: pytest.Config) -> None:
@@ -119,10 +121,14 @@ def arm(request: pytest.FixtureRequest) -> Iterator[Arm]:
 
 @pytest.fixture
 def fpga(request: pytest.FixtureRequest) -> Iterator[Fpga]:
-    """The FPGA on --fpga, or else the RTL under Verilator."""
+    """The FPGA on --fpga, or else the RTL under Verilator, with any --verilog in its place."""
     from cloudsieve.fpga import open_fpga
+    from cloudsieve.fpga.own_verilog import read_own
+    from cloudsieve_hdl.build import Build
 
-    with open_fpga(_claim(request, "fpga")) as opened:
+    with chdir(request.config.invocation_params.dir):
+        build = Build(own=read_own(request.config.getoption("cloudsieve_verilog") or ()))
+    with open_fpga(_claim(request, "fpga"), build) as opened:
         yield opened
 
 

@@ -1,17 +1,17 @@
 """`replay`: run a saved fault again, and record the core's signals around it."""
 
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from cloudsieve.arm import open_arm
 from cloudsieve.errors import LinkError, Mismatch
 from cloudsieve.fpga import open_fpga
+from cloudsieve.fpga.own_verilog import VerilogOptions, read_own
 from cloudsieve.harness import evidence
 from cloudsieve.harness.flatsat import Flatsat
 from cloudsieve.harness.judge import Judge
 from cloudsieve.progress import Progress, silent
-from cloudsieve_hdl.build import Build
 
 
 @dataclass(frozen=True)
@@ -32,16 +32,19 @@ def replay(
     *,
     arm: str | None = None,
     fpga: str | None = None,
+    verilog: VerilogOptions = (),
     waveform: bool = True,
     progress: Progress = silent,
 ) -> Replayed:
     """Give the processor at fault the same inputs. The waveform is always the simulated core's."""
     folder, now = Path(folder), None
-    case, fault = evidence.load(folder)
+    case, fault, build = evidence.load(folder)
+    build = replace(build, own=read_own(verilog))
     progress("Replaying", 0)
     with ExitStack() as stack:
         flatsat = Flatsat(
-            lambda: stack.enter_context(open_arm(arm)), lambda: stack.enter_context(open_fpga(fpga))
+            lambda: stack.enter_context(open_arm(arm)),
+            lambda: stack.enter_context(open_fpga(fpga, build)),
         )
         try:
             (flatsat.check_arm if fault.processor == "arm" else flatsat.check_fpga)(case)
@@ -55,7 +58,7 @@ def replay(
     from cloudsieve.harness.tracing.waveform import leaving_clock, write_waveform
 
     progress("Recording the waveform", 0)
-    runs, out = Judge(case).runs_with(fault, Build()), folder / evidence.WAVEFORM
+    runs, out = Judge(case).runs_with(fault, build), folder / evidence.WAVEFORM
     finding = diagnose(runs, fault, out)
     # A right core's waveform can be held against a logic analyser's.
     is_placed = bool(fault.cell or fault.packet)

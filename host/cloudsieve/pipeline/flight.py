@@ -37,6 +37,7 @@ def fly(
     progress: Progress,
     *,
     payload: Payload,
+    build: Build,
     stored: tuple[Path, FrameLayout] | None = None,
     arm_url: str | None = None,
 ) -> Flight:
@@ -46,7 +47,7 @@ def fly(
     memory, coding = memory_for(job, payload, stored), job.capture.coding
     # Pass 1 reads its strips' overlap twice, and each group of bands has a pass 2.
     expected_pixels = coding.width * coding.height * (1.25 + len(coding.groups))
-    with closing(Spacecraft(memory, payload, Build(coding.wavelet), ram_kib)) as craft:
+    with closing(Spacecraft(memory, payload, build, ram_kib)) as craft:
         craft.on_progress = lambda pixels: progress(FLYING, min(pixels / expected_pixels, 0.99))
         craft.fly()
         _require_success(memory, ram_kib)

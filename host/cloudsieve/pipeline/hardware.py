@@ -1,18 +1,19 @@
 """The hardware engine: the gateware and the firmware work, and the golden models judge them."""
 
-from collections.abc import Callable
-from contextlib import AbstractContextManager, ExitStack, nullcontext
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass, field
-from functools import cache
 from pathlib import Path
 from typing import IO
 
 from cloudsieve.arm import Arm, open_arm
+from cloudsieve.errors import LinkError, Mismatch
 from cloudsieve.fpga import Fpga, open_fpga
 from cloudsieve.fpga.look_ahead import LookAheadFpga
 from cloudsieve.fpga.streams import Inputs
 from cloudsieve.harness.checks import merged
 from cloudsieve.harness.evidence import Case
+from cloudsieve.harness.flatsat import Flatsat
 from cloudsieve.harness.judge import Judge
 from cloudsieve.link.client import BITS_PER_BYTE
 from cloudsieve.mission import Payload
@@ -22,6 +23,7 @@ from cloudsieve_golden.capture import Capture
 from cloudsieve_golden.coding import budget
 from cloudsieve_golden.screening.decision import Screening
 from cloudsieve_golden.screening.survey import Survey
+from cloudsieve_hdl.build import Build
 
 START = "Starting the ARM"
 _MIN_LOOK_AHEAD_PIXELS = 1 << 15  # A smaller pass 2 is over before a second core has opened.
@@ -34,7 +36,7 @@ class _Relay:
     job: Job
     rhb: IO[bytes]
     judge: Judge
-    start_arm: Callable[[], Arm]  # Called again, it gives the same ARM.
+    arm: Arm
     fpga: Fpga
     on_arm: list[tuple[int | None, int]] = field(default_factory=list)  # cycles, bytes of RAM
 
@@ -55,7 +57,7 @@ class _Relay:
         return nullcontext()
 
     def _relay(self, part: Capture, progress: Progress) -> tuple[Survey | None, Screening]:
-        judge, arm, surveyed = self.judge, self.start_arm(), None
+        judge, arm, surveyed = self.judge, self.arm, None
         settings = judge.begin(arm)
         if not judge.case.is_region:
             progress(PASS_1, 0)
@@ -86,32 +88,22 @@ def fly(
     arm_url: str | None,
     fpga_url: str | None,
     payload: Payload,
+    build: Build,
     fault_folder: Path,
 ) -> Flight:
     judge = Judge(Case.of_part(job.parts[0], job.pixels, job.model, job.tables))
-    progress(START, 0)
     with ExitStack() as stack:
-        stack.enter_context(
-            judge.keeping_evidence(fault_folder, {"arm": arm_url, "fpga": fpga_url})
-        )
-        fpga = stack.enter_context(open_fpga(fpga_url))
-        before_the_scene = 0
-
-        @cache
-        def start_arm() -> Arm:
-            """Left until it is needed, so that the first pass 2 is simulated meanwhile."""
-            nonlocal before_the_scene
-            arm = stack.enter_context(open_arm(arm_url))
-            judge.load(arm)
-            before_the_scene = _link_bytes(arm)
-            progress(START, 1)
-            return arm
-
-        relay = _Relay(
-            job, rhb, judge, start_arm, fpga if fpga_url else LookAheadFpga(fpga.port_for)
-        )
+        urls = {"arm": arm_url, "fpga": fpga_url}
+        stack.enter_context(judge.keeping_evidence(fault_folder, urls))
+        fpga = stack.enter_context(open_fpga(fpga_url, build))
+        if not (fpga_url or build.replaces("payload")):
+            fpga = LookAheadFpga(fpga.port_for, build)
+        progress(START, 0)
+        arm = stack.enter_context(open_arm(arm_url))
+        judge.load(arm)
+        progress(START, 1)
+        before_the_scene, relay = _link_bytes(arm), _Relay(job, rhb, judge, arm, fpga)
         flown = job.fly_parts(relay.fly, rhb, progress)
-        arm = start_arm()
         counted = [cycles for cycles, _ in relay.on_arm if cycles is not None]
         measured: dict[str, object] = {
             "fpga_cycles": sum(judge.pass_2_cycles) if judge.pass_2_cycles else None,
@@ -124,6 +116,22 @@ def fly(
         }
         link_seconds = (_link_bytes(arm) - before_the_scene) * BITS_PER_BYTE / payload.baud
     return Flight(flown, merged(judge.checks), measured, judge.advice, link_seconds=link_seconds)
+
+
+@contextmanager
+def tracing_faults(job: Job, build: Build, fault_folder: Path) -> Iterator[None]:
+    """If the flight engine goes wrong, try the FPGA alone, which names any component at fault."""
+    try:
+        yield
+    except (LinkError, Mismatch) as error:
+        try:
+            with open_fpga(build=build) as fpga:
+                alone = Flatsat(NotImplemented, lambda: fpga, fault_folder)
+                for part in job.parts:
+                    alone.check_fpga(Case.of_part(part, job.pixels, job.model, job.tables))
+        except (LinkError, Mismatch) as cause:
+            raise type(error)(f"{error}\nWith the FPGA alone, {cause}") from None
+        raise
 
 
 def _link_bytes(arm: Arm) -> int:

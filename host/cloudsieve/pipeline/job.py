@@ -78,6 +78,11 @@ class Job:
     @classmethod
     def of(cls, scene: Scene, mission: Mission, anomaly_run: int = 0) -> Self:
         capture, model = capture_of(scene, mission, anomaly_run), mission_model(mission)
+        if (depth := capture.coding.depth) > mission.payload.depth:
+            raise BadInput(
+                f"{scene.name} has samples of {depth} bits, but the core is built for "
+                f"{mission.payload.depth}; raise [payload] depth, or state [camera] depth"
+            )
         regions = regions_of(scene, mission)
         rows = mission.screening.segment_rows
         rows = rows and -(-rows // scene.geometry.scale)  # Users count a mosaic's own rows.

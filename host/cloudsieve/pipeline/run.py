@@ -1,14 +1,15 @@
 """`run`: one scene in; its `.rhb`, mask, summary and report out."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
-from typing import IO, Literal, get_args
+from typing import IO, Any, Literal, get_args
 
 from cloudsieve.errors import BadInput, Mismatch
 from cloudsieve.files import RHB, check_outputs, json_with, writing
+from cloudsieve.fpga.own_verilog import VerilogOptions, build_of
 from cloudsieve.ground.masks import is_mask
 from cloudsieve.ground.rhb import Rhb, is_rhb
 from cloudsieve.mission import Mission
@@ -42,6 +43,7 @@ def run(
     sun_elevation: float | None = None,
     arm: str | None = None,
     fpga: str | None = None,
+    verilog: VerilogOptions = (),
     anomaly_run: int = 0,
     force: bool = False,
     progress: Progress = silent,
@@ -49,6 +51,7 @@ def run(
     """Screen and code a scene into the folder ``out``.
 
     Coding and screening options are the mission's: ``Mission().override(step=4, blank=True)``.
+    ``verilog`` takes the values of `--verilog`, such as ``["colour=mine.v"]``.
     ``anomaly_run`` is that of the last summary that had one, as the spacecraft would remember it.
     ``force`` replaces files in ``out`` that `run` did not write, but never an input.
     If a stage differs from its golden model the outputs still show where, and `Mismatch` is raised.
@@ -56,10 +59,13 @@ def run(
     out, mission = Path(out), mission or Mission()
     if engine not in get_args(Engine):
         raise BadInput(f"--engine is one of {', '.join(get_args(Engine))}, not {engine}")
-    if engine == "golden" and (arm or fpga):
-        raise BadInput("--arm and --fpga need --engine hardware; the golden engine uses neither")
+    if engine == "golden" and (arm or fpga or verilog):
+        raise BadInput(
+            "--arm, --fpga and --verilog need --engine hardware; golden uses none of them"
+        )
     if engine == "flight" and (fpga or (arm and not arm.startswith("emulator:"))):
         raise BadInput("boards need --engine hardware; the flight engine simulates both processors")
+    build = build_of(mission, verilog)
     if not isinstance(scene, Scene):
         check_outputs(out, OUTPUTS, inputs=[scene], force=force)
         progress("Reading", 0)
@@ -68,22 +74,30 @@ def run(
         )
         progress("Reading", 1)
     job = Job.of(scene, mission, anomaly_run)
+    flown = partial(_fly_and_report, scene, job, mission, engine, out, force, progress)
+    if engine == "golden":
+        return flown(golden.fly)
+    from cloudsieve.pipeline import hardware  # The simulators are slow to import.
+
+    common: dict[str, Any] = {"payload": mission.payload, "build": build, "arm_url": arm}
     if engine == "hardware":
-        from cloudsieve.pipeline import hardware  # The simulators are slow to import.
+        return flown(partial(hardware.fly, fpga_url=fpga, fault_folder=out / FAULT, **common))
+    from cloudsieve.pipeline import flight
 
-        fly = partial(
-            hardware.fly,
-            arm_url=arm,
-            fpga_url=fpga,
-            payload=mission.payload,
-            fault_folder=out / FAULT,
-        )
-    elif engine == "flight":
-        from cloudsieve.pipeline.flight import fly as fly_alone
+    with hardware.tracing_faults(job, build, out / FAULT):
+        return flown(partial(flight.fly, stored=scene.stored, **common))
 
-        fly = partial(fly_alone, payload=mission.payload, stored=scene.stored, arm_url=arm)
-    else:
-        fly = partial(golden.fly)
+
+def _fly_and_report(
+    scene: Scene,
+    job: Job,
+    mission: Mission,
+    engine: Engine,
+    out: Path,
+    force: bool,
+    progress: Progress,
+    fly: Callable[[Job, IO[bytes], Progress], Flight],
+) -> Summary:
     with (
         writing(out, OUTPUTS, inputs=scene.files, force=force) as drafts,
         (drafts / RHB).open("w+b") as rhb,

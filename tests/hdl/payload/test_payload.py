@@ -9,6 +9,7 @@ import pytest
 
 from cloudsieve.fpga import payload_memory
 from cloudsieve.fpga.payload_simulator import BusError, MemoryTiming, SimulatedPayload
+from cloudsieve.harness.rtl.arena import Arena
 from cloudsieve_golden import cases, payload
 from cloudsieve_golden.coding import encoder
 from cloudsieve_golden.coding.parameters import Coding
@@ -19,7 +20,7 @@ from cloudsieve_golden.interfaces.registers import Command
 from cloudsieve_golden.payload import Status
 from cloudsieve_golden.screening import cells, survey
 from cloudsieve_hdl.build import Build
-from tests.hdl.payload import jobs
+from tests.hdl.payload import frames
 
 BASE = 0xFFC0_0000  # The last bytes of the bus, where a sum could wrap around.
 COMMAND = registers.REGISTERS["command"].address
@@ -32,7 +33,7 @@ class Board:
         self.set(payload.writes("interrupt", 1))
 
     def load(self, stored, layout, left=0, top=0):
-        self.arena = jobs.Arena(self.fpga.memory, BASE, self.rng)
+        self.arena = Arena(self.fpga.memory, BASE, self.rng)
         self.frame = self.arena.put(stored)
         self.frame_settings = lambda group: payload.frame_settings(
             layout, self.frame, group=group, left=left, top=top
@@ -62,9 +63,8 @@ class Board:
         settings = registers.survey_settings(coding, stand_in, despeckle, tables is not None)
         for lane in range(0, coding.surveyed_bands, self.lanes):
             assert self.run(self.frame_settings(0) + own + settings, lane) == Status.DONE, coding
-        found = np.frombuffer(self.arena.read(room.start, room.stop), payload.CELL)
         expected = survey.survey(coding, pixels, stand_in, despeckle, tables)
-        jobs.assert_cells(found, expected, coding, despeckle)
+        self.arena.assert_cells(room, expected, coding, despeckle)
 
     def assert_pass_2(self, coding, pixels, classes=None):
         sure, cloud, own = None, None, []
@@ -119,7 +119,7 @@ def assert_random_region(board, rng, interleave, style, **fixed):
     pixels = cases.random_pixels(rng, coding)
     margins = rng.integers(40, size=(2, 2)) * rng.integers(2)
     whole = np.pad(pixels, [(0, 0), *margins], "reflect" if min(pixels.shape[1:]) > 1 else "edge")
-    stored = jobs.stored_frame(rng, whole, coding.depth, interleave, style, rng.integers(2))
+    stored = frames.stored_frame(rng, whole, coding.depth, interleave, style, rng.integers(2))
     board.load(*stored, top=int(margins[0, 0]), left=int(margins[1, 0]))
     tables = cases.random_tables(rng, coding) if rng.integers(2) else None
     board.assert_pass_1(coding, pixels, bool(rng.integers(2)), tables)
@@ -131,14 +131,14 @@ def assert_random_region(board, rng, interleave, style, **fixed):
 @pytest.mark.parametrize("latency, rate", [(0, 64), (90, 3)])
 def test_every_layout_gives_the_golden_cells_and_records(rng, rounds, latency, rate):
     with opened(rng, latency_clocks=latency, bytes_per_clock=rate) as board:
-        for _, *layout in itertools.product(range(rounds), jobs.INTERLEAVES, jobs.PACKINGS):
+        for _, *layout in itertools.product(range(rounds), frames.INTERLEAVES, frames.PACKINGS):
             assert_random_region(board, rng, *layout)
 
 
 @pytest.mark.campaign
 def test_one_lane_of_12_bits_gives_the_same_in_more_passes(rng):
     with opened(rng, Build(lanes=1, depth=12)) as board:
-        for layout in itertools.product(jobs.INTERLEAVES, jobs.PACKINGS):
+        for layout in itertools.product(frames.INTERLEAVES, frames.PACKINGS):
             assert_random_region(board, rng, *layout, depth=12)
 
 
@@ -146,7 +146,7 @@ def test_the_widest_frame(rng):
     coding = Coding(16384, 2, 2, 12, levels=2)
     pixels = cases.random_pixels(rng, coding)
     with opened(rng, size=(1 << 22) - 64) as board:
-        board.load(*jobs.stored_frame(rng, pixels, 12, "pixel", "mipi", True))
+        board.load(*frames.stored_frame(rng, pixels, 12, "pixel", "mipi", True))
         board.assert_pass_1(coding, pixels, tables=cases.random_tables(rng, coding))
         board.assert_pass_2(coding, pixels, rng.integers(4, size=cells.mask_shape(coding)))
 
@@ -157,7 +157,7 @@ def test_the_widest_frame(rng):
 def test_the_core_gets_a_pixel_a_clock(board, rng, interleave, style):
     coding = Coding(256, 128, 4, 12)
     pixels = np.zeros((4, 128, 256), int)
-    board.load(*jobs.stored_frame(rng, pixels, 12, interleave, style, False, spare_bands=False))
+    board.load(*frames.stored_frame(rng, pixels, 12, interleave, style, False, spare_bands=False))
     board.set(board.frame_settings(0) + board.arena.queues([20_000] * payload.QUEUES)[1])
     board.set(registers.encode_settings(coding, False))
     board.fpga.run(2000)

@@ -145,7 +145,7 @@ def test_a_saved_case_comes_back_whole(tmp_path):
     case = CASES["signed_lossy_with_no_data"]("haar")
     case = replace(case, capture=replace(case.capture, metadata=bytes(range(256))))
     evidence.save(tmp_path, case, evidence.Fault("arm", "a fault"), None, {})
-    loaded, _ = evidence.load(tmp_path)
+    loaded, *_ = evidence.load(tmp_path)
     assert loaded.capture == case.capture and np.array_equal(loaded.pixels, case.pixels)
     for name in ("pixels.npy", "fault.json"):
         (tmp_path / name).write_bytes((tmp_path / name).read_bytes()[:200])

@@ -11,7 +11,7 @@ from amaranth.lib.wiring import Out
 
 from cloudsieve.errors import BadInput
 from cloudsieve_hdl.build import Build
-from cloudsieve_hdl.core import COMPONENTS, AxiCore
+from cloudsieve_hdl.core import COMPONENTS
 from cloudsieve_hdl.verilog import to_verilog
 
 
@@ -44,7 +44,7 @@ def streams_of(signature: wiring.Signature) -> dict[str, Stream]:
 
 def component_verilog(name: str, build: Build) -> str:
     """What a bench tests, alone, as the module `cloudsieve_NAME`."""
-    component = (AxiCore if name == "core" else COMPONENTS[name])(build)
+    component = COMPONENTS[name](build)
     return to_verilog(component, f"cloudsieve_{name}")
 
 

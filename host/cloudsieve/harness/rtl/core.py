@@ -10,19 +10,16 @@ from typing import Any
 
 import cocotb
 import numpy as np
-from amaranth.hdl import ShapeLike
 from cocotb.clock import Clock
 from cocotb.triggers import RisingEdge, SimTimeoutError, with_timeout
 from cocotbext.axi import AxiStreamBus, AxiStreamSink, AxiStreamSource
 
 from cloudsieve.fpga import streams
-from cloudsieve.harness.rtl import traffic
-from cloudsieve.harness.rtl.beats import Queues
+from cloudsieve.harness.rtl.reference import core_output
 from cloudsieve.harness.rtl.rig import Rig, bench
 from cloudsieve.harness.rtl.runner import RATE_FILE
 from cloudsieve.harness.runs import Run
 from cloudsieve_golden import cases
-from cloudsieve_golden.coding import encoder
 from cloudsieve_golden.coding.parameters import LANES, Coding
 from cloudsieve_golden.interfaces import registers
 from cloudsieve_golden.interfaces.registers import REGISTERS, Settings
@@ -93,11 +90,6 @@ class Ports:
         return beats
 
 
-def _expect(port: str, expected: Queues, shape: ShapeLike, payloads: list[int]) -> None:
-    if wrong := expected.first_wrong(shape, payloads):
-        raise AssertionError(f"core.{port}, {wrong}")
-
-
 @bench
 async def core(rig: Rig) -> None:
     ports = Ports(rig)
@@ -107,18 +99,15 @@ async def core(rig: Rig) -> None:
     coding, pixels = rig.scene(tallest=20, width=70, strip_width=64, bands=bands)
 
     repairs = Repairs([1] * bands, True, cases.random_tables(rig.rng, coding))
-    for run in Run(coding, pixels, repairs, build=rig.build).all_bands():
-        await ports.run(run.writes, run.inputs)
-        words = np.frombuffer(bytes(ports.cells.read_nowait()), "<u4").tolist()
-        _expect("m_axis_cells", traffic.cell_words(run, len(run.strips)), layouts.CELL, words)
-
+    first = Run(coding, pixels, repairs, build=rig.build)
     coding = cases.with_random_options(rig.rng, coding)
     marks, cloud = rig.rng.random((2, *cells.mask_shape(coding))) < 0.3
-    framed = encoder.encode(coding, pixels, marks, cloud)
-    for run in Run(coding, pixels, None, marks, cloud, rig.build).all_bands():
+    for run in *first.all_bands(), *Run(coding, pixels, None, marks, cloud, rig.build).all_bands():
         await ports.run(run.writes, run.inputs)
-        expected = traffic.queued_records(run, run.share_of(framed))
-        _expect("m_axis_records", expected, layouts.RECORD_BEAT, ports.record_beats())
+        words = np.frombuffer(bytes(ports.cells.read_nowait()), "<u4").tolist()
+        port, shape, expected = core_output(run)
+        if wrong := expected.first_wrong(shape, words if run.repairs else ports.record_beats()):
+            raise AssertionError(f"core.{port}, {wrong}")
 
 
 @cocotb.test

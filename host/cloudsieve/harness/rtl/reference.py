@@ -6,12 +6,13 @@ A port of pixels, of levels or of listed records follows from its stage with no 
 from dataclasses import replace
 
 import numpy as np
+from amaranth.hdl import ShapeLike
 
 from cloudsieve.errors import LinkError, Mismatch
 from cloudsieve.fpga import streams
 from cloudsieve.fpga.port import CorePort
 from cloudsieve.harness.rtl import catalogue, traffic
-from cloudsieve.harness.rtl.beats import Beats, Expected, Fields, fields_of
+from cloudsieve.harness.rtl.beats import Beats, Expected, Fields, Queues, fields_of
 from cloudsieve.harness.runs import Run
 from cloudsieve_golden.coding import encoder
 from cloudsieve_golden.coding.parameters import LANES
@@ -20,14 +21,24 @@ from cloudsieve_golden.stages import Strip
 from cloudsieve_hdl import layouts
 
 
+def core_output(run: Run) -> tuple[str, ShapeLike, Queues]:
+    """The AXI stream on which a run's output leaves, its payload, and what it should carry."""
+    if run.repairs:
+        return "m_axis_cells", layouts.CELL, traffic.cell_words(run, len(run.strips))
+    return "m_axis_records", layouts.RECORD_BEAT, traffic.queued_records(run, _records_of(run))
+
+
+def _records_of(run: Run) -> list[bytes]:
+    return run.share_of(encoder.encode(run.coding, run.pixels, run.blank_cells, run.cloud_cells))
+
+
 def is_right_on(run: Run, core: CorePort) -> bool:
     try:
         output = run.on(core)
         if run.repairs:
             words = np.frombuffer(output, "<u4").tolist()
             return not traffic.cell_words(run, len(run.strips)).first_wrong(layouts.CELL, words)
-        right = encoder.encode(run.coding, run.pixels, run.blank_cells, run.cloud_cells)
-        return streams.file_records(output) == run.share_of(right)
+        return streams.file_records(output) == _records_of(run)
     except (LinkError, Mismatch):
         return False
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from cloudsieve.harness.rtl.beats import Beats, Wrong, unpacked
-from cloudsieve.harness.rtl.reference import expected_traffic
+from cloudsieve.harness.rtl.reference import core_output, expected_traffic
 from cloudsieve.harness.runs import Run
 from cloudsieve.harness.tracing.design import OUTER_INPUTS, Probe
 from cloudsieve.harness.tracing.recording import Recording
@@ -24,6 +24,8 @@ class Finding(NamedTuple):
 
 def blame(run: Run, recording: Recording) -> Finding:
     """Until the first wrong beat of all, every component's input was right."""
+    if run.build.replaces("core"):
+        return _blame_the_whole(run, recording)
     faults = faults_by_port(run, recording)
     wrong = [
         (recording.ports[probe].clocks[fault.beat], probe, fault)
@@ -39,6 +41,16 @@ def blame(run: Run, recording: Recording) -> Finding:
         return Finding(probe.component, f"{verdict}: {probe.name}, {fault}", clock)
     verdict = "`datapath`, which joins the components, is the first to be wrong"
     return Finding("datapath", f"{verdict}: {probe.name}, {fault}", clock)
+
+
+def _blame_the_whole(run: Run, recording: Recording) -> Finding:
+    port, shape, expected = core_output(run)
+    given, text = recording[f"core.{port}"], "`core`, which is traced only at its ports, is wrong"
+    if not (fault := expected.first_wrong(shape, given.payloads)):
+        return Finding("core", f"{text}: it gave every beat, but did not end", recording.clocks)
+    last = max(clock for each in recording.ports.values() for clock in [0, *each.clocks[-1:]])
+    clock = last if fault.missing else given.clocks[fault.beat]
+    return Finding("core", f"{text}: core.{port}, {fault}", clock)
 
 
 def faults_by_port(run: Run, recording: Recording) -> dict[Probe, Wrong]:

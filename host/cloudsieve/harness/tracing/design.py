@@ -7,14 +7,14 @@ from typing import Any, NamedTuple
 
 from amaranth import Cat, ClockSignal, Const, Fragment, Instance, Module, Value
 from amaranth.hdl import ShapeLike
-from amaranth.lib.wiring import Out
+from amaranth.lib.wiring import Out, connect, flipped
 
 from cloudsieve.fpga import designs, probes
 from cloudsieve.harness.rtl import catalogue
 from cloudsieve_golden.stages import STAGES
 from cloudsieve_hdl import layouts
 from cloudsieve_hdl.build import Build
-from cloudsieve_hdl.core import AxiCore
+from cloudsieve_hdl.core import AxiCore, Foreign
 
 RING_CLOCKS = 4096
 PAYLOAD_OFFSET = 2
@@ -52,8 +52,19 @@ class Probe(NamedTuple):
         return f"recorder_{self.component}_{self.port.replace('__', '_')}"
 
 
+_AXI_PROBES = (
+    Probe("core", "s_axis_pixels", layouts.RAW_PIXEL, is_output=False),
+    Probe("core", "s_axis_mask", layouts.MASK_ROW, is_output=False),
+    Probe("core", "m_axis_cells", layouts.CELL),
+    Probe("core", "m_axis_records", layouts.RECORD_BEAT),
+)
+
+
 def probes_of(build: Build) -> Iterator[Probe]:
     """In the order in which the data reaches them."""
+    if build.replaces("core"):  # Nothing is known of its inside.
+        yield from _AXI_PROBES
+        return
     yield Probe("registers", "settings", layouts.SETTINGS)
     yield Probe("sequencer", "strip", layouts.STRIP)
     yield Probe("sequencer", "running", None)
@@ -80,15 +91,32 @@ def _sample(part: Any, probe: Probe) -> Value:
     return Cat(port.valid, port.ready, port.payload)
 
 
+def _axi_sample(core: Any, probe: Probe) -> Value:
+    def pins(*names: str) -> list[Any]:
+        return [getattr(core, f"{probe.port}_t{name}") for name in names]
+
+    if probe.shape is not layouts.RECORD_BEAT:
+        return Cat(pins("valid", "ready", "data"))
+    count = Cat(sum(*pins("keep")))[: layouts.RECORD_BEAT["count"].width]
+    return Cat(pins("valid", "ready", "data"), count, pins("last", "dest"))
+
+
 class _RecordedCore(AxiCore):
     def elaborate(self, platform: object) -> Module:
         m = Module()
-        # The components exist only once the core has been elaborated.
-        m.submodules.axi = axi = Fragment.get(super().elaborate(platform), platform)
-        core = axi.find_subfragment("core")
-        for probe in probes_of(self.build):
-            parent = core if probe.component == "registers" else core.find_subfragment("datapath")
-            sample = _sample(parent.find_subfragment(probe.component).origins[0], probe)
+        if self.build.replaces("core"):
+            m.submodules.axi = own = Foreign("own_core", self.signature)
+            connect(m, flipped(self), own)
+            samples = {probe: _axi_sample(self, probe) for probe in _AXI_PROBES}
+        else:
+            # The components exist only once the core has been elaborated.
+            m.submodules.axi = axi = Fragment.get(super().elaborate(platform), platform)
+            core, samples = axi.find_subfragment("core"), {}
+            for probe in probes_of(self.build):
+                name = probe.component
+                parent = core if name == "registers" else core.find_subfragment("datapath")
+                samples[probe] = _sample(parent.find_subfragment(name).origins[0], probe)
+        for probe, sample in samples.items():
             m.submodules[probe.recorder] = Instance(
                 "recorder", p_WIDTH=len(sample), i_clk=ClockSignal(), i_sample=sample
             )
@@ -96,14 +124,18 @@ class _RecordedCore(AxiCore):
 
 
 def recorded_verilog(build: Build) -> str:
+    """A user's registers are in the waveform too, if Amaranth wrote their Verilog."""
+    own = re.sub(rf"\b{designs.CORE_MODULE}\b", "cloudsieve_own_core", designs.own_verilog(build))
     sources = [Path(file).read_text() for file in (__file__, catalogue.__file__)]
     verilog = designs.verilog_of(
         lambda: _RecordedCore(build),
         designs.CORE_MODULE,
         variant=(build, sources, [stage.name for stage in STAGES]),
     )
+    if "$auto$verilog_backend" in own:
+        verilog, own = verilog + own, ""
     modules = map(_with_named_read_registers, verilog.split("endmodule"))
-    return probes.exposed("endmodule".join(modules)) + _RECORDER
+    return probes.exposed("endmodule".join(modules)) + own + _RECORDER
 
 
 def _with_named_read_registers(module: str) -> str:

@@ -45,7 +45,7 @@ def probe() -> Iterator[dict[str, Reading]]:
         texts[name] = instrumented(verilog, name)
         writer = Path(scratch) / driver.name
         writer.write_text(driver.read_text() + _WRITER)
-        return build_library(f"{name}-coverage", texts[name], writer, _OPTIONS)
+        return build_library(name, texts[name], writer, _OPTIONS)
 
     def reading_on_close(name: str, close: Any) -> Any:
         def closing(simulation: Any) -> None:

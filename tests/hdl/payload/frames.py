@@ -1,13 +1,10 @@
-"""Random frames as sensors store them, and the registers and buffers of a pass over one."""
+"""Random frames as sensors store them."""
 
-from dataclasses import dataclass
 from math import lcm
 
 import numpy as np
 
-from cloudsieve_golden import payload
 from cloudsieve_golden.payload import BandLayout, FrameLayout, Packing
-from cloudsieve_golden.screening import cells
 
 INTERLEAVES = ("band", "line", "pixel", "bayer")
 PACKINGS = ("words", "top", "bits", "mipi", "gige")
@@ -80,78 +77,3 @@ def stored_frame(rng, pixels, depth, interleave, style, offsets, spare_bands=Tru
     )
     layout = FrameLayout(width, height, row_bytes, bands, across * bits, bits, low_bits, packing)
     return padded.reshape(-1), layout
-
-
-def class_rows(classes):
-    """Two bits a cell, from bit 0 up."""
-    bits = classes[..., None] >> np.arange(2) & 1
-    return np.packbits(bits.reshape(len(classes), -1), axis=1, bitorder="little")
-
-
-@dataclass
-class Arena:
-    """Hands out a memory's bytes at odd addresses, and finds writes that left their buffers."""
-
-    memory: np.ndarray
-    base: int
-    rng: np.random.Generator
-
-    def __post_init__(self):
-        self.memory[:] = self.rng.integers(256, size=self.memory.size)
-        self.untouched, self.free = self.memory.copy(), 0
-        self.writable = np.zeros(self.memory.size, bool)
-
-    def _take(self, size):
-        start = self.free + int(self.rng.integers(8))
-        self.free = start + size + payload.READ_MARGIN_BYTES
-        assert self.free <= self.memory.size
-        return slice(start, start + size)
-
-    def put(self, content):
-        place = self._take(content.size)
-        self.memory[place] = self.untouched[place] = content.reshape(-1)
-        return self.base + place.start
-
-    def buffer(self, size):
-        place = self._take(size)
-        self.writable[place] = True
-        return range(self.base + place.start, self.base + place.stop)
-
-    def read(self, start, stop):
-        return self.memory[start - self.base : stop - self.base].tobytes()
-
-    def assert_no_stray_write(self):
-        assert not np.flatnonzero((self.memory != self.untouched) & ~self.writable).tolist()
-
-    def grid(self, coding, missing_bytes=0):
-        """Room for pass 1's cells, and the writes that name it."""
-        room = self.buffer(
-            int(np.prod(cells.shape(coding))) * payload.CELL.itemsize - missing_bytes
-        )
-        return room, payload.writes("cells_address", room.start) + payload.writes(
-            "cells_end", room.stop
-        )
-
-    def queues(self, sizes):
-        """Room for pass 2's records, and the writes that name it."""
-        rooms = [self.buffer(size) for size in sizes]
-        starts = payload.writes("queue_next", *(room.start for room in rooms))
-        return rooms, starts + payload.writes("queue_end", *(room.stop for room in rooms))
-
-    def mask(self, classes):
-        rows = class_rows(classes)
-        return payload.writes("mask_address", self.put(rows)) + payload.writes(
-            "mask_row_bytes", rows.shape[1]
-        )
-
-
-def assert_cells(found, survey, coding, despeckle):
-    """``found`` is the grid as the payload wrote it."""
-    found, bands = found.reshape(cells.shape(coding)), slice(coding.surveyed_bands)
-    assert (found["valid"] == survey.valid).all()
-    assert (found["mll"][..., bands] == survey.mll.transpose(1, 2, 0)).all()
-    textures = found["texture"][..., : coding.levels, bands]
-    assert (textures == survey.texture.transpose(2, 3, 0, 1)).all()
-    assert (
-        not despeckle or (found["speckle"][..., bands] == survey.speckle.transpose(1, 2, 0)).all()
-    )
