@@ -26,7 +26,7 @@ class Columns:
         """None if the tables are another camera's."""
         gain, offset = np.empty((2, len(about.bands), width), np.float32)
         for plane, band in enumerate(about.bands):
-            names = band.name.strip().lower(), band.role, f"band {band.position + 1}"
+            names = band.name.strip().lower(), band.role or "", f"band {band.position + 1}"
             response = next((tables[name] for name in names if name in tables), None)
             if response is None or len(response.gain) != width or not response.live.any():
                 return None
@@ -39,13 +39,17 @@ class Columns:
         self, samples: NDArray[Any], valid: Flags, left: int, where: Flags, limits: tuple[int, int]
     ) -> None:
         """Level a block in place ``where`` it is striped, and fill its dead columns."""
-        columns = slice(left, left + samples.shape[2])
+        columns, plain = slice(left, left + samples.shape[2]), ~where
         for plane, flags, gain, offset in zip(
             samples, valid, self.gain[:, columns], self.offset[:, columns], strict=True
         ):
-            levelled = np.rint(plane * gain + offset).clip(*limits)
+            levelled = plane.astype(np.float32)
+            levelled *= gain
+            levelled += offset
+            np.rint(levelled, out=levelled).clip(*limits, out=levelled)
             # A saturated sample measured nothing, and a gain would stripe bright cloud.
-            np.copyto(plane, levelled, "unsafe", where & (plane != limits[1]))
+            np.copyto(levelled, plane, where=plain | (plane == limits[1]))
+            plane[:] = levelled
             live = np.flatnonzero(gain)
             for dead in np.flatnonzero(gain == 0):
                 near = np.concatenate([live[live < dead][-1:], live[live > dead][:1]])

@@ -96,7 +96,10 @@ def _widened(strips: Iterable[Strip], halo: int) -> Iterator[tuple[Strip, slice]
             assert strip
             lead = sum(each.mask.shape[1] for each in before)
             pieces = [*before, strip, *([_cut(after, slice(halo))] if after else [])]
-            joined = {name: np.concatenate([vars(x)[name] for x in pieces], -1) for name in _ARRAYS}
+            joined: dict[str, Any] = {
+                name: np.concatenate([vars(piece)[name] for piece in pieces], -1)
+                for name in _ARRAYS
+            }
             width = strip.mask.shape[1]
             yield replace(strip, left=strip.left - lead, **joined), slice(lead, lead + width)
             before = [_cut(strip, slice(width - halo, width))]
@@ -135,11 +138,11 @@ def _preview(rhb: Rhb, about: Description) -> Rendering | None:
         mask[0, within] = pixel_mask(capture, part.classes, False, slice(0, None, pitch))[own_rows]
         if own_pitch:
             values, received = part.preview
-            nearest = np.ix_(
+            down, across = np.ix_(
                 np.minimum((own_rows + own_pitch // 2) // own_pitch, received.shape[0] - 1),
                 np.minimum((columns + own_pitch // 2) // own_pitch, received.shape[1] - 1),
             )
-            samples[:, within], valid[:, within] = values[:, *nearest], received[nearest]
+            samples[:, within], valid[:, within] = values[:, down, across], received[down, across]
     if not valid.any():
         return None
     valid &= mask[0] != Mask.NO_DATA

@@ -1,10 +1,13 @@
 """Real cameras from end to end: the frame that goes in comes back, and is screened as well."""
 
 import io
+import shutil
+import time
 from collections import Counter, defaultdict
 
 import numpy as np
 import pytest
+from rasterio.shutil import copy
 from rasterio.windows import Window
 
 from cloudsieve import Mission, Reading, calibrate, decode, demo, load_mission, read_scene, run
@@ -16,6 +19,7 @@ from cloudsieve.pipeline.job import Job
 from cloudsieve.progress import silent
 from cloudsieve.scenes.datasets.catalogue import open_dataset
 from cloudsieve.scenes.datasets.entries import Label
+from cloudsieve.scenes.sensor.column_tables import write_responses
 from cloudsieve.scenes.synthetic import cameras as cameras
 from tests.host.making import COLOURS, cloudy, decoded, model_file, opened, read, write
 from tests.host.pipeline.test_large_scene import cost
@@ -194,22 +198,32 @@ def test_a_mosaic_screens_as_well_as_binning_and_costs_no_more_than_its_planes(
 
 
 @pytest.mark.campaign
-def test_a_strip_of_40_000_lines_runs_and_decodes_in_under_a_gibibyte(tmp_path):
-    keys = CAMERA | {"bands": [*COLOURS, *"xyz"], "width": 4096, "interleave": "line"}
-    (tmp_path / "m.toml").write_text(mission_text(keys))
+def test_a_strip_of_40_000_lines_is_run_decoded_and_published_in_under_a_gibibyte(tmp_path, rng):
+    names = [*COLOURS, *"xyz"]
+    responses = {name: cameras.flawed_response(4096, 12, rng) for name in names}
+    write_responses(tmp_path / "columns.csv", responses)
+    keys = {"bands": names, "width": 4096, "interleave": "line", "column_tables": "columns.csv"}
+    keys["band_offsets"] = list(range(0, 280, 40))
+    (tmp_path / "m.toml").write_text(mission_text(CAMERA | keys))
     tile = in_twelve_bits(cloudy(1000, 1024).pixels[[0, 1, 2, 3, 1, 2, 3]] / 1e4)
-    rows = np.tile(tile, (1, 1, 4))
+    rows = cameras.through_columns(np.tile(tile, (1, 1, 4)), list(responses.values()), 12)
     with (tmp_path / "a.raw").open("wb") as file:
-        file.writelines([rows.transpose(1, 0, 2).tobytes()] * 40)
-    options = "--engine", "golden", "--mission", tmp_path / "m.toml"
+        file.writelines([rows.transpose(1, 0, 2).astype("<u2").tobytes()] * 40)
+    mission, rhb, picture = ("--mission", tmp_path / "m.toml"), "scene.rhb", tmp_path / "out.tif"
     costs = {
-        "run": cost("run", tmp_path / "a.raw", "--out", tmp_path, *options),
-        "decode": cost("decode", tmp_path / "scene.rhb", "--out", tmp_path / "out.tif"),
+        "run": cost("run", tmp_path / "a.raw", "--out", tmp_path, "--engine", "golden", *mission),
+        "decode": cost("decode", tmp_path / rhb, "--out", picture),
+        "publish": cost("publish", tmp_path / rhb, "--out", tmp_path / "catalogue", *mission),
     }
     print({name: "{:.0f} MiB, {:.1f} CPU s".format(*used) for name, used in costs.items()})
-    with opened(tmp_path / "out.tif") as picture:
+    started = time.process_time()
+    like_ours = {"compress": "deflate", "level": 1, "predictor": "yes", "resampling": "average"}
+    copy(picture, tmp_path / "cog.tif", driver="COG", bigtiff="if_safer", **like_ours)
+    print(f"GDAL's own conversion: {time.process_time() - started:.1f} CPU s")
+    with opened(picture) as decoded, opened(tmp_path / "catalogue/scene/image.tif") as published:
+        assert published.tags(ns="IMAGE_STRUCTURE")["LAYOUT"] == "COG"
+        assert published.shape == decoded.shape
         for top in range(0, 40_000, 1000):
-            assert (picture.read(window=Window(0, top, 4096, 1000)) == rows).all()
-    for name in ("a.raw", "out.tif", "scene.rhb"):
-        (tmp_path / name).unlink()
+            assert (decoded.read(window=Window(0, top, 4096, 1000)) == rows).all()
+    shutil.rmtree(tmp_path)
     assert max(mebibytes for mebibytes, _ in costs.values()) < 1024

@@ -36,7 +36,8 @@ def open_raw(path: Path, camera: Camera) -> Source:
             "under [camera] (`cloudsieve init` writes one)"
         )
     keys = camera.model_dump(include={key.name for key in fields(RawLayout)})
-    layout = _fitted(RawLayout(**keys | {"bands": len(names), "height": camera.height or 0}), path)
+    keys.update(bands=len(names), height=camera.height or 0)
+    layout = _fitted(RawLayout(**keys), path)
     shape, dtype = (layout.height, layout.width), layout.dtype.name
     layers = tuple(
         Layer(path, index, name, shape, dtype, depth=camera.depth)
