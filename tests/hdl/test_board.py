@@ -8,7 +8,6 @@ import pytest
 from cloudsieve.errors import LinkError
 from cloudsieve.fpga import Fpga, open_fpga
 from cloudsieve.fpga.board import BoardCore
-from cloudsieve.fpga.simulated_board import SimulatedBoard, simulated_board
 from cloudsieve.harness.wire import Wire
 from cloudsieve.link import Link
 from cloudsieve_golden.coding.parameters import Coding
@@ -26,6 +25,7 @@ from cloudsieve_golden.interfaces.registers import REGISTERS
 from cloudsieve_golden.screening import cells
 from cloudsieve_hdl.board.ulx3s import CLOCK_HZ
 from tests.hdl.checking import assert_pass_1, assert_pass_2
+from tests.hdl.simulated_board import SimulatedBoard, simulated_board
 from tests.host.link.test_bad_link import noisy
 from tests.host.link.test_line_rate import BRIDGE_SECONDS
 

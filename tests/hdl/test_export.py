@@ -1,3 +1,4 @@
+import itertools
 import os
 import re
 import shutil
@@ -13,7 +14,9 @@ from cloudsieve.fpga.verilator import find_verilator
 from cloudsieve.harness.vectors.files import write_vectors
 from cloudsieve.mission import Mission
 from cloudsieve_golden import payload
+from cloudsieve_golden.coding.lifting import SCHEMES
 from cloudsieve_golden.interfaces import registers
+from cloudsieve_hdl.build import LANE_COUNTS
 
 wavelets = pytest.mark.parametrize(
     "wavelet",
@@ -21,9 +24,26 @@ wavelets = pytest.mark.parametrize(
 )
 
 
-@wavelets
-def test_it_passes_lint_and_names_no_local_path(tmp_path, wavelet):
-    sources = [path for path in export_rtl(tmp_path, wavelet) if path.suffix == ".v"]
+# Other tests need these two builds anyway.
+LINTED = [("53", 4, 16), ("53", 1, 12)]
+OFFERED = itertools.product(SCHEMES, LANE_COUNTS, range(8, 17))
+
+
+@pytest.mark.parametrize(
+    "build",
+    [
+        each if each in LINTED else pytest.param(each, marks=pytest.mark.campaign)
+        for each in OFFERED
+    ],
+    ids=str,
+)
+def test_it_passes_lint_and_names_no_local_path(tmp_path, build):
+    wavelet, lanes, depth = build
+    mission = Mission(payload={"lanes": lanes, "depth": depth}).override(wavelet=wavelet)
+    sources = [path for path in export_rtl(tmp_path, mission=mission) if path.suffix == ".v"]
+    assert re.search(
+        f"{wavelet} wavelet and {lanes} lanes? of {depth} bits", sources[0].read_text()
+    )
     find_verilator().run(["--lint-only", "--top", "cloudsieve_payload", *sources], tmp_path)
     assert not [path for path in sources if ".py" in path.read_text()]
 

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 from cloudsieve import read_scene
-from cloudsieve.benchmarks.ccsds123 import row_bits
 from cloudsieve.benchmarks.lossy_codecs import jpeg_ls
 from cloudsieve.operations.baselines import payload_bytes
 from cloudsieve_golden.formats.records import Kind, scan
+from tests.host.ccsds123 import row_bits
 from tests.host.making import decoded, rhb_of
 
 pytestmark = pytest.mark.campaign

@@ -1,18 +1,16 @@
 """An array of samples as a scene."""
 
-import tempfile
-import warnings
+from itertools import chain, count, repeat
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import rasterio
 from numpy.typing import NDArray
-from rasterio.errors import NotGeoreferencedWarning
 
 from cloudsieve.errors import BadInput
 from cloudsieve.mission import Mission
 from cloudsieve.scenes import Scene, read_scene
+from cloudsieve.scenes.reading.source import Layer, Source
 from cloudsieve_golden.coding.parameters import MAX_BANDS
 
 _USUAL_BANDS = "blue", "green", "red", "nir"
@@ -25,21 +23,13 @@ def scene_of_array(samples: NDArray[Any], mission: Mission) -> Scene:
     has a reflectance of 1, so that the network is run too.
     """
     samples, camera = _as_stored(samples[None] if samples.ndim == 2 else samples), mission.camera
-    bands, height, width = samples.shape
-    with tempfile.TemporaryDirectory() as scratch:
-        path = Path(scratch) / "array.tif"
-        layout = {"count": bands, "height": height, "width": width, "photometric": "minisblack"}
-        with (
-            warnings.catch_warnings(action="ignore", category=NotGeoreferencedWarning),
-            rasterio.open(path, "w", dtype=samples.dtype, **layout) as file,
-        ):
-            file.write(samples)
-            if bands >= 3 and not camera.bands:
-                for band, name in enumerate(_USUAL_BANDS[:bands], 1):
-                    file.set_band_description(band, name)
-            if not camera.scale:
-                file.scales = [1 / max(int(np.max(samples)), 1)] * bands
-        return read_scene(path, mission=mission)
+    names = _USUAL_BANDS if len(samples) >= 3 and not camera.bands else ()
+    scale = 1 if camera.scale else 1 / max(int(np.max(samples)), 1)
+    layers = (
+        Layer(Path(), n, name, plane.shape, plane.dtype.name, number=n, scale=scale, samples=plane)
+        for n, plane, name in zip(count(1), samples, chain(names, repeat("")))
+    )
+    return read_scene(Source("array", tuple(layers), files=()), mission=mission)
 
 
 def _as_stored(samples: NDArray[Any]) -> NDArray[Any]:

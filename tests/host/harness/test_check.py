@@ -1,5 +1,6 @@
 """`check` and `doctor`; and that no empty run, wrong tool or stale build can pass."""
 
+import asyncio
 import json
 import os
 import shutil
@@ -16,7 +17,6 @@ from cloudsieve.cli import app
 from cloudsieve.errors import BadInput, ToolError
 from cloudsieve.files import cached
 from cloudsieve.fpga import designs, verilator
-from cloudsieve.fpga.simulated_board import simulated_board
 from cloudsieve.harness import doctor
 from cloudsieve.harness.check import check, read_junit
 from cloudsieve.harness.evidence import load
@@ -25,6 +25,7 @@ from cloudsieve_firmware import build
 from cloudsieve_golden.interfaces.bridge import BAUD, BridgeRequest
 from cloudsieve_golden.interfaces.protocol import VERSION, Deframer, Device, Frame, Reply
 from cloudsieve_golden.interfaces.registers import REGISTERS, identity
+from tests.hdl.simulated_board import simulated_board
 from tests.host.harness.planting import planted_image
 
 
@@ -167,6 +168,22 @@ def test_a_verilator_that_builds_nothing_gives_no_older_build(
     for _ in range(2):
         with pytest.raises((ToolError, OSError)):
             verilator.build_library("core", "module b;", tmp_path / "driver.cpp")
+
+
+def test_verilator_is_installed_from_within_a_running_event_loop(tmp_path, monkeypatch):
+    async def solve(*_, **__):
+        return []
+
+    async def install(packages, prefix, **_):
+        prefix.mkdir()
+
+    async def notebook():
+        verilator._install(tmp_path / "verilator")
+
+    monkeypatch.setattr("rattler.solve", solve)
+    monkeypatch.setattr("rattler.install", install)
+    asyncio.run(notebook())
+    assert (tmp_path / "verilator" / "complete").exists()
 
 
 def test_any_change_of_design_driver_or_verilator_is_built_anew(pretend_verilator, tmp_path):

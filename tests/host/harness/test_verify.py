@@ -10,7 +10,7 @@ from typer.testing import CliRunner
 
 from cloudsieve import verify
 from cloudsieve.cli import app
-from cloudsieve.errors import BadInput
+from cloudsieve.errors import BadInput, Mismatch
 from cloudsieve.harness.verify import clone
 from cloudsieve.harness.verify.coverage import summary
 from cloudsieve.harness.verify.coverage.traces import Point, Reading, Trace
@@ -104,7 +104,7 @@ def test_a_tests_digest_follows_the_product_and_what_the_test_imports(small_clon
 
 
 def test_what_cannot_be_run_is_refused_at_once(small_clone):
-    with pytest.raises(BadInput, match="proof is no part of verify; choose from proofs"):
+    with pytest.raises(BadInput, match=r"proof is no part of verify; choose from .*proofs"):
         verify(small_clone / "out", ["proof"])
     with pytest.raises(BadInput, match="--mutants is 0"):
         verify(small_clone / "out", mutants=0)
@@ -114,6 +114,14 @@ def test_what_cannot_be_run_is_refused_at_once(small_clone):
     (small_clone / clone.LISTS / "suites.toml").unlink()
     with pytest.raises(BadInput, match="in a clone"):
         verify(small_clone / "out")
+
+
+def test_a_part_that_cannot_finish_leaves_the_others_evidence(small_clone):
+    (small_clone / clone.LISTS / "suites.toml").write_text('firmware = ["-k", "mended"]')
+    with pytest.raises(Mismatch, match=r"test_mended\[1\] fails with nothing changed"):
+        verify(small_clone / "out", ["firmware", "promises"])
+    evidence = json.loads((small_clone / "out" / "evidence.json").read_text())
+    assert states(evidence)[0] == "passed" and not (evidence["passed"] or evidence["complete"])
 
 
 def test_a_damaged_step_is_done_again(tmp_path):

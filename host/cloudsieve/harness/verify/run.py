@@ -1,15 +1,18 @@
 """`verify` and `planted`: run the parts that were asked for, and write the evidence."""
 
 import json
+import os
 from collections.abc import Callable, Sequence
+from concurrent.futures import CancelledError, ThreadPoolExecutor
 from dataclasses import asdict
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
+from threading import Event, Lock
 from typing import TYPE_CHECKING, Any
 
 from cloudsieve import extras
-from cloudsieve.errors import BadInput
+from cloudsieve.errors import BadInput, CloudsieveError
 from cloudsieve.files import cache_dir, check_outputs, json_with, writing
 from cloudsieve.harness.verify import clone
 from cloudsieve.harness.verify.clone import SIDES
@@ -23,13 +26,17 @@ if TYPE_CHECKING:
 PAGE, FIGURES = "evidence.html", "evidence.json"
 FORMAT_VERSION = 1
 MUTANTS, SECONDS, UPSETS = 100, 60.0, 100
-# Promises come last, since coverage has by then run many of their tests.
-PARTS = (
-    "proofs",
-    *(f"{side}-{kind}" for kind in ("coverage", "mutation") for side in SIDES),
-    "upsets",
-    "promises",
+# Each row runs in order, beside the other rows; the longest start first. The firmware's mutation
+# and the promises reuse what coverage has found.
+_CHAINS = (
+    ("firmware-coverage", "firmware-mutation"),
+    ("rtl-coverage",),
+    ("rtl-mutation",),
+    ("upsets",),
+    ("promises",),
+    ("proofs",),
 )
+PARTS = tuple(part for chain in _CHAINS for part in chain)
 _MEMBERS = {FIGURES: json_with("sources", "promises"), PAGE: is_page}
 
 
@@ -65,10 +72,14 @@ def verify(
     for side in SIDES:
         work[f"{side}-coverage"] = partial(measure, side)
         work[f"{side}-mutation"] = partial(mutate, side, count=mutants, seed=seed, seconds=seconds)
-    for part in chosen:
-        result = work[part](steps, progress=progress)
+
+    def do(part: str, advance: Progress) -> None:
+        result = work[part](steps, progress=advance)
         steps.put("parts", (part, sources), result if isinstance(result, dict) else asdict(result))
 
+    errors = _side_by_side(
+        do, [[part for part in row if part in chosen] for row in _CHAINS], progress
+    )
     found = {part: steps.get("parts", (part, sources)) for part in PARTS}
     traced = promises.trace(found)
     broken = any(promise["state"] in ("failed", "missing") for promise in traced)
@@ -77,14 +88,46 @@ def verify(
         "cloudsieve": version("cloudsieve"),
         "sources": sources,
         "complete": all(found.values()),
-        "passed": not broken and all(part["passed"] for part in found.values() if part),
+        "passed": not (broken or errors) and all(part["passed"] for part in found.values() if part),
         "promises": traced,
         "parts": found,
     }
     with writing(out, _MEMBERS, force=force) as drafts:
         (drafts / FIGURES).write_text(json.dumps(evidence, indent=2) + "\n")
         (drafts / PAGE).write_text(render("verify.html", **evidence))
+    if errors:
+        raise type(errors[0])("\n".join(map(str, errors)))
     return evidence
+
+
+def _side_by_side(
+    do: Callable[[str, Progress], None], chains: list[list[str]], progress: Progress
+) -> list[CloudsieveError]:
+    """A chain for each core. Threads serve, since the work is in simulators and other processes.
+
+    A part that cannot finish ends only its own chain, and its error is returned.
+    """
+    stopped, showing, errors = Event(), Lock(), []
+
+    def advance(stage: str, done: float) -> None:
+        if stopped.is_set():
+            raise CancelledError
+        with showing:
+            progress(stage, done)
+
+    def follow(chain: list[str]) -> None:
+        try:
+            for part in chain:
+                do(part, advance)
+        except CloudsieveError as error:
+            errors.append(error)
+
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        try:
+            list(pool.map(follow, chains))
+        finally:
+            stopped.set()
+    return errors
 
 
 def planted_faults(

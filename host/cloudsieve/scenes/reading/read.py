@@ -15,7 +15,7 @@ from cloudsieve.scenes.reading.band_names import ROLES
 from cloudsieve.scenes.reading.bands import choose_layers, coded_order, guess_in
 from cloudsieve.scenes.reading.loading import load, require_one_grid
 from cloudsieve.scenes.reading.opening import open_source, with_mission_files
-from cloudsieve.scenes.reading.source import Layer, LeftOut, gdal
+from cloudsieve.scenes.reading.source import Layer, LeftOut, Source, gdal
 from cloudsieve.scenes.scene import Band, RawFile, Scene
 from cloudsieve.scenes.sensor import camera as cameras
 from cloudsieve.scenes.sensor.calibration import calibrated, find_calibration, find_sensor
@@ -27,7 +27,7 @@ _ENTRIES_NAMED = 20
 
 
 def read_scene(
-    path: Path | str,
+    path: Path | str | Source,
     *,
     bands: str | Sequence[str] | None = None,
     sensor: str | None = None,
@@ -41,7 +41,8 @@ def read_scene(
     ``model_bands`` go in the first group of four, which is all that a model can read; by default
     they are those of the mission's model.
     """
-    path, mission = Path(path), mission or Mission()
+    source, mission = path if isinstance(path, Source) else None, mission or Mission()
+    path = Path(path.name if isinstance(path, Source) else path)
     camera = mission.camera
     if sun_elevation is not None and not -90 <= sun_elevation <= 90:
         raise BadInput(f"--sun-elevation is in degrees from -90 to 90, not {sun_elevation}")
@@ -50,7 +51,7 @@ def read_scene(
     numbering = find_sensor(sensor)[1].numbering if sensor else None
     requested = bands.split(",") if isinstance(bands, str) else bands
     with gdal():
-        source = open_source(path, camera)
+        source = source or open_source(path, camera)
         names = None if camera.bayer else camera.bands
         stored, left_out = choose_layers(source, requested, names, numbering)
         require_one_grid(source, stored)

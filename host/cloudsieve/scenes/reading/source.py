@@ -6,9 +6,10 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import rasterio
+from numpy.typing import NDArray
 from rasterio.errors import NotGeoreferencedWarning
 
 from cloudsieve.scenes.maps.georeference import Georeference
@@ -38,6 +39,7 @@ class Layer:
     scale: float = 1.0
     offset: float = 0.0
     georeference: Georeference = field(default_factory=dict)
+    samples: NDArray[Any] | None = field(default=None, compare=False)  # if it is in no file
     fault: str | None = None  # why its file cannot be read; then only its name is known
 
     @property

@@ -29,6 +29,9 @@ class Block(NamedTuple):
 def read_blocks(layers: Sequence[Layer]) -> Iterator[Block]:
     """The layers from top to bottom."""
     height, width = layers[0].shape
+    if planes := [layer.samples for layer in layers if layer.samples is not None]:
+        yield Block(np.stack(planes), np.stack([x.samples == x.no_data for x in layers]))
+        return
     with ExitStack() as stack:
         files = [
             (stack.enter_context(rasterio.open(dataset)), list(group))

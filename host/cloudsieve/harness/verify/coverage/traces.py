@@ -53,13 +53,15 @@ def trace_tests(
     """Every test must pass. ``variant`` names the probe, and whatever else decides its points."""
     traces: list[Trace] = []
     points: dict[str, list[Point]] = {}
+    failures = []
     for test in suite.tests:
         progress(stage, len(traces) / len(suite.tests))
         key = variant, test_digest(test)
         if (step := steps.get("traces", key)) is None:
             result, readings = suite.call(_traced, probe, test, list(points))
             if result.outcome == "failed":
-                raise Mismatch(f"{test} fails with nothing changed: {result.message}")
+                failures.append(f"{test} fails with nothing changed: {result.message}")
+                continue
             for build, reading in readings.items():
                 if reading.points:
                     steps.put("points", (variant, build), reading.points)
@@ -71,6 +73,8 @@ def trace_tests(
         readings = {build: Reading(points[build], flags) for build, flags in reached.items()}
         traces.append(Trace(test, seconds, readings))
     progress(stage, 1)
+    if failures:
+        raise Mismatch("\n".join(failures))
     return traces
 
 
