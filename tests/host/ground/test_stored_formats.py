@@ -47,14 +47,12 @@ def test_a_version_1_mission_keeps_every_value():
 def test_the_page_gives_every_header_field_at_its_offset():
     parts = SceneFields, BandFields, header.VerdictFields
     fields = [(str(getattr(p, name).offset), name) for p in parts for name, _ in p._fields_]
-    assert (
-        re.findall(r"(?m)^\| (\d+) \|(?: \S+)? \| `(\w+)` \|", PAGE.split("## Header")[1]) == fields
-    )
+    assert re.findall(r"(?m)^ *(\d+)  +\S+ +(\w+)", PAGE.split("## ")[2]) == fields
 
 
 def test_the_page_gives_the_packet_heights_and_the_lifting_steps():
-    for level, rows in BLOCK_ROWS.items():
-        assert f"| {level} | {rows} | {rows << level} |" in PAGE
+    words = " ".join(PAGE.split())
+    assert "span {}, {}, {} and {} rows".format(*(n << m for m, n in BLOCK_ROWS.items())) in words
     for parity, *terms, mirror in SCHEMES["haar"].steps + SCHEMES["sym2"].steps:
         cells = ("even", "odd")[parity], *terms, ("zero", "mirrored")[mirror]
-        assert " | ".join(map(str, cells)) in PAGE
+        assert " ".join(map(str, cells)) in words
