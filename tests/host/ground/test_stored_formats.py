@@ -1,12 +1,13 @@
-"""Files that version 1 wrote must stay readable, and the documented bytes must stay true."""
+"""Files of every version must stay readable, and the documented bytes must stay true."""
 
 import re
+import shutil
 import tomllib
 from pathlib import Path
 
 import numpy as np
 
-from cloudsieve import decode, load_mission, receive
+from cloudsieve import decode, downlink, load_mission, receive
 from cloudsieve_golden.coding.lifting import SCHEMES
 from cloudsieve_golden.coding.parameters import BLOCK_ROWS
 from cloudsieve_golden.formats import header
@@ -30,6 +31,14 @@ def test_a_version_1_rhb_decodes(tmp_path):
 def test_version_1_space_packets_are_received(tmp_path):
     (file,) = receive([SAMPLES / "version-1.bin"], tmp_path).files
     assert file.path.read_bytes() == (SAMPLES / "version-1.rhb").read_bytes()
+
+
+def test_a_ground_folder_of_release_0_4_is_completed(tmp_path):
+    ground, board = shutil.copytree(SAMPLES / "ground-0.4.0", tmp_path / "ground"), "version-2.rhb"
+    sent = downlink([SAMPLES / board], tmp_path / "rest.bin", requests=ground / "missing.json")
+    (file,) = receive([sent.out], ground).files
+    assert file.path.read_bytes() == (SAMPLES / board).read_bytes() and not file.damaged
+    assert sent.bytes < file.size
 
 
 def test_a_version_1_mission_keeps_every_value():
