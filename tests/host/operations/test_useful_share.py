@@ -5,6 +5,7 @@ Each plan's own count is checked by receiving and decoding its packets.
 
 import csv
 import shutil
+from collections import Counter
 from dataclasses import replace
 from functools import cache
 
@@ -17,7 +18,7 @@ from cloudsieve.operations.ledger import LEDGER
 from cloudsieve.scenes.scene import Calibration
 from cloudsieve_golden.downlink.index import build_index
 from cloudsieve_golden.formats.header import header_record, parse_header
-from cloudsieve_golden.formats.records import Kind, scan
+from cloudsieve_golden.formats.records import scan
 from tests.host.making import read
 from tests.host.operations.making import (
     exact_pixels,
@@ -106,15 +107,28 @@ class Library:
         return pixel_bytes(self.screened(number) / "scene.rhb", has_data).astype(np.float32)
 
     def draw(self, seed, sparcs=True, count=60, cloud=2 / 3):
-        """Distinct sub-scenes in random order, swapped until their mean cloud is on target."""
+        """Of all the queues with this mean cloud, to a point, each is about as likely as any other.
+
+        Cloudy sub-scenes are weighted only to reach such a queue sooner. They may come twice.
+        """
+        numbers, shares = map(np.array, zip(*self.windows(sparcs).items(), strict=True))
+        rng, weights = np.random.default_rng(seed), np.exp(np.outer(np.arange(-99, 99) / 5, shares))
+        weights /= weights.sum(axis=1, keepdims=True)
+        odds = weights[abs(weights @ shares - cloud).argmin()]
+        while abs(shares[chosen := rng.choice(len(shares), count, p=odds)].mean() - cloud) > 0.01:
+            pass
+        return numbers[chosen].tolist()
+
+    def broken_cloud(self, seed, sparcs):
+        """Sixty, swapped for cloudier ones until two thirds is cloud. Hardly any stays clear."""
         numbers, shares = map(np.array, zip(*self.windows(sparcs).items(), strict=True))
         rng = np.random.default_rng(seed)
         order = rng.permutation(len(shares))
-        while abs(error := shares[order[:count]].mean() - cloud) > 0.1 / count:
-            inside, outside = rng.integers(count), rng.integers(count, len(order))
+        while abs(error := shares[order[:60]].mean() - 2 / 3) > 0.002:
+            inside, outside = rng.integers(60), rng.integers(60, len(order))
             if (shares[order[outside]] - shares[order[inside]]) * error < 0:
                 order[[inside, outside]] = order[[outside, inside]]
-        return numbers[order[:count]].tolist()
+        return numbers[order[:60]].tolist()
 
     def quarter_pass(self, numbers):
         """The seconds of a link with room for a quarter of the clear ground."""
@@ -158,29 +172,27 @@ class Library:
         return made, exact
 
     def with_a_quarter_link(self, numbers, engine="hardware", **link):
-        made, exact = self.flown(numbers, passes(1, self.quarter_pass(numbers), **link), engine)
-        assert self.unfinished_tiles(exact) <= 1
+        made, _ = self.flown(numbers, passes(1, self.quarter_pass(numbers), **link), engine)
+        assert self.unfinished_tiles() <= 1
         return made
 
-    def unfinished_tiles(self, exact):
-        """The fewest tiles, up to two, that account for the packets that finished no tile."""
+    def unfinished_tiles(self):
+        """Those with some, but not all, of their own packets. Two tiles may share the coarsest."""
         count = 0
         for file in (each for each in self.received.files if each.decodable):
             arrived = list(scan(file.path.read_bytes()))
             name = parse_header(arrived[0].payload).capture.scene_id
             source = (self.screened(int(name.partition("-")[0])) / "scene.rhb").read_bytes()
             shift = len(source) - file.size  # A new name makes the header longer.
-            spare = {record.offset + shift for record in arrived if record.kind == Kind.PACKET}
-            open_tiles = []
-            for tile in build_index(source).parts[0].tiles:
-                left, top, width, height = tile.area
-                own = {x for x in spare if any(start <= x < stop for start, stop in tile.spans)}
-                has_data = self.prices(int(name.partition("-")[0])) > 0
-                if (exact[name] | ~has_data)[top : top + height, left : left + width].all():
-                    spare -= own
-                else:
-                    open_tiles.append(own)
-            count += 0 if not spare else 1 if any(spare <= own for own in open_tiles) else 2
+            tiles = build_index(source).parts[0].tiles
+            uses = Counter(span for tile in tiles for span in tile.spans)
+            for tile in tiles:
+                sizes = {
+                    (start, stop): sum(x.size for x in arrived if start <= x.offset + shift < stop)
+                    for start, stop in tile.spans
+                }
+                begun = any(size for span, size in sizes.items() if uses[span] == 1)
+                count += begun and sum(sizes.values()) < tile.size
         return count
 
 
