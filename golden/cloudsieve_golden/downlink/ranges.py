@@ -35,4 +35,12 @@ class Ranges:
         return list(zip(cuts[::2], cuts[1::2], strict=False)) if start < stop else []
 
     def lacks(self, spans: Iterable[Span]) -> int:
-        return sum(stop - start for span in spans for start, stop in self.gaps(*span))
+        """The bytes of their `gaps`. Ranking asks this of every span, so none is listed."""
+        edges, total = self.edges, 0
+        for start, stop in spans:
+            at, end = bisect_right(edges, start), bisect_left(edges, stop)
+            while at < end:
+                total += 0 if at % 2 else edges[at] - start
+                start, at = edges[at], at + 1
+            total += 0 if at % 2 else stop - start
+        return total

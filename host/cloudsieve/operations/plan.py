@@ -2,12 +2,10 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, fields
 from pathlib import Path
 from typing import Any, Literal, get_args
-
-import numpy as np
 
 from cloudsieve.errors import BadInput
 from cloudsieve.files import check_outputs, draft_folder, json_with, writing
@@ -23,7 +21,7 @@ from cloudsieve.operations.report import mission_report
 from cloudsieve.operations.request import read_commands
 from cloudsieve.operations.screened import Screened, load_batches, unlisted
 from cloudsieve.operations.state import STATE, State, read_state, state_path
-from cloudsieve.operations.worth import Ground
+from cloudsieve.operations.worth import Delivery, Ground, total
 from cloudsieve.progress import Progress, silent
 from cloudsieve.reports.page import is_page
 
@@ -90,17 +88,17 @@ def plan(
     }
     with writing(out, _OUTPUTS, patterns=_PASSES, inputs=inputs, force=force) as drafts:
         contacts, state = fly("Flying the passes", link, drafts, engine == "hardware")
-        score = _Score(scenes, before)
-        ground = {OURS: [score.add(contact.held) for contact in contacts]}
+        deliveries = _deliveries(scenes, contacts, before, progress)
+        ground = {OURS: _by_pass(deliveries, contacts)}
         ground |= _baselines(scenes, contacts, link, past, before)
-        loss_free = _total(ground[OURS])
+        loss_free = total(ground[OURS])
         if link.loss:
-            perfect, again = mission.override(loss=0, parity=0).link, _Score(scenes, before)
+            perfect = mission.override(loss=0, parity=0).link
             with draft_folder(out) as scratch:
                 flown, _ = fly("Flying them with no loss", perfect, scratch, False)
-            loss_free = _total(again.add(contact.held) for contact in flown)
-        totals = {name: _total(each) for name, each in ground.items()}
-        listed = _scene_figures(scenes, contacts, score, state)
+            loss_free = total(_by_pass(_deliveries(scenes, flown, before, silent), flown))
+        totals = {name: total(each) for name, each in ground.items()}
+        listed = _scene_figures(scenes, contacts, deliveries, state)
         figures = Plan(
             engine=engine,
             loss=link.loss,
@@ -119,7 +117,7 @@ def plan(
             ],
             scenes=listed,
         )
-        page = mission_report(figures, scenes, {each.number: each.held for each in contacts})
+        page = mission_report(figures, scenes, deliveries)
         (drafts / "report.html").write_text(page, encoding="utf-8")
         (drafts / STATE).write_text(json.dumps(state.model_dump(mode="json")), encoding="utf-8")
         listing = json.dumps(asdict(figures), indent=2) + "\n"
@@ -136,22 +134,26 @@ def _passes_after(mission: Mission, past: State) -> list[Pass]:
     return passes
 
 
-class _Score:
-    """What the ground holds of each file, and the clear ground that this gives each scene."""
+def _deliveries(
+    scenes: Sequence[Screened], contacts: Sequence[Contact], before: Held, progress: Progress
+) -> list[Delivery]:
+    """What the ground held before these passes counts as pass 0."""
+    growth = defaultdict[bytes, dict[int, list[Range]]](dict)
+    for number, held in ((0, before), *((each.number, each.held) for each in contacts)):
+        for file_id, ranges in held.items():
+            growth[file_id][number] = ranges
+    deliveries = []
+    for scene in scenes:
+        deliveries.append(scene.delivered(growth[scene.file_id]))
+        progress("Counting what arrived", len(deliveries) / len(scenes))
+    return deliveries
 
-    def __init__(self, scenes: Sequence[Screened], held: Held) -> None:
-        self._scenes = {scene.file_id: scene for scene in scenes}
-        self.held: dict[bytes, list[Range]] = {}
-        self.delivered = dict.fromkeys(self._scenes, _total([]))
-        self.add(held)
 
-    def add(self, held: Held) -> Ground:
-        """Take in the files that grew, and give the ground that they add."""
-        self.held |= held
-        now = {key: self._scenes[key].delivered(held[key]) for key in held if key in self._scenes}
-        added = np.subtract(_total(now.values()), _total(self.delivered[key] for key in now))
-        self.delivered |= now
-        return Ground(*added.tolist())
+def _by_pass(deliveries: Sequence[Delivery], contacts: Sequence[Contact]) -> list[Ground]:
+    return [
+        total(each.ground[contact.number] for each in deliveries if contact.number in each.ground)
+        for contact in contacts
+    ]
 
 
 def _baselines(
@@ -169,10 +171,6 @@ def _baselines(
             for contact in contacts
         ]
     return ground
-
-
-def _total(grounds: Iterable[Ground]) -> Ground:
-    return Ground(*np.sum([(0.0, 0.0, 0.0), *grounds], axis=0).tolist())
 
 
 def _shares(ground: Mapping[str, Ground], capacity: int) -> dict[str, Any]:
@@ -203,7 +201,10 @@ def _pass_figures(mission: Mission, contact: Contact, ground: Mapping[str, Groun
 
 
 def _scene_figures(
-    scenes: Sequence[Screened], contacts: Sequence[Contact], score: _Score, state: State
+    scenes: Sequence[Screened],
+    contacts: Sequence[Contact],
+    deliveries: Sequence[Delivery],
+    state: State,
 ) -> list[SceneFigures]:
     sent = defaultdict[bytes, list[Range]](list)
     for contact in contacts:
@@ -215,14 +216,15 @@ def _scene_figures(
             name=scene.name,
             rhb_bytes=scene.size,
             sent_bytes=total_bytes(merged(sent[scene.file_id])),
-            held_bytes=total_bytes(score.held.get(scene.file_id, ())),
+            held_bytes=scene.size - total_bytes(holding.missing) if holding else 0,
             given_up=bool(taken and taken.given_up),
             given_up_bytes=taken.given_up_bytes if taken else 0,
             clear_pixels=scene.clear_pixels,
             destroyed_pixels=scene.destroyed_pixels,
-            delivered_pixels=round(score.delivered[scene.file_id].pixels),
+            delivered_pixels=round(total(delivery.ground.values()).pixels),
             **{key: value for key, value in scene.verdict.items() if key in keys},
         )
-        for scene in scenes
+        for scene, delivery in zip(scenes, deliveries, strict=True)
         for taken in [state.scenes.get(scene.file_id.hex())]
+        for holding in [state.ground.get(scene.file_id.hex())]
     ]

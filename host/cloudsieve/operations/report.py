@@ -1,16 +1,15 @@
 """A mission's report: each scene, with the ground that has arrived after each pass."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from cloudsieve.ground.requests import Range
 from cloudsieve.ground.rhb import Rhb, open_rhb
 from cloudsieve.operations.figures import STRATEGY_TITLES, Plan
 from cloudsieve.operations.screened import Screened
-from cloudsieve.operations.worth import complete_parts
+from cloudsieve.operations.worth import NEVER, Arrivals, Delivery
 from cloudsieve.reports.page import render
 from cloudsieve.reports.pictures import Picture, Tone, data_url
 from cloudsieve.scenes.metadata import describe
@@ -29,19 +28,12 @@ class Pictures(NamedTuple):
     arrived: dict[int, str]
 
 
-def mission_report(
-    plan: Plan, queue: Sequence[Screened], held: Mapping[int, Mapping[bytes, list[Range]]]
-) -> str:
-    """``held`` has, by the number of each pass, the files that it added to."""
-    growth = {
-        scene: {at: each[scene.file_id] for at, each in held.items() if scene.file_id in each}
-        for scene in queue
-    }
+def mission_report(plan: Plan, queue: Sequence[Screened], deliveries: Sequence[Delivery]) -> str:
     pictures, room = dict[Screened, Pictures](), _MAX_PICTURES
-    for scene in sorted(queue, key=lambda scene: not growth[scene]):
+    for scene, delivery in sorted(zip(queue, deliveries, strict=True), key=lambda x: not x[1].rows):
         if room > 0:
-            pictures[scene] = _pictures(scene, growth[scene])
-            room -= 1 + len(growth[scene])
+            pictures[scene] = _pictures(scene, delivery)
+            room -= 1 + len(pictures[scene].arrived)
     return render(
         "mission.html",
         plan=plan,
@@ -50,7 +42,7 @@ def mission_report(
     )
 
 
-def _pictures(scene: Screened, growth: Mapping[int, list[Range]]) -> Pictures:
+def _pictures(scene: Screened, delivery: Delivery) -> Pictures:
     coding = scene.capture.coding
     # A long strip is squeezed, so that it stays wide enough to see.
     longest = max(coding.height, coding.width)
@@ -59,12 +51,13 @@ def _pictures(scene: Screened, growth: Mapping[int, list[Range]]) -> Pictures:
         for side in (coding.height, coding.width)
     )
     with open_rhb(scene.path) as rhb:
-        picture = _preview(rhb, (rows, columns))
-        veiled = picture // 5 + np.array(_NOT_ARRIVED, np.uint8)
-        arrived = {
-            number: data_url(np.where(_complete(rhb, held, (rows, columns)), picture, veiled))
-            for number, held in growth.items()
-        }
+        picture, arrivals = _preview(rhb, (rows, columns)), _shown(rhb, delivery, (rows, columns))
+    veiled = picture // 5 + np.array(_NOT_ARRIVED, np.uint8)
+    arrived = {
+        number: data_url(np.where(arrivals[..., None] <= number, picture, veiled))
+        for number in delivery.ground
+        if number
+    }
     return Pictures(data_url(picture), arrived)
 
 
@@ -85,16 +78,16 @@ def _preview(rhb: Rhb, axes: Axes) -> Picture:
     return np.where(shown[:, None, None], tone(samples), np.uint8(_NO_PREVIEW))
 
 
-def _complete(rhb: Rhb, held: list[Range], axes: Axes) -> NDArray[np.bool_]:
-    flags = np.zeros((axes[0].size, axes[1].size), np.bool_)
-    for part, complete in complete_parts(rhb, held):
-        coding, extent = part.coding, part.header.capture.extent
+def _shown(rhb: Rhb, delivery: Delivery, axes: Axes) -> Arrivals:
+    """The pass that completes each pixel of the picture."""
+    shown = np.full((axes[0].size, axes[1].size), NEVER, np.int32)
+    for number, arrivals in delivery.rows.items():
+        coding, extent = rhb.headers[number].coding, rhb.headers[number].capture.extent
         rows, columns = axes[0] - extent.top, axes[1] - extent.left
         down, across = (
             (rows >= 0) & (rows < coding.height),
             (columns >= 0) & (columns < coding.width),
         )
-        flags[np.ix_(down, across)] |= complete.T[rows[down]][
-            :, columns[across] // coding.strip_width
-        ]
-    return flags[..., None]
+        own = arrivals[columns[across] // coding.strip_width][:, rows[down]].T
+        shown[np.ix_(down, across)] = np.minimum(shown[np.ix_(down, across)], own)
+    return shown

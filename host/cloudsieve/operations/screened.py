@@ -12,11 +12,10 @@ from cloudsieve.errors import BadInput
 from cloudsieve.files import BATCH_RESULTS, RHB
 from cloudsieve.ground.downlink import id_of, screened_names
 from cloudsieve.ground.findings import overall
-from cloudsieve.ground.requests import Range
 from cloudsieve.ground.rhb import has_pass_2, open_rhb
 from cloudsieve.operations.baselines import Parcel, parcels_of
 from cloudsieve.operations.ledger import LEDGER, Ledger
-from cloudsieve.operations.worth import Ground, delivered
+from cloudsieve.operations.worth import Delivery, Growth, delivered
 from cloudsieve.progress import Progress
 from cloudsieve_golden.capture import Capture
 
@@ -39,9 +38,11 @@ class Screened:
     destroyed_pixels: int
     parcels: dict[str, list[Parcel]]
 
-    def delivered(self, held: Sequence[Range]) -> Ground:
+    def delivered(self, growth: Growth) -> Delivery:
+        if not growth:
+            return Delivery({}, {})
         with open_rhb(self.path) as rhb:
-            return delivered(rhb, Ledger.load(self.path.with_name(LEDGER)), held)
+            return delivered(rhb, Ledger.load(self.path.with_name(LEDGER)), growth)
 
 
 def capture_order(capture: Capture, name: str) -> tuple[float, str]:

@@ -4,7 +4,9 @@ A clear pixel is worth the bytes that the coder spends on it when nothing is bla
 is paid at that one price, so neither cheap ground nor a wasteful coding earns anything.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from copy import copy
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -21,6 +23,10 @@ from cloudsieve_golden.formats.records import Kind, Place
 
 Rows = NDArray[np.bool_]  # (strips, rows) of a part
 Amounts = NDArray[np.float64]
+# All that the ground holds of a file, by the number of each pass that added to it, in order.
+Growth = Mapping[int, Sequence[Range]]
+Arrivals = NDArray[np.int32]  # The number of the pass that completes each of some things.
+NEVER = np.iinfo(np.int32).max
 
 
 class Ground(NamedTuple):
@@ -29,6 +35,17 @@ class Ground(NamedTuple):
     pixels: float
     bytes: float
     land_bytes: float
+
+
+class Delivery(NamedTuple):
+    """The ``ground`` that each pass adds to a scene, and when the ``rows`` of each part arrive."""
+
+    ground: dict[int, Ground]
+    rows: dict[int, Arrivals]
+
+
+def total(grounds: Iterable[Ground]) -> Ground:
+    return Ground(*np.sum([(0.0, 0.0, 0.0), *grounds], axis=0).tolist())
 
 
 def rows_of(part: RhbPart) -> slice:
@@ -47,8 +64,8 @@ def records_of(part: RhbPart, records: Records) -> Records:
     """A part's own, among a ledger's. Those coded on the ground are scaled to any byte budget."""
     own: Records = records[records[:, 0] == part.coding.part]
     if budget := part.header.capture.max_bytes:
-        room, total = max(budget, part.bytes_of(Kind.PACKET)), int(own[:, 3].sum())
-        own[:, 3] = own[:, 3] * min(room, total) // max(total, 1)
+        room, size = max(budget, part.bytes_of(Kind.PACKET)), int(own[:, 3].sum())
+        own[:, 3] = own[:, 3] * min(room, size) // max(size, 1)
     return own
 
 
@@ -78,28 +95,56 @@ def priced(counts: Counts, price: Amounts) -> Amounts:
     return np.stack([counts[0], *(counts * price)])
 
 
-def delivered(rhb: Rhb, ledger: Ledger, held: Sequence[Range]) -> Ground:
-    """The clear ground that these bytes of the file, merged and in order, decode in full."""
-    counts, total = ledger.unblanked, np.zeros(len(Ground._fields))
-    for part, rows in complete_parts(rhb, held):
+def delivered(rhb: Rhb, ledger: Ledger, growth: Growth) -> Delivery:
+    """The clear ground of a whole file that decodes in full, pass by pass."""
+    counts, numbers = ledger.unblanked, [*growth, NEVER]
+    sums, arrivals = np.zeros((len(Ground._fields), len(numbers))), {}
+    for part in rhb.parts():
+        rows = arrivals[part.coding.part] = _row_arrivals(part, growth)
         own, counts = np.split(counts, [rows.size], axis=1)
-        if rows.any():
+        if rows.min() < NEVER:
             if part.coding.part in rhb.regions:
                 records, valid = stored_records(part), None
             else:
                 records, valid = records_of(part, ledger.plain), ledger.valid
             price = prices(part.coding, records, valid_pixels(part, valid))
-            total += priced(own.reshape(2, *rows.shape), price)[:, rows].sum(axis=1)
-    return Ground(*total.tolist())
+            steps = np.searchsorted(numbers, rows.ravel())
+            sums += [np.bincount(steps, each, len(numbers)) for each in priced(own, price.ravel())]
+    ground = {number: Ground(*sums[:, at].tolist()) for at, number in enumerate(growth)}
+    return Delivery(ground, arrivals)
 
 
-def complete_parts(rhb: Rhb, held: Sequence[Range]) -> Iterator[tuple[RhbPart, Rows]]:
-    """Each part of a whole file, and the rows that `decode` would vouch for, given these bytes."""
-    spans = np.array([(0, 0), *held], np.int64)
-    for part in rhb.parts():
-        heard = rhb.part(part.coding.part)
-        heard.extents = {kind: _within(spans, each) for kind, each in part.extents.items()}
-        yield part, complete_rows(heard)
+def _row_arrivals(part: RhbPart, growth: Growth) -> Arrivals:
+    """For (strips, rows). A pass looks again only at the strips that it added to."""
+    rows = np.full((len(part.coding.strips), part.coding.height), NEVER, np.int32)
+    leads, kinds = (Kind.HEADER, Kind.MASK), (Kind.HEADER, Kind.MASK, Kind.NO_DATA, Kind.PACKET)
+    arrivals = {kind: _record_arrivals(part.extents[kind], growth) for kind in kinds}
+    strips = {
+        kind: np.array([Place.at(address).strip for address in part.extents[kind]], np.intp)
+        for kind in kinds
+    }
+    for number in growth:
+        changed = np.zeros(len(rows), np.bool_)
+        for kind in kinds:
+            new = arrivals[kind] == number
+            changed[slice(None) if kind in leads and new.any() else strips[kind][new]] = True
+        if changed.any():
+            heard = copy(part)
+            heard.extents = {}
+            for kind in kinds:
+                wanted = (arrivals[kind] <= number) & (kind in leads or changed[strips[kind]])
+                heard.extents[kind] = dict(compress(part.extents[kind].items(), wanted.tolist()))
+            rows[complete_rows(heard) & (rows == NEVER)] = number
+    return rows
+
+
+def _record_arrivals(extents: dict[int, Extent], growth: Growth) -> Arrivals:
+    offsets, sizes = np.array(list(extents.values()), np.int64).reshape(-1, 2).T
+    arrivals = np.full(len(offsets), NEVER, np.int32)
+    for number, held in reversed([*growth.items()]):
+        starts, stops = np.array([(0, 0), *held], np.int64).T
+        arrivals[offsets + sizes <= stops[np.searchsorted(starts, offsets, "right") - 1]] = number
+    return arrivals
 
 
 def complete_rows(part: RhbPart) -> Rows:
@@ -119,9 +164,3 @@ def complete_rows(part: RhbPart) -> Rows:
             if place.address not in arrived[Kind.NO_DATA]:
                 rows[strip, place.row * nodata.ROWS : (place.row + 1) * nodata.ROWS] = False
     return rows
-
-
-def _within(spans: NDArray[np.int64], extents: dict[int, Extent]) -> dict[int, Extent]:
-    offsets, sizes = np.array(list(extents.values()), np.int64).reshape(-1, 2).T
-    inside = offsets + sizes <= spans[np.searchsorted(spans[:, 0], offsets, "right") - 1, 1]
-    return {at: extent for (at, extent), ok in zip(extents.items(), inside, strict=True) if ok}
