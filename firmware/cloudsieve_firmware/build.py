@@ -19,19 +19,20 @@ FLAGS = ["-std=c11", "-Wall", "-Wextra", "-fno-strict-aliasing", "-Icore", "-Ise
 FAST_UNITS = [
     *(f"core/{name}.c" for name in ("cells", "inputs", "kernels", "mask", "preview", "support")),
     *(f"core/{name}.c" for name in ("layers", "rows", "tensors", "water")),
-    *("kernels/", "ports/", "downlink/"),
+    *("flight/known_frames.c", "kernels/", "ports/", "downlink/"),
 ]
 FLASH_UNITS = [
     "core/budget",
     *(f"core/{name}.c" for name in ("blob", "calibration", "capture", "flash_tables", "footprint")),
     *(f"core/{name}.c" for name in ("network", "settings", "store", "verdict")),
-    *(f"flight/{name}.c" for name in ("cut", "file")),
+    *(f"flight/{name}.c" for name in ("cut", "file", "self_test")),
     *(f"service/{name}.c" for name in ("probe", "requests", "slots")),
 ]
 VERSATILE = [f"ports/versatile/{name}" for name in ("start.S", "memory.S", "port.c")]
 _SEQUENCER = [
     *("core/", "ports/testbed/board.c"),
-    *(f"flight/{name}.c" for name in ("cut", "driver", "file", "hashes", "sequencer", "slot")),
+    *(f"flight/{name}.c" for name in ("cut", "driver", "file", "known_frames", "self_test")),
+    *(f"flight/{name}.c" for name in ("sequencer", "survey", "workspace")),
 ]
 _QUEUE = ["core/support.c", "core/tables.c", "downlink/", "ports/versatile/queue_main.c"]
 # What each image links besides the port and the kernels.

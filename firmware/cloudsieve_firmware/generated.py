@@ -9,7 +9,7 @@ from enum import IntEnum
 from types import ModuleType
 from typing import Any
 
-from cloudsieve_firmware import messages, missions, orders
+from cloudsieve_firmware import known_answers, messages, missions, orders
 from cloudsieve_firmware.compiler import blob, schedule
 from cloudsieve_golden import capture, features, payload
 from cloudsieve_golden.coding import budget, budget_forecast, parameters
@@ -47,9 +47,12 @@ _CONSTANTS: list[tuple[ModuleType, str, str]] = [
     (records, "RECORD_", "SYNC HEAD_BYTES CRC_BYTES MAX_PAYLOAD STAMP_FACTOR"),
     (protocol, "FRAME_", "VERSION SYNC MAX_PAYLOAD HEAD_BYTES CRC_BYTES"),
     (messages, "", "MAX_RUN MAX_STRIP MAX_PROBE_STRIP SHORT_MLL_DEPTH FLASH_WORD_BYTES"),
-    (parameters, "", "FILL_IN_ROWS"),
+    (parameters, "", "FILL_IN_ROWS COLUMN_GAIN_BITS"),
     (parts, "", "SEGMENT_ROW_STEP DEFAULT_SEGMENT_ROWS MAX_SEGMENT_ROWS"),
-    (orders, "", "SLOTS MAX_ATTEMPTS CACHE_LINE_BYTES"),
+    (orders, "", "MAX_ATTEMPTS CACHE_LINE_BYTES TRIALS"),
+    (orders, "", "WANTED_STRETCHES MIN_STRETCH_ROWS MAX_STRETCH_ROWS"),
+    (known_answers, "KNOWN_", "WIDE_COLUMNS WIDE_ROWS TALL_COLUMNS TALL_ROWS PART BLANK_VALUE"),
+    (known_answers, "KNOWN_", "PATCH_COLUMNS PATCH_ROWS FLAT_ROWS"),
     (orders, "TESTBED_", "PAYLOAD_ADDRESS CONTROL_ADDRESS MEMORY_ADDRESS DOORBELL_ADDRESS"),
     (missions, "MISSION_", "MAGIC VERSION ALIGNMENT"),
     (missions, "", "MAX_TIME"),
@@ -82,6 +85,8 @@ _ENUMS: dict[str, type[IntEnum]] = {
     "refusal": messages.Refusal,
     "want": messages.Want,
     "outcome": orders.Outcome,
+    "trial": orders.Trial,
+    "self_test": orders.SelfTest,
     "control": orders.Control,
     "grade": queue.Grade,
     "loss": queue.Loss,

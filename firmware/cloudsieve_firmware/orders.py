@@ -10,9 +10,9 @@ from cloudsieve_golden.coding.parameters import MAX_BANDS
 from cloudsieve_golden.formats.fields import SceneFields
 from cloudsieve_golden.payload import QUEUES
 
-# Parts under way at once. With three, the FPGA has work while the ARM screens the first and last.
-SLOTS = 3
 MAX_ATTEMPTS = 3  # At a pass that fails, or at an order that an upset spoils.
+# Pass 1 takes a scene in stretches of rows. Short ones start the ARM sooner, but overlap more.
+WANTED_STRETCHES, MIN_STRETCH_ROWS, MAX_STRETCH_ROWS = 4, 1024, 4096
 CACHE_LINE_BYTES = 64  # The longest that a port's cache may have.
 
 
@@ -27,6 +27,7 @@ class Outcome(IntEnum):
     FPGA_STUCK = 7
     BUS_STUCK = 8
     UPSET = 9
+    FPGA_FAULTY = 10
 
     @property
     def explanation(self) -> str:
@@ -44,7 +45,29 @@ _EXPLANATIONS = {
     Outcome.FPGA_STUCK: "the FPGA stopped moving at every attempt",
     Outcome.BUS_STUCK: "the FPGA does not come to rest; reset it and its memory",
     Outcome.UPSET: "an upset of the ARM or the FPGA spoiled every attempt",
+    Outcome.FPGA_FAULTY: "the FPGA failed its self-test or its parity, and no reload mended it",
 }
+
+
+class Trial(IntEnum):
+    """The self-test's passes, over a wide frame and then a tall one."""
+
+    SURVEY = 0
+    EXACT = 1
+    BOUNDED = 2  # With blanking.
+    COARSE = 3  # With blanking, dropped planes and a cloud floor.
+    TALL_SURVEY = 4
+    TALL_EXACT = 5
+
+
+TRIALS = len(Trial)
+
+
+class SelfTest(IntEnum):
+    NOT_RUN = 0
+    PASSED = 1
+    PASSED_AFTER_RELOAD = 2
+    FAILED = 3
 
 
 def _words(names: str) -> list[tuple[str, type[c_uint32]]]:
@@ -84,8 +107,8 @@ class Order(LittleEndianStructure):
     takes no pixel for ``patience_ticks`` of the ARM's timer.
 
     With ``repeat_passes``, each pass and each screening is done twice, and the results compared.
-    Without it, only the pass 1 of a dropped segment is. Two runs of pass 2 are compared by the
-    payload's digests; with ``compare_bytes`` the ARM also reads every byte back.
+    Without it, only pass 1 and the screening are, and only if the scene may be dropped or blanked.
+    ``known_answers`` are the self-test's, from `known_answers.known_answers`.
 
     ``work`` is scratch. The file is left in ``records`` (the ARM's) and ``queues`` (the FPGA's),
     and ``extents`` lists its pieces in order, each as an `Area`.
@@ -94,7 +117,8 @@ class Order(LittleEndianStructure):
     _fields_ = (
         ("scene", SceneFields),
         *_words("rows segment_rows anomaly_run exact region_count regions notes tables"),
-        *_words("timeout_clocks patience_ticks repeat_passes compare_bytes"),
+        *_words("timeout_clocks patience_ticks repeat_passes"),
+        ("known_answers", c_uint32 * TRIALS),
         ("frame", StoredFrame),
         *((name, Area) for name in ("work", "records", "extents")),
         ("queues", Area * QUEUES),
@@ -104,11 +128,16 @@ class Order(LittleEndianStructure):
 class Report(LittleEndianStructure):
     """Whatever the outcome, the first ``extents`` hold ``parts_done`` whole parts.
 
+    ``upsets`` counts parity errors, wrong answers in the self-test, and attempts that a failed
+    comparison or checksum ended. ``reloads`` are the FPGA's, and ``self_test`` is a `SelfTest`.
+
     Keep ``anomaly_run`` for the next order, across resets, or a failed sensor will seem a new
     anomaly each time.
     """
 
-    _fields_ = _words("outcome parts parts_done extents retries anomaly_run")
+    _fields_ = _words(
+        "outcome parts parts_done extents retries anomaly_run upsets reloads self_test"
+    )
 
 
 # The testbed's map of the processor's addresses.

@@ -27,7 +27,7 @@ from cloudsieve_golden.formats.parts import Context, Rectangle
 from cloudsieve_golden.interfaces.registers import REGISTERS
 from cloudsieve_hdl.build import Build
 
-SPEEDS = Payload(fpga_mhz=100, repeat_passes=False)
+SPEEDS = Payload(fpga_mhz=100)
 
 
 def job_of(height, width, *, bands=None, regions=(), hole=False, **options):
@@ -84,9 +84,11 @@ def test_three_engines_write_one_file(tmp_path, size, options):
 REGIONS = (Rectangle(3, 20, 30, 60), Rectangle(0, 128, 40, 32), Rectangle(39, 199, 1, 1))
 SCENES = {
     "one pixel": lambda: job_of(1, 1),
-    "segments that share their context": lambda: job_of(2600, 40, segment_rows=640),
-    "the same with a fill": lambda: job_of(2600, 40, segment_rows=544, hole=True),
-    "segments shorter than their context": lambda: job_of(400, 24, segment_rows=32, levels=2),
+    "segments across stretches": lambda: job_of(2600, 40, segment_rows=640, blank=False),
+    "the same, blanked, with a fill": lambda: job_of(2100, 24, segment_rows=544, hole=True),
+    "segments shorter than their context": lambda: job_of(
+        400, 24, segment_rows=32, levels=2, blank=False
+    ),
     "kept and dropped segments": lambda: job_of(
         600, 100, segment_rows=96, max_cloud=0.3, blank_threshold=0.5
     ),
@@ -121,29 +123,43 @@ def test_a_forced_cut_shares_the_budget():
     assert flown(job)[0] == golden_file(job)
 
 
+def at_depth(job, depth):
+    shift = job.capture.coding.depth - depth
+    bands = tuple(replace(x, scale=x.scale and x.scale * 2**shift) for x in job.capture.bands)
+    capture = replace(job.capture, coding=replace(job.capture.coding, depth=depth), bands=bands)
+    cut = parts.cut(capture, Context.of(job.model), job.segment_rows, job.regions)
+    return replace(job, capture=capture, pixels=job.pixels >> shift, parts=cut)
+
+
 @pytest.mark.campaign
 @pytest.mark.parametrize("build", [Build(lanes=1, depth=12), Build(lanes=2)], ids=["1", "2"])
-def test_a_core_with_fewer_lanes_writes_the_same_file(build):
-    job = job_of(70, 270, bands=7, hole=True, segment_rows=64)
+@pytest.mark.parametrize(
+    "options",
+    [{"bands": 7, "hole": True}, {"bands": 3, "max_bytes": 9000, "blank": False}],
+    ids=["seven bands with a fill", "three under a budget"],
+)
+def test_a_core_with_fewer_lanes_writes_the_same_file(build, options):
+    job = job_of(70, 270, segment_rows=64, **options)
     if build.depth < 16:
         assert flown(job, build=build)[1].outcome == Outcome.WRONG_FPGA
-    bands = tuple(replace(band, scale=band.scale and 16 * band.scale) for band in job.capture.bands)
-    capture = replace(job.capture, coding=replace(job.capture.coding, depth=12), bands=bands)
-    cut = parts.cut(capture, Context.of(job.model), job.segment_rows)
-    job = replace(job, capture=capture, pixels=job.pixels >> 4, parts=cut)
+    job = at_depth(job, 12)
     assert flown(job, build=build)[0] == golden_file(job)
 
 
-def test_the_arm_screens_while_the_fpga_works():
-    craft = flown(job_of(1600, 64, segment_rows=544))[2]
+@pytest.mark.parametrize(("blank", "segment_rows"), [(False, None), (True, 544)])
+def test_the_arm_screens_while_the_fpga_works(blank, segment_rows):
+    """Even one segment overlaps both passes, if nothing in it is to be blanked."""
+    craft = flown(job_of(1600, 48, segment_rows=segment_rows, blank=blank))[2]
     screening = [span for span in craft.spans if span.work == "screening"]
+    passes = [span for span in craft.spans if span.work != "screening"]
+    trials = (len(passes) - len(craft.scene_passes)) // 2
     shared = {
         span.work
-        for span in craft.spans
+        for span in passes[trials:-trials]
         for arm in screening
         if min(span.end, arm.end) - max(span.start, arm.start) > (span.end - span.start) / 2
     }
-    assert shared == {"screening", "pass 1", "pass 2"}
+    assert shared == {"pass 1", "pass 2"}
 
 
 @cache
@@ -255,11 +271,15 @@ def command_ignored(craft, memory):
     )
 
 
-def flip_a_waiting_part(arm):
-    """The second slot's copy of the part, found by its own bytes."""
-    start = arm.symbols["flight"]
-    fields = bytes(header.scene_fields(two_segments()[0].parts[1]))
-    arm.flip(start + arm.engine.mem_read(start, 4096).rindex(fields) + 20, 0)
+def flip_a_waiting_part(craft, memory):
+    """The second workspace's copy of the part, found by its own bytes."""
+
+    def flip(arm):
+        work = memory[memory.mailbox.order.work]
+        fields = bytes(header.scene_fields(two_segments()[0].parts[1]))
+        work[work.tobytes().rindex(fields) + 20] ^= 1
+
+    in_mid_screening(flip, MAX_ATTEMPTS)(craft, memory)
 
 
 FAILURES = {
@@ -277,7 +297,7 @@ FAILURES = {
     "command ignored": (command_ignored, Outcome.CORE_ERROR),
     "stuck core": (frozen(None), Outcome.FPGA_STUCK),
     "silent memory": (silent_memory, Outcome.BUS_STUCK),
-    "upset part": (in_mid_screening(flip_a_waiting_part, MAX_ATTEMPTS), Outcome.UPSET),
+    "upset part": (flip_a_waiting_part, Outcome.UPSET),
 }
 
 
@@ -296,8 +316,8 @@ MUTATIONS = [
     ("driver.c", "wrapped(left + band->dx", "wrapped(band->dx", "regions"),
     ("driver.c", "band[group * LANES + lane]", "band[lane]", "seven bands with a fill"),
     ("file.c", "&& run < marks->runs", "&& run < 1", "seven bands with a fill"),
-    ("slot.c", "word < last ?", "word <= last ?", "kept and dropped segments"),
-    ("slot.c", "= skipped + CELLS_BEFORE", "= skipped", "segments that share their context"),
+    ("workspace.c", "word < last ?", "word <= last ?", "kept and dropped segments"),
+    ("survey.c", "(int)row - CELLS_BEFORE", "(int)row", "segments across stretches"),
     ("sequencer.c", "+= flight.file.bytes - bytes_before", "+= 0", "a budget with regions"),
 ]  # fmt: skip
 

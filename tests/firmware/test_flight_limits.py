@@ -1,6 +1,5 @@
 """The sequencer with areas that only just suffice, odd frames, and a payload that misreports."""
 
-from bisect import bisect_left
 from contextlib import closing
 from dataclasses import replace
 from functools import cache
@@ -16,6 +15,7 @@ from cloudsieve_golden.formats.header import Reason
 from cloudsieve_golden.formats.parts import Rectangle
 from cloudsieve_golden.interfaces import registers
 from cloudsieve_hdl.build import Build
+from tests.firmware.calling import Functions
 from tests.firmware.test_flight import SPEEDS, flown, golden_file, headers, job_of
 from tests.hdl.payload.frames import stored_frame
 
@@ -56,12 +56,11 @@ def test_the_records_and_the_extents_fit_to_the_byte():
         assert outcome_with(name, size - (8 if name == "extents" else 1)) == Outcome.STORE_FULL
 
 
-def test_the_smallest_work_area_is_not_overrun():
-    sizes = range(720, 1080, 24)
-    at = bisect_left(sizes, True, key=lambda size: outcome_with("work", size) == Outcome.DONE)
-    cell_bytes = 3 * 6 * payload.CELL.itemsize  # Three slots, each with a grid of 3 x 2 cells.
-    assert cell_bytes < sizes[at] < cell_bytes + 200
-    assert outcome_with("work", sizes[at] - 24) == outcome_with("work", 7) == Outcome.NO_MEMORY
+def test_the_work_area_that_it_asks_for_just_suffices():
+    order = memory_for(tiny()[0], SPEEDS).mailbox.order
+    asked = Functions("flight")("sequencer_work_bytes", order)
+    assert outcome_with("work", asked) == Outcome.DONE
+    assert outcome_with("work", asked - 1) == outcome_with("work", 7) == Outcome.NO_MEMORY
 
 
 @pytest.mark.parametrize(("interleave", "style"), [("line", "top"), ("pixel", "mipi")])
@@ -122,5 +121,5 @@ def test_a_slow_pass_that_moves_is_waited_for():
 
     file, report, craft = flown(job, hurry)
     assert (report.outcome, report.retries, file) == (Outcome.DONE, 0, golden_file(job))
-    assert np.min([span.end - span.start for span in craft.fpga.spans]) * 4 > 60_000
+    assert np.min([span.end - span.start for span in craft.scene_passes]) * 4 > 60_000
     assert not craft.fpga.interrupt

@@ -31,3 +31,11 @@ def test_the_rule_that_a_file_of_each_version_gets(tmp_path, caplog, version, ke
     screening = load_mission(path).override(step=2).screening
     assert (screening.max_cloud, screening.blank, screening.sure_share) == rule
     assert ("nothing is dropped or blanked" in caplog.text) == says_so
+
+
+@pytest.mark.parametrize("version", ["", "version = 1", "version = 2"])
+@pytest.mark.parametrize(("keys", "repeats"), [("repeat_passes = true", True), ("", False)])
+def test_an_old_file_keeps_its_repeats_and_may_name_compare_bytes(tmp_path, version, keys, repeats):
+    path = tmp_path / "mission.toml"
+    path.write_text(f"{version}\n[payload]\ncompare_bytes = true\n{keys}\n")
+    assert load_mission(path).payload.repeat_passes == repeats

@@ -12,10 +12,10 @@ from cloudsieve.errors import BadInput
 from cloudsieve.fpga.payload_memory import plain_layout, store_frame, tables_of
 from cloudsieve.mission import Payload
 from cloudsieve_firmware.compiler.blob import build_blob
+from cloudsieve_firmware.known_answers import known_answers
 from cloudsieve_firmware.orders import (
     CACHE_LINE_BYTES,
     MEMORY_ADDRESS,
-    SLOTS,
     Area,
     Mailbox,
     Order,
@@ -24,7 +24,7 @@ from cloudsieve_firmware.orders import (
 )
 from cloudsieve_golden import payload
 from cloudsieve_golden.capture import Capture
-from cloudsieve_golden.coding.parameters import FILL_IN_ROWS, LANES, Coding, Frame
+from cloudsieve_golden.coding.parameters import LANES, Coding, Frame
 from cloudsieve_golden.formats import header, nodata, parts
 from cloudsieve_golden.formats.fields import SceneFields
 from cloudsieve_golden.formats.grids import BLOCK_COLUMNS
@@ -37,6 +37,7 @@ from cloudsieve_golden.screening.correction import ColumnTables
 # The rest of the 32-bit address space, below the 512 MiB that a Cortex-M keeps for itself.
 MAX_BYTES = 0xE0000000 - MEMORY_ADDRESS
 _PAGE = 4096
+_SELF_TEST_BYTES, _WORK_A_CELL = 8 << 20, 46  # Above what `sequencer_work_bytes` asks.
 _PACKET_OVERHEAD = 64  # A record's framing, a packet's header and its blocks' last bytes.
 _VLC_AND_STUFFING_BITS = 7  # For each sample, beyond its magnitude and sign.
 
@@ -87,7 +88,7 @@ class SharedMemory:
             timeout_clocks=payload.DEFAULT_TIMEOUT,
             patience_ticks=_patience_ticks(speeds),
             repeat_passes=speeds.repeat_passes,
-            compare_bytes=speeds.compare_bytes,
+            known_answers=known_answers(capture),
             frame=_stored_frame(layout, self.frame.address),
         )
         self._take_outputs(order, request)
@@ -127,17 +128,13 @@ class SharedMemory:
         return Area(MEMORY_ADDRESS + start, size)
 
     def _take_outputs(self, order: Order, request: FlownScene) -> None:
-        capture, model = request.capture, request.model
-        planned = parts.cut(capture, Context(0, 1), request.segment_rows, request.regions)
+        planned = parts.cut(request.capture, Context(0, 1), request.segment_rows, request.regions)
         codings = [part.coding for part in planned]
-        # At most this many rows of cells: the context on both sides, and its alignment.
-        context = 2 * (model.network.reach + model.network.stride if model else 0) + FILL_IN_ROWS
-        # Mask and preview records are smaller than the cells, and a slot's tables far smaller.
+        # Mask and preview records are smaller than the cells, and a segment's tables far smaller.
         grids = [(rows, columns + BLOCK_COLUMNS) for rows, columns in map(cells.shape, codings)]
-        slot_cells = max((rows + context) * columns for rows, columns in grids)
         all_cells = sum((rows + 1) * columns for rows, columns in grids)
         head = sizeof(SceneFields) + sizeof(header.VerdictFields) + order.scene.notes_bytes
-        order.work = self._take(SLOTS * slot_cells * (payload.CELL.itemsize + 1) + 8 * len(planned))
+        order.work = self._take(_SELF_TEST_BYTES + all_cells * _WORK_A_CELL + len(planned) * _PAGE)
         records = all_cells * (2 * LANES + 2) + len(planned) * (head + _PACKET_OVERHEAD)
         order.records = self._take(records)
         counts, sizes = np.sum([_queue_bounds(coding) for coding in codings], axis=0).T

@@ -48,9 +48,14 @@ def load_mission(path: Path | str | None) -> Mission:
 
 
 def _upgraded(tables: dict[str, Any]) -> dict[str, Any]:
-    """Version 1 named a second cloud model for stuck pixels, which pass 1 now filters out."""
+    """Version 1 named a second cloud model for stuck pixels, which pass 1 now filters out.
+
+    Version 2 could have the ARM read every packet back, for which the pixels' checksum now serves.
+    """
     if tables.get("version", 1) == 1 and isinstance(tables.get("screening"), dict):
         tables["screening"].pop("fallback", None)
+    if tables.get("version", 1) in (1, 2) and isinstance(tables.get("payload"), dict):
+        tables["payload"].pop("compare_bytes", None)
     return tables
 
 

@@ -217,8 +217,7 @@ class Link(Table):
 class Payload(Table):
     """How the processors guard against upsets; their speeds and power, for the timeline."""
 
-    repeat_passes: bool = True
-    compare_bytes: bool = False
+    repeat_passes: bool = False
     lanes: Literal[1, 2, 4] = 4
     depth: int = Field(default=MAX_DEPTH, ge=MIN_DEPTH, le=MAX_DEPTH)
     fpga_mhz: Positive = 113.9

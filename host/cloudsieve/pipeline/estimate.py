@@ -76,7 +76,7 @@ def estimated_spans(
         surveys.append(_task(PASS_1, work, int(rows > 0), hashing, speeds))
         if part.verdict.keep or speeds.repeat_passes:
             runs = part.budget_runs if part.capture.max_bytes else part.verdict.keep
-            hashing = _hash_seconds(part.size, speeds) if speeds.compare_bytes else 0
+            hashing = 0
             codings.append(_task(PASS_2, _pass_2(part, fetches, speeds), runs, hashing, speeds))
         else:  # The drop is confirmed by a second survey, and the two surveys' hashes.
             rows = part.capture.survey_coding.height

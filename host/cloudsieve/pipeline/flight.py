@@ -51,7 +51,7 @@ def fly(
         craft.on_progress = lambda pixels: progress(FLYING, min(pixels / expected_pixels, 0.99))
         craft.fly()
         _require_success(memory, ram_kib)
-        coded = [end - start for name, start, end, _ in craft.fpga.spans if name == "pass 2"]
+        coded = [end - start for name, start, end, _ in craft.scene_passes if name == "pass 2"]
         measured = {
             "fpga_cycles": sum(coded) if coded else None,
             "arm_cycles": craft.working_cycles,

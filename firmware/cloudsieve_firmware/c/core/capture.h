@@ -37,6 +37,12 @@ static inline bool is_continued(const struct scene_fields *scene)
     return scene->bottom && scene->part_kind != PART_REGION;
 }
 
+/* Whether the mission lets a verdict drop the part, or blank some of it. */
+static inline bool may_destroy(const struct scene_fields *scene)
+{
+    return scene->may_blank || scene->max_cloud < MILLION;
+}
+
 static inline uint32_t stamp_of(const struct scene_fields *scene)
 {
     return scene->part * RECORD_STAMP_FACTOR;

@@ -17,6 +17,12 @@ struct grid {
     bool has_gaps;         /* whether any pixel can lack data, through a fill or a margin */
 };
 
+/* Which of the scene's rows of cells is the first in a part's grid. */
+static inline int grid_origin(const struct begin *begin)
+{
+    return (begin->scene.top - begin->above) >> begin->scene.levels;
+}
+
 void grid_init(struct grid *grid, const struct begin *begin);
 /* The pixels that cells `first` to `end` span. */
 int axis_span(const struct axis *axis, int first, int end);

@@ -157,7 +157,8 @@ static bool order_is_valid(const struct order *order)
     if (!fits(0, order->rows, MAX_ROWS) || !within(scene->levels, MIN_LEVELS, MAX_LEVELS) ||
         scene->width > MAX_SIDE || scene->bands > MAX_BANDS || order->region_count > MAX_PARTS ||
         !fits(0, order->timeout_clocks, TIMEOUT_LIMIT - 1) ||
-        (order->regions | order->work.address | order->extents.address) % sizeof(uint32_t))
+        (order->regions | order->extents.address) % sizeof(uint32_t) ||
+        order->work.address % CACHE_LINE_BYTES)
         return false;
     for (unsigned index = 0; index < order->region_count; index++) {
         struct region_fields region = region_at(order, index);

@@ -1,9 +1,13 @@
 #include "driver.h"
 
 #include "cloudsieve_registers.h"
+#include "kernels.h"
 #include "port.h"
 
 _Static_assert(REGISTER_WORDS <= PAYLOAD_IDENTITY, "the core's registers end before the payload's");
+
+#define PARITY_ERRORS (PAYLOAD_STATUS_RAM_ERROR | PAYLOAD_STATUS_TABLE_ERROR)
+#define WORDS_BETWEEN_KICKS (1 << 16)
 
 static bool is_overdue(const struct driver *driver)
 {
@@ -65,27 +69,27 @@ static uint32_t end_of(struct area area) { return area.address + area.bytes; }
 
 static void start_run(struct driver *driver)
 {
-    const struct order *order = driver->order;
-    const struct job *job = &driver->job;
-    const struct scene_fields *scene = &job->part.scene;
+    const struct pass *pass = &driver->pass;
+    const struct order *order = pass->order;
+    const struct scene_fields *scene = &pass->part.scene;
     unsigned band = driver->run * driver->marks.lanes, group = band / LANES;
     struct settings settings;
     /* Every register that the run depends on is written, so no upset outlasts a run. */
     port_write_register(PAYLOAD_TIMEOUT, order->timeout_clocks);
     point_at_frame(order, group, scene->left, scene->top);
-    if (job->is_survey) {
+    if (pass->is_survey) {
         port_write_register(PAYLOAD_TABLES_ADDRESS, order->tables);
-        port_write_register(PAYLOAD_CELLS_ADDRESS, job->cells.address);
-        port_write_register(PAYLOAD_CELLS_END, end_of(job->cells));
-        survey_settings(&job->part, job->despeckle, &settings);
+        port_write_register(PAYLOAD_CELLS_ADDRESS, pass->cells.address);
+        port_write_register(PAYLOAD_CELLS_END, end_of(pass->cells));
+        survey_settings(&pass->part, pass->despeckle, &settings);
     } else {
-        port_write_register(PAYLOAD_MASK_ADDRESS, job->mask);
-        port_write_register(PAYLOAD_MASK_ROW_BYTES, job->mask_row_bytes);
+        port_write_register(PAYLOAD_MASK_ADDRESS, pass->mask);
+        port_write_register(PAYLOAD_MASK_ROW_BYTES, pass->mask_row_bytes);
         for (unsigned queue = 0; queue < PAYLOAD_QUEUES; queue++) {
             port_write_register(PAYLOAD_QUEUE_NEXT + queue, driver->marks.at[driver->run][queue]);
             port_write_register(PAYLOAD_QUEUE_END + queue, end_of(order->queues[queue]));
         }
-        encode_settings(scene, job->blank, group, &settings);
+        encode_settings(scene, pass->blank, group, &settings);
     }
     port_write_register(FPGA_FIRST_LANE, band % LANES);
     for (unsigned index = 0; index < settings.count; index++)
@@ -95,14 +99,21 @@ static void start_run(struct driver *driver)
     driver->moved_at = port_ticks();
 }
 
-void driver_start(struct driver *driver, const uint32_t *queue_starts)
+void pass_describe(struct pass *pass, const struct order *order, const struct scene_fields *scene)
 {
-    const struct job *job = &driver->job;
-    const struct scene_fields *scene = &job->part.scene;
-    unsigned bands = job->is_survey ? surveyed_bands(scene) : scene->bands;
+    memset(pass, 0, sizeof *pass);
+    pass->order = order;
+    memcpy(&pass->part.scene, scene, sizeof *scene);
+}
+
+void driver_start(struct driver *driver)
+{
+    const struct pass *pass = &driver->pass;
+    const struct scene_fields *scene = &pass->part.scene;
+    unsigned bands = pass->is_survey ? surveyed_bands(scene) : scene->bands;
     driver->run = driver->attempts = driver->digest = 0;
     driver->marks.runs = quotient(bands + driver->marks.lanes - 1, driver->marks.lanes);
-    memcpy(driver->marks.at[0], queue_starts, sizeof driver->marks.at[0]);
+    memcpy(driver->marks.at[0], pass->queue_starts, sizeof pass->queue_starts);
     driver->is_busy = true;
     start_run(driver);
 }
@@ -118,8 +129,11 @@ static bool is_moving(struct driver *driver)
     return true;
 }
 
+/* A word that failed its parity can set any of the other bits too. */
 static enum outcome outcome_of(uint32_t status)
 {
+    if (status & PARITY_ERRORS)
+        return OUTCOME_FPGA_FAULTY;
     if (status & (PAYLOAD_STATUS_READ_ERROR | PAYLOAD_STATUS_WRITE_ERROR))
         return OUTCOME_BUS_ERROR;
     if (status & PAYLOAD_STATUS_OVERFLOW)
@@ -128,12 +142,13 @@ static enum outcome outcome_of(uint32_t status)
 }
 
 /* A run writes only beyond its marks, so repeating it loses nothing. An overflow is tried again
- * too, since an upset core can give too much. */
+ * too, since an upset core can give too much. A spoiled table stays so until a reload. */
 static void retry_run(struct driver *driver, uint32_t status)
 {
+    driver->report->upsets += (status & PARITY_ERRORS) != 0;
     if (!bring_to_rest(driver))
         driver->report->outcome = OUTCOME_BUS_STUCK;
-    else if (++driver->attempts == MAX_ATTEMPTS)
+    else if (++driver->attempts == MAX_ATTEMPTS || status & PAYLOAD_STATUS_TABLE_ERROR)
         driver->report->outcome = outcome_of(status);
     else
         driver->report->retries++;
@@ -147,7 +162,7 @@ static bool read_marks(struct driver *driver)
     uint32_t *ends = driver->marks.at[driver->run + 1];
     for (unsigned queue = 0; queue < PAYLOAD_QUEUES; queue++) {
         ends[queue] = port_read_register(PAYLOAD_QUEUE_NEXT + queue);
-        if (ends[queue] < starts[queue] || ends[queue] > end_of(driver->order->queues[queue]))
+        if (ends[queue] < starts[queue] || ends[queue] > end_of(driver->pass.order->queues[queue]))
             return false;
     }
     return true;
@@ -158,8 +173,8 @@ static void finish_run(struct driver *driver)
     const uint32_t *starts = driver->marks.at[driver->run],
                    *ends = driver->marks.at[driver->run + 1];
     port_write_register(PAYLOAD_INTERRUPT, false);
-    if (driver->job.is_survey)
-        port_invalidate(driver->job.cells.address, driver->job.cells.bytes);
+    if (driver->pass.is_survey)
+        port_invalidate(driver->pass.cells.address, driver->pass.cells.bytes);
     else
         for (unsigned queue = 0; queue < PAYLOAD_QUEUES; queue++)
             port_invalidate(starts[queue], ends[queue] - starts[queue]);
@@ -175,13 +190,36 @@ bool driver_poll(struct driver *driver)
     uint32_t status = port_read_register(PAYLOAD_STATUS);
     if (!(status & PAYLOAD_STATUS_DONE) && is_moving(driver))
         return true;
-    if (status == PAYLOAD_STATUS_DONE && (driver->job.is_survey || read_marks(driver)))
+    if (status == PAYLOAD_STATUS_DONE && (driver->pass.is_survey || read_marks(driver)))
         finish_run(driver);
     else
         retry_run(driver, status);
     if (driver->is_busy)
         start_run(driver);
     return driver->is_busy;
+}
+
+void driver_sleep(const struct driver *driver)
+{
+    port_sleep(driver->order->patience_ticks);
+    port_kick_watchdog();
+}
+
+/* The payload's digest covers all that left its port. Cells are also read back, since they are few
+ * and a wrong one could destroy ground; a packet that is spoiled later fails its CRC. */
+uint32_t driver_hash(const struct driver *driver)
+{
+    if (!driver->pass.is_survey)
+        return hash_words(driver->digest, driver->marks.at[1], driver->marks.runs * PAYLOAD_QUEUES);
+    uint32_t hash = driver->digest;
+    const uint32_t *words = port_memory(driver->pass.cells.address);
+    for (int left = driver->pass.cells.bytes / sizeof *words; left > 0;) {
+        hash = hash_words(hash, words, min(left, WORDS_BETWEEN_KICKS));
+        words += WORDS_BETWEEN_KICKS;
+        left -= WORDS_BETWEEN_KICKS;
+        port_kick_watchdog();
+    }
+    return hash;
 }
 
 void driver_close(struct driver *driver)

@@ -1,17 +1,21 @@
-/* Runs one job at a time on the FPGA, without blocking. A job is pass 1 or pass 2 of one part; the
- * core takes it in one run for each set of bands that its lanes hold. A failed run is repeated. */
+/* Runs one pass at a time on the FPGA, without blocking. The core takes a pass in one run for each
+ * set of bands that its lanes hold. A failed run is repeated. */
 #ifndef DRIVER_H
 #define DRIVER_H
 #include "cloudsieve_payload.h"
 #include "settings.h"
 
-struct job {
+enum { NO_DATA_QUEUE, FIRST_PACKET_QUEUE };
+
+struct pass {
+    const struct order *order; /* for its frame, tables and queues */
+    struct begin part;         /* the pixels to read, with no context around them */
     bool is_survey;
-    struct begin part; /* for pass 1, just the rows to read, with no context around them */
-    bool despeckle;    /* pass 1 */
+    bool despeckle; /* pass 1 */
     struct area cells;
     bool blank; /* pass 2 */
     uint32_t mask, mask_row_bytes;
+    uint32_t queue_starts[PAYLOAD_QUEUES];
 };
 
 /* Where a finished pass 2 left its records: run r filled queue q from at[r][q] to at[r + 1][q]. */
@@ -22,21 +26,27 @@ struct queue_marks {
 
 struct driver {
     const struct order *order;
-    struct report *report; /* The driver counts its retries there, and sets a failed outcome. */
-    struct job job;
+    struct report *report; /* The driver counts retries and upsets there, and sets a failure. */
+    struct pass pass;
     struct queue_marks marks;
     unsigned run, attempts;
-    uint32_t digest;             /* the sum of the payload's, over the job's finished runs */
+    uint32_t digest;             /* the sum of the payload's, over the pass's finished runs */
     uint32_t progress, moved_at; /* the core's count of pixels, and the tick when it last moved */
     bool is_busy;
 };
 
 /* Stops whatever the FPGA was doing, and checks that it is the one that the order needs. */
 void driver_open(struct driver *driver, const struct order *order, struct report *report);
-/* Starts `driver->job`. Pass 2 writes each queue from its address in `queue_starts`. */
-void driver_start(struct driver *driver, const uint32_t *queue_starts);
-/* Moves the job on. Returns false once it is over, or has failed. */
+/* Clears a pass, and gives it these. */
+void pass_describe(struct pass *pass, const struct order *order, const struct scene_fields *scene);
+/* Starts `driver->pass`. */
+void driver_start(struct driver *driver);
+/* Moves the pass on. Returns false once it is over, or has failed. */
 bool driver_poll(struct driver *driver);
+/* Sleeps until the pass may need another poll. */
+void driver_sleep(const struct driver *driver);
+/* Of what the finished pass wrote, by which two are compared. */
+uint32_t driver_hash(const struct driver *driver);
 /* Leaves the FPGA idle, with its interrupt low. */
 void driver_close(struct driver *driver);
 

@@ -2,13 +2,9 @@
 
 #include "port.h"
 
-enum { NO_DATA_QUEUE, FIRST_PACKET_QUEUE };
-
 void file_open(struct file *file, const struct order *order)
 {
     *file = (struct file){.order = order, .records_next = order->records.address};
-    for (unsigned queue = 0; queue < PAYLOAD_QUEUES; queue++)
-        file->queue_next[queue] = order->queues[queue].address;
 }
 
 uint32_t file_store(struct file *file, const uint8_t *bytes, size_t size)
@@ -93,5 +89,4 @@ void file_list_queues(struct file *file, const struct scene_fields *scene,
             else
                 list_merged(file, marks, run, end_run, queue);
     }
-    memcpy(file->queue_next, marks->at[marks->runs], end_queue * sizeof *file->queue_next);
 }

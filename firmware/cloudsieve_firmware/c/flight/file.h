@@ -6,7 +6,7 @@
 
 struct file {
     const struct order *order;
-    uint32_t records_next, queue_next[PAYLOAD_QUEUES];
+    uint32_t records_next;
     uint32_t extents, bytes; /* listed so far */
     struct area last;        /* a copy of the table's last extent, which may still grow */
     bool is_full;
@@ -16,7 +16,7 @@ void file_open(struct file *file, const struct order *order);
 /* Stores some of the ARM's output, and returns its address. It is not yet listed. */
 uint32_t file_store(struct file *file, const uint8_t *bytes, size_t size);
 void file_list(struct file *file, struct area extent);
-/* Lists the records of a part's pass 2, and keeps later passes from writing over them. */
+/* Lists the records of a part's pass 2. */
 void file_list_queues(struct file *file, const struct scene_fields *scene,
                       const struct queue_marks *marks);
 

@@ -1,11 +1,16 @@
 /* A whole scene, from the frame store to a file, with no host. This is flight software's interface.
  *
- * The ARM screens one part while the FPGA surveys the next ones and codes the earlier ones. The
- * frame is only ever read, so after any failure the same order can be given again. layouts.h has
- * the order, the report and the outcomes. */
+ * The FPGA surveys the scene and then codes its parts, while the ARM screens them as their cells
+ * come. A self-test before and after shows that the FPGA was sound throughout. The frame is only
+ * ever read, so after any failure the same order can be given again. layouts.h has the order, the
+ * report and the outcomes. */
 #ifndef SEQUENCER_H
 #define SEQUENCER_H
 #include "support.h"
+
+/* What the order's `work` must hold, from a multiple of CACHE_LINE_BYTES; 0 if the order is not
+ * valid. It reads the order's frame and regions, but none of its areas. */
+uint64_t sequencer_work_bytes(const struct order *order);
 
 /* Load the model first, with store.h. It returns when the FPGA is at rest, unless the outcome is
  * OUTCOME_BUS_STUCK. */

@@ -1,6 +1,7 @@
 """An emulated processor and the simulated payload, joined over one memory and one clock."""
 
 import math
+from bisect import bisect
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -11,7 +12,7 @@ from cloudsieve.arm.connect import firmware_image
 from cloudsieve.arm.emulator import hooks
 from cloudsieve.arm.emulator.board import PAGE, Board
 from cloudsieve.arm.shared_memory import SharedMemory
-from cloudsieve.fpga.payload_simulator import MemoryTiming, SimulatedPayload
+from cloudsieve.fpga.payload_simulator import MemoryTiming, SimulatedPayload, Span
 from cloudsieve.mission import Payload
 from cloudsieve_firmware.orders import CONTROL_ADDRESS, MEMORY_ADDRESS, PAYLOAD_ADDRESS, Control
 from cloudsieve_golden import payload
@@ -22,6 +23,7 @@ FLIGHT_RAM_KIB = 350
 RELOAD_SECONDS = 0.1  # An ECP5-85F's 15 Mbit, from quad SPI flash at 40 MHz.
 _WORD_BYTES = 4
 _PROGRESS = payload.REGISTERS["progress"].address
+_BAND_ADDRESS = payload.REGISTERS["band_address"].address
 
 
 class Busy(NamedTuple):
@@ -64,6 +66,8 @@ class Testbed:
         )
         self.on_progress: Callable[[int], None] = lambda pixels: None
         self._state, self._speeds = state, speeds
+        self._frame = range(memory.frame.address, memory.frame.address + memory.frame.bytes)
+        self._pointed: list[tuple[int, bool]] = []  # At each clock, whether to the scene's frame.
         self._clocks_per_cycle = speeds.fpga_mhz / speeds.arm_mhz
         self._wakes: list[int] = []  # The cycles at which it began to work, and to sleep, in turn.
         self.reloads = self._pixels = self._pixels_in_pass = 0
@@ -79,6 +83,16 @@ class Testbed:
     @property
     def working_cycles(self) -> int:
         return sum(self._wakes[1::2]) - sum(self._wakes[::2])
+
+    @property
+    def reads_scene(self) -> bool:
+        """Whether the FPGA's latest pass is over the scene, and not one of the self-test's."""
+        return bool(self._pointed) and self._pointed[-1][1]
+
+    @property
+    def scene_passes(self) -> list[Span]:
+        pointed = self._pointed
+        return [x for x in self.fpga.spans if pointed[bisect(pointed, (x.start, True)) - 1][1]]
 
     @property
     def spans(self) -> list[Busy]:
@@ -116,6 +130,8 @@ class Testbed:
 
     def _write(self, engine: Uc, offset: int, size: int, value: int, data: None) -> None:
         self._catch_up()
+        if offset // _WORD_BYTES == _BAND_ADDRESS:
+            self._pointed.append((self.fpga.clock, value in self._frame))
         self.fpga.write(offset // _WORD_BYTES, value)
         self._wait_for_fpga()
 
