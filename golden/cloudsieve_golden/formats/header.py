@@ -149,11 +149,16 @@ def notes(capture: Capture) -> bytes:
     """The end of the header, which the ARM passes on unread. An unknown figure is NaN."""
     figures = [capture.time, capture.sun_elevation]
     figures += [band.scale for band in capture.bands] + [band.offset for band in capture.bands]
-    names = [capture.scene_id]
-    for band in capture.bands:
-        names += [band.name, band.role]
-    text = b"".join(name.encode(errors="replace") + b"\0" for name in names)
+    text = _ended(capture.scene_id) + band_names(capture)
     return _figures(len(capture.bands)).pack(*map(_or_nan, figures)) + text + capture.metadata
+
+
+def band_names(capture: Capture) -> bytes:
+    return b"".join(_ended(band.name) + _ended(band.role) for band in capture.bands)
+
+
+def _ended(name: str) -> bytes:
+    return name.encode(errors="replace") + b"\0"
 
 
 def scene_fields(capture: Capture) -> SceneFields:

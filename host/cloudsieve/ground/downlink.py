@@ -17,6 +17,7 @@ from cloudsieve.files import BATCH_RESULTS, is_draft, writing_file
 from cloudsieve.ground.requests import read_holdings
 from cloudsieve.ground.rhb import open_rhb
 from cloudsieve.mission import Link, Mission
+from cloudsieve.mission.tables import Pass
 from cloudsieve_golden.downlink.index import file_id
 from cloudsieve_golden.downlink.layout import (
     CRC_BYTES,
@@ -29,6 +30,7 @@ from cloudsieve_golden.downlink.layout import (
     PIECE_HEAD_BYTES,
     PRIMARY_BYTES,
     PassSettings,
+    QueueSettings,
 )
 from cloudsieve_golden.downlink.packets import Packer
 from cloudsieve_golden.formats.records import Kind
@@ -60,6 +62,15 @@ def fade_odds(link: Link) -> tuple[float, float]:
     """
     stays = max(1 - 1 / link.burst, link.loss)
     return link.loss * (1 - stays) / (1 - link.loss), stays
+
+
+def queue_settings(link: Link) -> QueueSettings:
+    memory_bytes = min(link.memory_bytes or UNLIMITED, UNLIMITED)
+    return QueueSettings(memory_bytes, link.apid, link.uplink, link.water_weight)
+
+
+def pass_bytes(planned: Pass, link: Link) -> int:
+    return int(planned.seconds * (planned.bits_per_second or link.bits_per_second) / 8)
 
 
 def pass_settings(link: Link, capacity: int) -> PassSettings:

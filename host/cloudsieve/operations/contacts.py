@@ -11,14 +11,14 @@ from pathlib import Path
 import numpy as np
 
 from cloudsieve.errors import BadInput
-from cloudsieve.ground.downlink import UNLIMITED, fade_odds, mapped, pass_settings
+from cloudsieve.ground.downlink import fade_odds, mapped, pass_bytes, pass_settings, queue_settings
 from cloudsieve.ground.receive import Reception, intact_packets
 from cloudsieve.ground.requests import Holding, Range, gaps, merged, note_gone, report
 from cloudsieve.mission import Link
 from cloudsieve.mission.tables import Pass
 from cloudsieve.operations.screened import Screened
 from cloudsieve.operations.state import State, Taken
-from cloudsieve_golden.downlink.layout import MAX_SCENES, Grade, QueueSettings
+from cloudsieve_golden.downlink.layout import MAX_SCENES, Grade
 from cloudsieve_golden.downlink.packets import Piece, size_of
 from cloudsieve_golden.downlink.queue import Queue, Use, saved_ids
 
@@ -101,8 +101,7 @@ class Operations(ExitStack):
         self._scenes, self._link, self._seed, self._emulated = scenes, link, seed, emulated
         self._state, self._commands, self._taken = past.model_copy(deep=True), commands, 0
         self._memory = self.enter_context(_MassMemory())
-        memory_bytes = min(link.memory_bytes or UNLIMITED, UNLIMITED)
-        settings = QueueSettings(memory_bytes, link.apid, link.uplink, link.water_weight)
+        settings = queue_settings(link)
         settings.max_scenes = min(max(settings.max_scenes, len(scenes)), MAX_SCENES)
         if emulated:
             from cloudsieve.arm.emulator.queue import CheckedQueue  # unicorn and numba load slowly
@@ -137,7 +136,7 @@ class Operations(ExitStack):
         state, link = self._state, self._link
         state.passes, state.last_start = state.passes + 1, planned.start or state.last_start
         self._take_scenes(planned.start.timestamp() if planned.start else float("inf"))
-        capacity = int(planned.seconds * (planned.bits_per_second or link.bits_per_second) / 8)
+        capacity = pass_bytes(planned, link)
         stream = folder / pass_name("pass", state.passes)
         recording = folder / pass_name("heard", state.passes) if link.loss else stream
         with stream.open("wb") as sent:

@@ -14,6 +14,7 @@ from cloudsieve.models import mission_model
 from cloudsieve.pipeline.timeline import Span
 from cloudsieve.progress import PASS_1, PASS_2, SCREENING, Progress
 from cloudsieve.scenes import Scene, capture_of, regions_of
+from cloudsieve.scenes.capture import require_core_depth, segment_rows_of
 from cloudsieve_golden.capture import Capture
 from cloudsieve_golden.coding.budget_shares import Shares
 from cloudsieve_golden.coding.parameters import Frame
@@ -78,14 +79,8 @@ class Job:
     @classmethod
     def of(cls, scene: Scene, mission: Mission, anomaly_run: int = 0) -> Self:
         capture, model = capture_of(scene, mission, anomaly_run), mission_model(mission)
-        if (depth := capture.coding.depth) > mission.payload.depth:
-            raise BadInput(
-                f"{scene.name} has samples of {depth} bits, but the core is built for "
-                f"{mission.payload.depth}; raise [payload] depth, or state [camera] depth"
-            )
-        regions = regions_of(scene, mission)
-        rows = mission.screening.segment_rows
-        rows = rows and -(-rows // scene.geometry.scale)  # Users count a mosaic's own rows.
+        require_core_depth(scene, mission)
+        rows, regions = segment_rows_of(scene, mission), regions_of(scene, mission)
         try:
             cut = parts.cut(capture, Context.of(model), rows, regions)
         except ValueError as error:

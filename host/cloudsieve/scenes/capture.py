@@ -71,6 +71,20 @@ def capture_of(
         raise BadInput(f"{scene.name}: {error}") from None
 
 
+def require_core_depth(scene: Scene, mission: Mission) -> None:
+    if scene.depth > mission.payload.depth:
+        raise BadInput(
+            f"{scene.name} has samples of {scene.depth} bits, but the core is built for "
+            f"{mission.payload.depth}; raise [payload] depth, or state [camera] depth"
+        )
+
+
+def segment_rows_of(scene: Scene, mission: Mission) -> int | None:
+    """In rows of the coded planes; users count a mosaic's own."""
+    rows = mission.screening.segment_rows
+    return rows and -(-rows // scene.geometry.scale)
+
+
 def _preview_budget(coding: Coding, preview_bytes: int) -> int:
     """A bound halves the file, so a small scene's whole preview would be 2 to 3% of it."""
     limit = coding.raw_bytes // golden.RAW_BYTES_A_PREVIEW_BYTE

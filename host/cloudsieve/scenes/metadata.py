@@ -4,11 +4,14 @@ import json
 from contextlib import suppress
 from datetime import UTC, datetime
 
+from cloudsieve.errors import BadInput
+from cloudsieve.scenes.maps.corners import georeference_from
 from cloudsieve.scenes.maps.georeference import Georeference, creation_options
 from cloudsieve.scenes.scene import Band, Calibration, Description, Scene
 from cloudsieve_golden import capture as golden
 
 _GEOREFERENCE_KEYS = ("crs", "transform", "gcps", "rpcs", "point")
+_NOT_OURS = BadInput, ValueError, TypeError, AttributeError, KeyError, OverflowError, RecursionError
 
 
 def metadata_of(scene: Scene) -> bytes:
@@ -27,12 +30,12 @@ def metadata_of(scene: Scene) -> bytes:
 
 def describe(capture: golden.Capture) -> Description:
     """What a received header says of its scene. Metadata that is not ours is passed over."""
-    count = len(capture.bands)
+    count, (height, width) = len(capture.bands), capture.scene_shape
     positions, declared, time = list(range(count)), None, None
     place: Georeference = {}
     bayer: str | None = None
     band_offsets: tuple[tuple[int, int], ...] = ()
-    with suppress(ValueError, TypeError, AttributeError, KeyError, OverflowError, RecursionError):
+    with suppress(*_NOT_OURS):
         fields = json.loads(capture.metadata)
         if sorted(fields.get("positions", ())) == positions:
             positions = [int(position) for position in fields["positions"]]
@@ -44,6 +47,9 @@ def describe(capture: golden.Capture) -> Description:
             scales, offsets = (tuple(map(float, fields[key])) for key in ("scales", "offsets"))
             declared = Calibration(scales, offsets, "the header")
         claimed = {key: fields[key] for key in _GEOREFERENCE_KEYS if key in fields}
+        if "corners" in fields:  # The flight program gives these, and leaves the fit to us.
+            shape = (height << bool(bayer), width << bool(bayer))
+            claimed = georeference_from(fields["corners"], shape, capture.scene_id)
         creation_options(claimed)
         place = claimed
     if all(band.scale is not None for band in capture.bands):

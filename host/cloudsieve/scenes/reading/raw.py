@@ -27,17 +27,25 @@ def is_raw(path: Path) -> bool:
     return path.suffix.lower() in RAW_SUFFIXES and not described
 
 
-def open_raw(path: Path, camera: Camera) -> Source:
-    names = ("",) if camera.bayer else camera.bands
+def camera_layout(camera: Camera) -> RawLayout | None:
+    """None unless the camera describes raw frames. The height is 0 if each frame has its own."""
+    bands = 1 if camera.bayer else len(camera.bands or ())
     has_height = camera.height or camera.interleave != "band"
-    if not (names and camera.depth and camera.width and has_height):
+    if not (bands and camera.depth and camera.width and has_height):
+        return None
+    keys = camera.model_dump(include={key.name for key in fields(RawLayout)})
+    keys.update(bands=bands, height=camera.height or 0)
+    return RawLayout(**keys)
+
+
+def open_raw(path: Path, camera: Camera) -> Source:
+    names = ("",) if camera.bayer else camera.bands or ()
+    if not (layout := camera_layout(camera)):
         raise BadInput(
             f"{path} is a raw frame: give --mission with width, height, depth and bands "
             "under [camera] (`cloudsieve init` writes one)"
         )
-    keys = camera.model_dump(include={key.name for key in fields(RawLayout)})
-    keys.update(bands=len(names), height=camera.height or 0)
-    layout = _fitted(RawLayout(**keys), path)
+    layout = _fitted(layout, path)
     shape, dtype = (layout.height, layout.width), layout.dtype.name
     layers = tuple(
         Layer(path, index, name, shape, dtype, depth=camera.depth)
