@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 _CONNECT_SECONDS, _POLL_SECONDS, _WORKER_WAIT_SECONDS = 10, 2, 60
-_MAX_SUBMITTED = 1024  # Dask keeps tens of kilobytes for each job that it knows of.
+_MAX_SUBMITTED = 256  # Dask keeps tens of kilobytes for each job that it knows of.
 _log = logging.getLogger(__name__)
 
 
