@@ -1,4 +1,4 @@
-"""The figures of docs/missions.md: `pytest -m campaign -s tests/host/operations -k useful_share`.
+"""The figures of docs/figures.md: `pytest -m campaign -s tests/host/operations -k useful_share`.
 
 Each plan's own count is checked by receiving and decoding its packets.
 """
@@ -79,6 +79,21 @@ class Library:
         scene, label = self.scene(int(name.partition("-")[0]))
         pixels = np.asarray(scene.pixels[:, :, :])
         return pixels, np.isin(label, (0, 2)) & ~scene.missing(pixels)
+
+    def land_share(self, number):
+        """From the pixels, by McFeeters's index, and not from the on-board flags."""
+        scene = self.scene(number)[0]
+        green, nir = (scene.pixels[scene.roles.index(role)] for role in ("green", "nir"))
+        return (nir > green).mean()
+
+    def mirrored(self, number, height, width):
+        scene, label, _ = self.scenes[number]
+        more = (0, height - scene.height), (0, width - scene.width)
+        pixels = np.pad(scene.pixels[:, :, :], ((0, 0), *more), "symmetric")
+        return self.add(replace(scene, pixels=pixels), np.pad(label, more, "symmetric"))
+
+    def stacked(self, numbers):
+        return self.joined([[number] for number in numbers])
 
     def joined(self, grid):
         """One scene from rows of others, whose samples are brought to the first one's scale."""
@@ -184,15 +199,13 @@ class Library:
             name = parse_header(arrived[0].payload).capture.scene_id
             source = (self.screened(int(name.partition("-")[0])) / "scene.rhb").read_bytes()
             shift = len(source) - file.size  # A new name makes the header longer.
+            sizes = {record.offset + shift: record.size for record in arrived}
             tiles = build_index(source).parts[0].tiles
-            uses = Counter(span for tile in tiles for span in tile.spans)
-            for tile in tiles:
-                sizes = {
-                    (start, stop): sum(x.size for x in arrived if start <= x.offset + shift < stop)
-                    for start, stop in tile.spans
-                }
-                begun = any(size for span, size in sizes.items() if uses[span] == 1)
-                count += begun and sum(sizes.values()) < tile.size
+            held = [[x for x in sizes if any(a <= x < b for a, b in tile.spans)] for tile in tiles]
+            uses = Counter(offset for offsets in held for offset in offsets)
+            for tile, offsets in zip(tiles, held, strict=True):
+                begun = any(uses[offset] == 1 for offset in offsets)
+                count += begun and sum(map(sizes.get, offsets)) < tile.size
         return count
 
 
@@ -228,17 +241,24 @@ def test_most_of_the_link_ends_as_clear_ground(library, sparcs, floor):
 
 
 @pytest.mark.parametrize("sparcs", [True, False])
+def test_broken_cloud_leaves_less_to_choose_from(library, sparcs):
+    plans = [library.with_a_quarter_link(library.broken_cloud(seed, sparcs)) for seed in SEEDS]
+    shares = mean_shares(f"Broken cloud, {'SPARCS' if sparcs else '16 bits'}", plans)
+    assert shares["cloudsieve"] >= 0.75 * shares["perfect_mask"]
+
+
+@pytest.mark.parametrize("sparcs", [True, False])
 @pytest.mark.parametrize("count", [1, 2, 5, 15, 60, 680, 5000])
 def test_no_rival_is_far_ahead_at_any_length(library, count, sparcs):
     if count > 60:
         distinct = [number for seed in SEEDS for number in library.draw(seed, sparcs)]
         queues = [np.resize(distinct, count).tolist()]
     else:
-        queues = [library.draw(seed, sparcs, count) for seed in SEEDS]
+        # A short queue's share is mostly luck in where the pass ends.
+        queues = [library.draw(seed, sparcs, count) for seed in range(10 if count == 60 else 30)]
     plans = [library.with_a_quarter_link(numbers, water_weight=1) for numbers in queues]
-    shares = mean_shares(
-        f"{count} scenes; leads {np.round([100 * lead(x) for x in plans], 1)}", plans
-    )
+    worst = 100 * min(map(lead, plans))
+    shares = mean_shares(f"{count} scenes, SPARCS {sparcs}; the least lead is {worst:.1f}", plans)
     assert shares["cloudsieve"] >= max(shares[name] for name in RIVALS) - 0.02
 
 
@@ -247,22 +267,18 @@ def test_tiles_beat_whole_scenes_on_long_strips(library):
     for seed in range(3):
         clouds = enumerate(np.linspace(0.42, 0.88, 6), 100 + 6 * seed)
         strips = [library.draw(at, count=14, cloud=cloud) for at, cloud in clouds]
-        plans.append(
-            library.with_a_quarter_link([library.joined(np.c_[x].tolist()) for x in strips])
-        )
+        plans.append(library.with_a_quarter_link([*map(library.stacked, strips)]))
     shares = mean_shares("Six strips of 300 x 4,200", plans)
     assert shares["cloudsieve"] >= 1.3 * shares["clearest_first"]
 
 
 def test_land_goes_before_open_water(library):
-    """Water is told here from the pixels, by McFeeters's index, and not by the on-board flags."""
+    """Each of these chips is one tile."""
     numbers = [library.whole(image) for image in library.rows if image.startswith("cloud-free/")]
     made, _ = library.flown(numbers, passes(3, 600))
     on_land = waiting = 0
     for number, figures in zip(numbers, made.scenes, strict=True):
-        scene = library.scene(number)[0]
-        green, nir = (scene.pixels[scene.roles.index(role)] for role in ("green", "nir"))
-        has_land = (nir > green).mean() > 0.02
+        has_land = library.land_share(number) > 0.02
         on_land += figures.sent_bytes * has_land
         waiting += has_land and not figures.delivered_pixels
     share = on_land / sum(scene.sent_bytes for scene in made.scenes)
@@ -292,15 +308,20 @@ def kept_share(library, numbers, room, engine="hardware"):
     return made.clear_pixels["cloudsieve"] / sum(scene.clear_pixels for scene in made.scenes)
 
 
-def test_a_full_memory_gives_up_cloud_before_ground(library):
-    land = library.images(lambda image: image.startswith("cloud-free/"))
-    overcast = [x for x in library.images() if float(library.rows[x]["cloud"]) > 0.99]
-    rng, numbers = np.random.default_rng(0), []
-    for pair in np.reshape(land, (6, 2)):
-        grid = [[chip, *rng.choice(overcast, 3)] for chip in pair]
-        numbers.append(library.joined([[library.whole(str(x)) for x in row] for row in grid]))
+@pytest.mark.parametrize("overcast", ["mirrored", "joined"])
+def test_a_full_memory_gives_up_cloud_before_ground(library, overcast):
+    """The seams between joined chips are sharper than any cloud's."""
+    clear = map(library.whole, library.images(lambda image: image.startswith("cloud-free/")))
+    land = [number for number in clear if library.land_share(number) > 0.5]
+    images = library.images(lambda image: float(library.rows[image]["cloud"]) > 0.99)
+    rng, cloudy, numbers = np.random.default_rng(0), [*map(library.whole, images)], []
+    for chip in np.resize(cloudy, 6):
+        right = library.mirrored(chip, 512, 768)
+        if overcast == "joined":
+            right = library.joined(rng.choice(cloudy, (2, 3)).tolist())
+        numbers.append(library.joined([[library.stacked(rng.choice(land, 2, False)), right]]))
     kept = kept_share(library, numbers, 0.45)
-    print(f"\nSix scenes, a quarter clear, with memory for 45%: {kept:.1%} of the clear ground")
+    print(f"\nA quarter clear, the rest {overcast}, with memory for 45%: {kept:.1%} arrives")
     assert kept >= 0.95
 
 

@@ -2,7 +2,7 @@
 
 #include "footprint.h"
 #include "kernels.h"
-#include "port.h"
+#include "bench_port.h"
 
 enum place { POOL, POOL_BYTES, KEPT, KEPT_BYTES, PLACES };
 

@@ -1,1 +1,0 @@
-"""What an operator sees and changes in orbit: housekeeping, settings and models."""
