@@ -7,12 +7,13 @@ import csv
 import shutil
 from collections import Counter
 from dataclasses import replace
+from datetime import UTC, datetime, timedelta
 from functools import cache
 
 import numpy as np
 import pytest
 
-from cloudsieve import plan, read_scene
+from cloudsieve import Mission, plan, read_scene
 from cloudsieve.operations import contacts
 from cloudsieve.operations.ledger import LEDGER
 from cloudsieve.scenes.scene import Calibration
@@ -341,6 +342,24 @@ def test_a_full_memory_keeps_nearly_what_a_perfect_mask_would(library, monkeypat
     best = kept_share(library, numbers, 0.5, "golden")
     print(f"\nSPARCS with memory for half: {kept:.1%} of the clear ground; at best {best:.1%}")
     assert kept >= 0.9 * best
+
+
+def test_two_weeks_in_two_calls_give_the_packets_of_one(library, tmp_path):
+    first, numbers = datetime(2026, 1, 1, tzinfo=UTC), []
+    for at, number in enumerate(library.draw(0, count=56)):
+        scene, label = library.scene(number)
+        numbers.append(library.add(replace(scene, time=first + timedelta(hours=6 * at)), label))
+    weeks = [library.queue(numbers[at : at + 28], tmp_path / f"week-{at}") for at in (0, 28)]
+    times = [{"start": first + timedelta(hours=12 * at + 11), "seconds": 60} for at in range(28)]
+
+    def fly(batches, name, count, **options):
+        mission = Mission(passes=times[:count]).override(memory_bytes=600_000, loss=0.1)
+        plan(batches, tmp_path / name, mission=mission, engine="hardware", **options)
+        return {path.name: path.read_bytes() for path in (tmp_path / name).glob("*.bin")}
+
+    early = fly(weeks[0], "early", 14)
+    assert early | fly(weeks, "late", 28, after=tmp_path / "early") == fly(weeks, "one", 28)
+    assert len(early) == 28 and "given up" in (tmp_path / "early" / "report.html").read_text()
 
 
 def test_every_scene_of_the_manifest_comes_back_exactly(library):
