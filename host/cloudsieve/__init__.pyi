@@ -26,6 +26,7 @@ from .mission import Mission as Mission
 from .mission import load_mission as load_mission
 from .mission import write_mission_template as write_mission_template
 from .operations.batch import batch as batch
+from .operations.commands import Commander as Commander
 from .operations.plan import plan as plan
 from .operations.request import request as request
 from .pipeline.demo import demo as demo

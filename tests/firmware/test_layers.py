@@ -12,6 +12,7 @@ MAY_INCLUDE = {
     "kernels": {"core"},
     "service": {"core", "service"},
     "flight": {"core", "flight", "downlink"},
+    "operator": {"core", "downlink", "operator"},
 }
 DECLARATION = re.compile(r"^(?!static|typedef|_Static)\w[\w *]*?(\w+)\([^;{]*\);", re.MULTILINE)
 DEFINITION = re.compile(r"^(?!.*\bstatic\b)\w[\w *]*?(\w+)\([^;{]*\)\s*\{", re.MULTILINE)

@@ -29,6 +29,7 @@ from cloudsieve_golden.formats.fields import LOGIT_BITS
 from cloudsieve_golden.formats.header import DIGEST_BYTES
 from cloudsieve_golden.interfaces.registers import WAVELETS
 from cloudsieve_golden.model import Model, ModelError
+from cloudsieve_golden.operator.layout import ModelName
 from cloudsieve_golden.screening.layers import WEIGHTED, Border, Format, Layer, Op
 from cloudsieve_golden.screening.network import addition_shifts, lookup
 
@@ -161,6 +162,11 @@ def sealed(blob: bytes) -> bytes:
     """The blob with its CRC filled in."""
     rest = blob[BlobHeader.magic.offset :]
     return zlib.crc32(rest).to_bytes(4, "little") + rest
+
+
+def name_of(blob: bytes) -> ModelName:
+    head = BlobHeader.from_buffer_copy(blob)
+    return ModelName(head.digest, head.crc, head.bytes)
 
 
 def node_data(layer: Layer, sources: list[Layer]) -> bytes:

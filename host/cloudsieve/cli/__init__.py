@@ -8,6 +8,7 @@ from cloudsieve.cli import (  # noqa: F401  (they add the commands)
     arm,
     bench,
     camera,
+    command,
     fpga,
     ground,
     harness,

@@ -48,6 +48,7 @@ def _group(name: str, summary: str, *, alone: bool = False) -> typer.Typer:
 anomaly = _group("anomaly", "Train and score the on-board anomaly detector.")
 autoencoder = _group("autoencoder", "Code a scene with the autoencoder of that study.")
 bench = _group("bench", "Time every command, beside its peers. This takes ten minutes.", alone=True)
+command = _group("command", "Write a telecommand that changes the payload in orbit.")
 export = _group("export", "Write sources for your own FPGA or ARM project.")
 model = _group("model", "Prepare a network for the ARM.")
 study = _group("study", "Reproduce a paper's tables.")

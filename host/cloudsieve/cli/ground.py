@@ -9,6 +9,7 @@ import typer
 import cloudsieve
 from cloudsieve.cli import shared
 from cloudsieve.cli.app import AsJson, Force, app
+from cloudsieve.cli.housekeeping import print_housekeeping
 from cloudsieve.cli.shared import print_figures, say, shown_progress
 from cloudsieve.errors import BadInput
 from cloudsieve.reports.units import duration, percent, size
@@ -68,6 +69,8 @@ def receive(
     )
     for warning in received.warnings:
         say(warning)
+    if received.housekeeping:
+        print_housekeeping(received.housekeeping[-1])
     for file in received.files:
         say(f"{file.path}: {'; '.join(_state_of(file))}")
     for file_id, why in received.lost.items():

@@ -18,6 +18,7 @@ from cloudsieve.errors import BadInput
 from cloudsieve.files import draft_folder
 from cloudsieve.ground import kiss
 from cloudsieve.ground.downlink import mapped, packet_at
+from cloudsieve.ground.housekeeping import Gatherer, Housekeeping, extend_history, read_history
 from cloudsieve.ground.store import REPORT, REQUESTS, Rebuilt, Store
 from cloudsieve.ground.store import id_in_name as id_in_name
 from cloudsieve.mission import Mission
@@ -45,7 +46,8 @@ class Received:
 
     ``recovered_packets`` were lost, and rebuilt from parity. ``report`` is for the uplink.
     ``warnings`` name the captures that are mostly something else than our packets. ``lost`` says,
-    by id, why a file of which the folder has nothing will never come.
+    by id, why a file of which the folder has nothing will never come. ``housekeeping`` is that of
+    these passes, in order.
     """
 
     packets: int
@@ -56,6 +58,7 @@ class Received:
     files: list[Rebuilt]
     warnings: list[str]
     lost: dict[str, str]
+    housekeeping: list[Housekeeping]
 
 
 def intact_packets(path: Path, apid: int) -> Iterator[tuple[int, bytes]]:
@@ -72,13 +75,14 @@ def intact_packets(path: Path, apid: int) -> Iterator[tuple[int, bytes]]:
 class Reception:
     """The pieces in some recordings: those of intact packets, then those that parity gives.
 
-    ``gone`` gathers the spacecraft's notices as the pieces are read.
+    ``gone`` and ``housekeeping`` gather what else the spacecraft says, as the pieces are read.
     """
 
     def __init__(self, streams: Sequence[Path], apid: int) -> None:
         self.streams, self.apid = streams, apid
         self.packets = self.recovered = 0
         self.gone: list[Gone] = []
+        self.housekeeping = Gatherer()
         # By tag and place, where each packet of a group lies: its stream, start and length.
         self._groups: dict[int, dict[int, tuple[Path, int, int]]] = defaultdict(dict)
         self._shapes: dict[int, tuple[int, int, int]] = {}
@@ -102,6 +106,8 @@ class Reception:
                 identity, size, offset = _VERSION_1.unpack_from(packet, PRIMARY_BYTES)
                 if offset + len(data) <= size:
                     yield Piece(identity, size, offset, data)
+        elif packet[PRIMARY_BYTES + 1] == PacketKind.HOUSEKEEPING:
+            self.housekeeping.add(packet)
         elif parsed := parse_packet(packet):
             kind, place, tag, body = parsed
             if kind == PacketKind.PARITY:
@@ -167,10 +173,13 @@ def receive(
             )
         reception = Reception([capture.packets for capture in captures], apid)
         with draft_folder(out) as scratch, FileLock(out / ".lock"):
-            store = Store(out, scratch)
+            store, history = Store(out, scratch), read_history(out)
             for (file_id, size), pieces in groupby(reception, lambda piece: piece[:2]):
                 store.add(file_id.hex(), size, pieces)
             files = store.save(reception.gone, apid, inputs=paths, force=force)
+            # Captures may be named in any order.
+            housekeeping = sorted(reception.housekeeping.found, key=lambda each: each.packets)
+            extend_history(out, history, housekeeping)
     warnings = [
         f"Only {100 * each.packet_bytes // each.size}% of {path} is intact packets of APID "
         f"{apid}. {_FRAMING} The rest may also be noise, or another application's packets."
@@ -187,6 +196,7 @@ def receive(
         files,
         warnings,
         store.lost,
+        housekeeping,
     )
 
 

@@ -63,7 +63,7 @@ def request(
     if not 0 <= priority <= MAX_PRIORITY:
         raise BadInput(f"--priority is from 1 to {MAX_PRIORITY}, or 0 to withdraw; not {priority}")
     with open_rhb(path) as rhb:
-        file_id, scale = _file_id(path, rhb), describe(rhb.capture).geometry.scale
+        file_id, scale = file_id_of(path), describe(rhb.capture).geometry.scale
         width, height = scale * rhb.coding.width, scale * rhb.coding.height
         x, y, across, down = (0, 0, width, height) if area is None else _area(area)
         if x >= width or y >= height:
@@ -76,7 +76,7 @@ def request(
             _refuse_what_was_dropped(path, rhb, areas)
             lacking = _why_lacking(path, holding, areas)
             cost = _estimated_cost(rhb, holding, areas) if estimated else _cost(path, areas)
-    with writing_file(out, _is_telecommands, inputs=[path], force=force) as draft:
+    with writing_file(out, is_telecommands, inputs=[path], force=force) as draft:
         wanted = (commands.AreaRequest(file_id, priority, *each) for each in areas)
         draft.write_bytes(b"".join(commands.request(each, link.apid) for each in wanted))
     packets = cost / payload_bytes(link.packet_bytes, link.packet_bytes)
@@ -85,11 +85,12 @@ def request(
     return Requested(out, name, (*chosen,), priority, cost, seconds, estimated, lacking)
 
 
-def _file_id(path: Path, rhb: Rhb) -> bytes:
-    if len(file_id := bytes.fromhex(id_in_name(path) or "")) == ID_BYTES:
+def file_id_of(path: Path) -> bytes:
+    if len(file_id := bytes.fromhex(id_in_name(path) or "")) == ID_BYTES and path.is_file():
         return file_id
-    if rhb.record_bytes != rhb.size:
-        raise BadInput(f"{path} is not whole, so it needs the name that `receive` gave it")
+    with open_rhb(path) as rhb:
+        if rhb.record_bytes != rhb.size:
+            raise BadInput(f"{path} is not whole, so it needs the name that `receive` gave it")
     return id_of(path)
 
 
@@ -196,7 +197,7 @@ def read_commands(
     return dict(found)
 
 
-def _is_telecommands(path: Path) -> bool:
+def is_telecommands(path: Path) -> bool:
     """The primary header's type bit tells them from a pass's packets."""
     with path.open("rb") as file:
         return is_packets(path) and bool(file.read(1)[0] & 0x10)

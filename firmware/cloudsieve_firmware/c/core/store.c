@@ -2,7 +2,7 @@
 
 #include "footprint.h"
 #include "kernels.h"
-#include "bench_port.h"
+#include "port.h"
 
 enum place { POOL, POOL_BYTES, KEPT, KEPT_BYTES, PLACES };
 

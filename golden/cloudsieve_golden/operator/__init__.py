@@ -1,0 +1,1 @@
+"""What an operator sees and changes in orbit: housekeeping, settings and models."""
