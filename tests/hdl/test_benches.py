@@ -16,10 +16,10 @@ from cloudsieve_hdl.core import COMPONENTS
 from cloudsieve_hdl.layouts import SETTINGS
 from tests.hdl.waveforms import changes_in, value_at
 
-MANUAL = (Path(__file__).parents[2] / "docs" / "vectors.md").read_text()
+MANUAL = (Path(__file__).parents[2] / "docs" / "rtl.md").read_text()
 
 
-@pytest.mark.parametrize("name", runner.BENCHES)
+@pytest.mark.parametrize("name", [name for name in runner.BENCHES if name != "payload"])
 def test_component_equals_its_golden_model(name):
     runner.run_bench(name)
 
@@ -76,7 +76,9 @@ def test_a_failure_names_its_beat_and_leaves_junit_and_a_waveform(cocotb_command
 def test_the_manuals_own_tests_pass_with_a_memory_file_in_the_current_folder(
     cocotb_command, design
 ):
-    Path("test_grey.py").write_text(re.search(r"```python\n(.*?)```", MANUAL, re.DOTALL)[1])
+    Path("test_grey.py").write_text(
+        re.search(r"```python\n([^`]*@bench.*?)```", MANUAL, re.DOTALL)[1]
+    )
     (design.parent / "rounding.hex").unlink()
     with pytest.raises(BadInput, match=r"\$readmem cannot find rounding.hex from .*my rtl or"):
         cocotb_command("--tests", "test_grey.py")

@@ -1,6 +1,12 @@
 """A user's Verilog in the loop. Whatever builds another core is a campaign."""
 
+import os
 import re
+import runpy
+import shutil
+import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 
@@ -17,6 +23,7 @@ from cloudsieve_hdl.build import Build
 from tests.hdl.waveforms import changes_in
 
 campaign = pytest.mark.campaign
+ROOT = Path(__file__).parents[2]
 ONE_LANE = Mission(payload={"lanes": 1, "depth": 12})
 
 
@@ -189,3 +196,25 @@ def test_every_size_of_core_gives_one_file_and_fewer_lanes_take_longer(tmp_path)
 @campaign
 def test_check_fits_its_cases_to_a_small_core(tmp_path):
     assert cloudsieve.check(tmp_path, mission=ONE_LANE).passed
+
+
+def test_the_worked_example_has_our_ports(tmp_path, capsys):
+    runpy.run_path(ROOT / "examples" / "colour.py")
+    (tmp_path / "colour.v").write_text(capsys.readouterr().out)
+    assert designs.own_verilog(build_of(Mission(), f"colour={tmp_path}/colour.v"))
+
+
+@campaign
+def test_the_worked_example_fails_is_mended_and_takes_twice_the_clocks(tmp_path):
+    script = re.search(r"```sh\n(.*?)```", (ROOT / "docs" / "rtl.md").read_text(), re.DOTALL)[1]
+    shutil.copy(ROOT / "examples" / "colour.py", tmp_path)
+    path = {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+    done = subprocess.run(
+        ["bash", "-ec", script], cwd=tmp_path, env=os.environ | path, capture_output=True, text=True
+    )
+    print(done.stdout, done.stderr)
+    assert not done.returncode and "failed\n" in done.stdout
+    assert "`colour` is the first component whose output is wrong" in done.stderr
+    ours, mine = map(int, re.findall(r'"fpga_cycles": (\d+)', done.stdout))
+    assert mine == pytest.approx(2 * ours, rel=0.1)
+    assert (tmp_path / "mine/scene.rhb").read_bytes() == (tmp_path / "ours/scene.rhb").read_bytes()

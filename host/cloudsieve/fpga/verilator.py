@@ -21,16 +21,16 @@ from cloudsieve.files import cache_dir, cached
 
 OLDEST = (5, 36)  # cocotb 2.1's floor
 _REQUIREMENT = f"verilator>={OLDEST[0]}.{OLDEST[1]:03}"
-_LIBRARY = "driver.so"
 _OPTIONS = (
-    *("--cc", "--exe", "--build", "-j", "0", "--prefix", "Vtop", "-o", _LIBRARY),
-    *("-O3", "--x-assign", "fast", "--x-initial", "fast", "--no-timing", "-Wno-fatal"),
-    *("-Wno-lint", "-MAKEFLAGS", "OPT_FAST=-O2 OPT_GLOBAL=-O0", "-CFLAGS", "-fPIC"),
+    *("--cc", "--exe", "--build", "-j", "0", "--prefix", "Vtop", "-o", "driver.so"),
+    *("-O3", "--x-assign", "fast", "--x-initial", "fast", "-Wno-fatal", "-Wno-lint"),
+    "--no-timing",  # A delay, as in `<= #1`, is ignored, as synthesis ignores it.
+    *("-MAKEFLAGS", "OPT_FAST=-O2 OPT_GLOBAL=-O0", "-CFLAGS", "-fPIC"),
     *("--output-split", "0"),  # Split files each pay for the model's huge header.
     *("--output-split-cfuncs", "1500"),  # One huge function takes twice as long to compile.
-    # Python may already hold an older C++ library than the one that Verilator came with.
-    *("-LDFLAGS", "-shared -static-libstdc++"),
 )
+# Python may already hold an older C++ library than the one that Verilator came with.
+_SHARED = "-LDFLAGS", "-shared -static-libstdc++"
 
 
 @dataclass(frozen=True)
@@ -111,30 +111,35 @@ def _install(prefix: Path) -> None:
     (prefix / "complete").touch()
 
 
-def build_library(name: str, verilog: str, driver: Path, extra_options: Sequence[str] = ()) -> Path:
+def build_library(name: str, verilog: str, driver: Path, options: Sequence[str] = ()) -> Path:
     """A shared library of the module `cloudsieve_NAME`, as the class `Vtop`, and its C++ driver."""
-    extra_options = "--top", f"cloudsieve_{name}", *extra_options
+    return build(name, verilog, driver, [*_SHARED, "--top", f"cloudsieve_{name}", *options])
+
+
+def build(
+    name: str, verilog: str, driver: Path, options: Sequence[str], file: str = "driver.so"
+) -> Path:
+    """What ``options`` make of a design and its driver, as a ``file`` in the cache."""
     verilator, source = find_verilator(), driver.read_text()
 
     def make(folder: Path) -> None:
         print(f"Building the {name} simulator; this is done once.", file=sys.stderr)
-        runtime = _runtime(verilator).glob("*.o")
-        with _built(verilator, verilog, source, extra_options, runtime) as products:
-            shutil.move(products / _LIBRARY, folder)
+        runtime = _runtime(verilator, ("--vpi", "--trace") * ("--vpi" in options)).glob("*.o")
+        with _built(verilator, verilog, source, options, runtime) as products:
+            shutil.move(products / "driver.so", folder / file)
 
-    recipe = verilog, source, _OPTIONS, extra_options, verilator.version
-    return cached(name, recipe, make) / _LIBRARY
+    return cached(name, (verilog, source, _OPTIONS, options, verilator.version), make) / file
 
 
-def _runtime(verilator: Verilator) -> Path:
-    """Verilator's own library, which would otherwise be a fifth of every build."""
+def _runtime(verilator: Verilator, options: Sequence[str]) -> Path:
+    """Verilator's own library, which would otherwise be much of every build."""
 
     def make(folder: Path) -> None:
-        with _built(verilator, "module empty; endmodule", "") as products:
+        with _built(verilator, "module empty; endmodule", "", [*_SHARED, *options]) as products:
             for compiled in products.glob("verilated*.o"):
                 shutil.move(compiled, folder)
 
-    return cached("verilator-runtime", (_OPTIONS, verilator), make)
+    return cached("verilator-runtime", (_OPTIONS, options, verilator), make)
 
 
 @contextmanager

@@ -13,7 +13,7 @@ from cloudsieve.arm import firmware_image
 from cloudsieve.arm.emulator.board import Board
 from cloudsieve.link import serve
 
-MANUAL = (Path(__file__).parents[3] / "docs" / "harness.md").read_text()
+MANUAL = (Path(__file__).parents[3] / "docs" / "rtl.md").read_text()
 
 
 def documented(language, holding):
@@ -31,7 +31,7 @@ def run_pytest(folder, *arguments):
 
 def test_the_manuals_example_passes_in_unicorn(tmp_path):
     (tmp_path / "test_payload.py").write_text(documented("python", "def test_"))
-    assert "4 passed" in run_pytest(tmp_path)
+    assert "2 passed" in run_pytest(tmp_path)
 
 
 @pytest.mark.skipif(not shutil.which("qemu-system-arm"), reason="needs qemu-system-arm")
@@ -48,9 +48,16 @@ def test_the_manuals_example_passes_on_qemus_serial_port(tmp_path):
             (tmp_path / "test_where.py").write_text(
                 f"def test_where(arm):\n    assert arm.link.name == {port!r}\n"
             )
-            assert "5 passed" in run_pytest(tmp_path, f"--arm={port}")
+            assert "3 passed" in run_pytest(tmp_path, f"--arm={port}")
         finally:
             qemu.terminate()
+
+
+def test_the_fixtures_take_a_users_verilog(tmp_path):
+    (tmp_path / "test_payload.py").write_text(documented("python", "def test_"))
+    (tmp_path / "mine.v").write_text("module mine(input clk); endmodule")
+    printed = run_pytest(tmp_path, "--verilog=colour=mine.v")
+    assert "1 failed, 1 passed" in printed and "`rst` should be an input" in printed
 
 
 def test_workers_take_turns_on_a_port(tmp_path):

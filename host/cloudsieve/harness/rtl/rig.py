@@ -171,7 +171,10 @@ class Rig:
                         waiting[name].popleft()
             if room < 0:
                 raise AssertionError(f"{self.component} never stops giving beats")
-            await self.tick()
+            self.dut.clk.value = 1
+            await Timer(1)
+            self.dut.clk.value = 0  # It falls as the next inputs change.
+        await Timer(1)
         return came, times
 
     def _holds_back(self, enabled: bool) -> bool:

@@ -3,12 +3,11 @@
 import json
 import os
 import re
-import shlex
 import shutil
 import sys
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from unittest import mock
@@ -16,11 +15,10 @@ from xml.etree import ElementTree
 
 from cloudsieve import extras
 from cloudsieve.errors import BadInput, Mismatch, ToolError
-from cloudsieve.files import cached, check_outputs, marked, writing, writing_file
-from cloudsieve.fpga import designs
+from cloudsieve.files import check_outputs, marked, writing, writing_file
+from cloudsieve.fpga import designs, verilator
 from cloudsieve.fpga.designs import CORE_MODULE
 from cloudsieve.fpga.own_verilog import TOP_LEVELS, module_of, ports_of, preprocessed, require_ports
-from cloudsieve.fpga.verilator import find_verilator
 from cloudsieve_golden.stages import STAGES
 from cloudsieve_hdl.build import FULL_SIZE, Build, Own
 
@@ -170,16 +168,20 @@ def simulate(
     extras.require("cocotb", extra="test")
     from cocotb_tools.runner import get_runner
 
-    with _verilators_environment(), tempfile.TemporaryDirectory() as scratch:
+    with mock.patch.dict(os.environ), tempfile.TemporaryDirectory() as scratch:
+        os.environ.pop("PYTEST_CURRENT_TEST", None)  # The runner would act on it.
         build, work = _build(verilog, top, traced=bool(out)), Path(scratch)
         trace = ["--trace", "--trace-file", str(work / WAVEFORM)] if out else []
+        # By default cocotb rewrites the asserts of every library too, which takes seconds.
+        settings = {"COCOTB_REWRITE_ASSERTION_FILES": f"{module.split('.')[-1]}.py", **variables}
+        settings["COCOTB_RESULTS_ATTACHMENTS"] = ""
         for folder in dict.fromkeys(folders or [work]):
             # If the simulator dies, the results or the log will say why.
             with suppress(SystemExit, RuntimeError):
                 get_runner("verilator").test(
                     test_module=module, test_filter=rf"\.{pattern}", test_args=trace,
                     hdl_toplevel=top, hdl_toplevel_lang="verilog", build_dir=build, test_dir=folder,
-                    extra_env={"COCOTB_RESULTS_ATTACHMENTS": "", **variables},
+                    extra_env=settings,
                     log_file=work / "log", results_xml=str(work / JUNIT),
                 )  # fmt: skip
             if not (unread := _UNREAD_FILE.search(_log(work))):
@@ -214,47 +216,18 @@ def _judge(work: Path, count: int, out: Path | None) -> int:
     )
 
 
-@contextmanager
-def _verilators_environment() -> Iterator[None]:
-    """cocotb's runner takes its tools from this process's environment."""
-    # The runner also exports our module path, which the Python that came with Verilator cannot use.
-    flags = f"OPT_FAST=-O1 OPT_GLOBAL=-O0 PYTHON3={shlex.quote(sys.executable)}"
-    environment = find_verilator().environment | {"MAKEFLAGS": flags}
-    environment.pop("PYTEST_CURRENT_TEST", None)
-    with mock.patch.dict(os.environ, environment, clear=True):
-        yield
-
-
 def _build(verilog: str, top: str, *, traced: bool) -> Path:
-    import cocotb
-    from cocotb_tools.runner import get_runner
+    """The folder of a program called ``top``, as cocotb's runner expects."""
+    from cocotb_tools.config import libs_dir, share_dir
 
     # Only the top's ports are opened to Python, which leaves Verilator free to optimise the rest.
-    options = ["--no-public-flat-rw", "-Wno-fatal", "-Wno-lint", "--output-split", "0", "ports.vlt"]
-    options += ["--no-timing"]  # A delay, as in `<= #1`, is ignored, as synthesis ignores it.
-    options += ["--trace-max-width", "4096"] * traced
-
-    def make(folder: Path) -> None:
-        with tempfile.TemporaryDirectory() as scratch:
-            work = Path(scratch)
-            (work / "design.v").write_text(verilog)
-            (work / "ports.vlt").write_text(
-                f'`verilator_config\npublic_flat_rw -module "{top}" -var "*"\n'
-            )
-            try:
-                get_runner("verilator").build(
-                    sources=[work / "design.v"], hdl_toplevel=top, build_dir=work,
-                    build_args=options, waves=traced, log_file=work / "log",
-                )  # fmt: skip
-            except RuntimeError as error:
-                log = _log(work)
-                first = log.find("%Error")
-                excerpt = log[first : first + 2000] if first >= 0 else log[-2000:]
-                raise ToolError(f"the design did not build:\n{excerpt}") from error
-            shutil.move(work / top, folder)
-
-    recipe = verilog, top, options, find_verilator().version, cocotb.__version__, cocotb.__file__
-    return cached("bench", recipe, make)
+    opened = f'`verilator_config\npublic_flat_rw -module "{top}" -var "*"\n`verilog\n'
+    linking = f"-Wl,-rpath,{libs_dir} -L{libs_dir} -lcocotbvpi_verilator"
+    # Python sets a bench's pace, so optimising the C++ would cost more than it saves.
+    options = ["--top", top, "--vpi", "-LDFLAGS", linking, "-MAKEFLAGS", "OPT_FAST=-Og"]
+    options += ["--trace", "--trace-max-width", "4096"] * traced
+    main = share_dir / "lib" / "verilator" / "verilator.cpp"
+    return verilator.build("bench", opened + verilog, main, options, top).parent
 
 
 def _log(folder: Path) -> str:
