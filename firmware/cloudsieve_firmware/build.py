@@ -19,7 +19,8 @@ FLAGS = ["-std=c11", "-Wall", "-Wextra", "-fno-strict-aliasing", "-Icore", "-Ise
 FAST_UNITS = [
     *(f"core/{name}.c" for name in ("cells", "inputs", "kernels", "mask", "preview", "support")),
     *(f"core/{name}.c" for name in ("layers", "rows", "tensors", "water")),
-    *("flight/known_frames.c", "kernels/", "ports/", "downlink/"),
+    *("flight/known_frames.c", "kernels/", "ports/"),
+    *(f"downlink/{name}.c" for name in ("packer", "parity", "ranges")),
 ]
 FLASH_UNITS = [
     "core/budget",
@@ -35,6 +36,7 @@ _SEQUENCER = [
     *(f"flight/{name}.c" for name in ("sequencer", "survey", "workspace")),
 ]
 _QUEUE = ["core/support.c", "core/tables.c", "downlink/", "ports/versatile/queue_main.c"]
+_QUEUE += ["ports/testbed/doorbell.c"]
 # What each image links besides the port and the kernels.
 PROGRAMS = {
     "service": ["core/", "service/", "ports/versatile/service_main.c"],

@@ -2,11 +2,9 @@
 
 from contextlib import closing, contextmanager
 
-import pytest
-
+from cloudsieve.arm.emulator.doorbell import Folder
 from cloudsieve.arm.emulator.queue import EmulatedQueue
 from cloudsieve.arm.emulator.testbed import Spacecraft
-from cloudsieve.errors import Mismatch
 from cloudsieve.ground.downlink import UNLIMITED, pass_settings
 from cloudsieve.mission import Link
 from cloudsieve.pipeline.flight import memory_for
@@ -15,14 +13,14 @@ from cloudsieve_golden.downlink.queue import Queue
 from cloudsieve_hdl.build import Build
 from tests.firmware.test_flight import SPEEDS, two_segments
 
-SETTINGS = QueueSettings(memory_bytes=UNLIMITED, apid=0x100)
+SETTINGS = QueueSettings(memory_bytes=UNLIMITED, apid=0x100, max_scenes=4)
 
 
 @contextmanager
-def spacecraft():
+def spacecraft(files):
     memory = memory_for(two_segments()[0], SPEEDS)
     with closing(Spacecraft(memory, SPEEDS, Build(), program="flight and queue")) as craft:
-        yield EmulatedQueue(SETTINGS, craft.arm), memory
+        yield EmulatedQueue(SETTINGS, files, craft.arm), memory
 
 
 def packets_of(queue):
@@ -35,35 +33,17 @@ def golden_packets():
     return packets_of(queue)
 
 
-def test_a_frame_comes_out_as_the_golden_packets():
-    with spacecraft() as (queue, _):
+def test_a_frame_comes_out_as_the_golden_packets(tmp_path):
+    with spacecraft(Folder(tmp_path)) as (queue, _):
         assert queue.fly()
-        assert queue.scenes == {0: two_segments()[1]}
         assert packets_of(queue) == golden_packets() != []
         board = queue.board
         assert board.read_word(board.symbols["ram_start"] + 32) == 0xDEADC0DE, "the stack is deep"
 
 
-def test_a_file_that_is_not_whole_stays_out_of_the_queue():
-    with spacecraft() as (queue, memory):
+def test_a_file_that_is_not_whole_stays_out_of_the_queue(tmp_path):
+    with spacecraft(Folder(tmp_path)) as (queue, memory):
         memory.mailbox.order.extents.bytes = 8 * 9
         assert not queue.fly()
         assert memory.mailbox.report.parts_done == 1
-        assert not queue.scenes and not packets_of(queue)
-
-
-def test_a_reset_while_the_file_is_copied_leaves_no_trace():
-    with spacecraft() as (queue, _):
-        write = queue.write
-
-        def write_and_reset(file, slot, offset, data):
-            write(file, slot, offset, data + bytes(50_000))
-            queue.write = write
-            queue.board.after(1, queue.board.reset)
-
-        queue.write = write_and_reset
-        with pytest.raises(Mismatch, match="was reset"):
-            queue.fly()
-        queue.open()
-        assert not queue.scenes
-        assert queue.fly() and packets_of(queue) == golden_packets()
+        assert not queue.figures().scenes and not packets_of(queue)

@@ -131,7 +131,7 @@ def build_index(file: Stored, true_share: TrueShare | None = None) -> Index:
             sizes[grade] += stop - start
         items += [part.leads, *(tile.spans for tile in part.tiles)]
     index = sum(sizeof(layout.TileHead) + len(each) * sizeof(layout.StoredSpan) for each in items)
-    sizes[Grade.LEADS] += 2 * (index + sizeof(layout.IndexEnd))
+    sizes[Grade.LEADS] += 2 * (index + sizeof(layout.IndexHead))
     return Index(file_id(file), parts, verdicts, sizes)
 
 

@@ -44,6 +44,8 @@ WORTH_ANOMALY = WORTH_LEADS + 1
 WORTH_REGION = WORTH_ANOMALY + 1  # An operator's priority is added.
 STUB_BITS = 4  # Scenes with no tile left keep their place in 1/2^4 of the memory.
 MAX_CLOSURES, MAX_SCENES = 32, 0xFFFF
+# The journal is in files 0 and 1 by turns. A scene has a file for each grade, and two more.
+JOURNAL_FILES, FIRST_SCENE_FILE, FILES_A_SCENE = 2, 256, 16
 JOURNAL_SYNC = b"CSJ1"  # The last character is the version of all that the queue stores.
 
 
@@ -178,7 +180,7 @@ class StoredSpan(LittleEndianStructure):
 
 
 class TileHead(LittleEndianStructure):
-    """An item of a scene's index; its spans follow. ``down`` counts its part's rows above it.
+    """An item of a scene's index; its spans follow.
 
     An item of `Grade.LEADS` stands for a whole part, and comes before that part's tiles.
     """
@@ -186,13 +188,13 @@ class TileHead(LittleEndianStructure):
     _fields_ = (
         ("check", c_uint32),
         ("top", c_uint32),
-        *((name, c_uint16) for name in ("left", "width", "height", "down")),
+        *((name, c_uint16) for name in ("left", "width", "height")),
         *((name, c_uint8) for name in ("share", "grade", "is_water", "levels")),
-        ("spans", c_uint32),
+        ("spans", c_uint16),
     )
 
 
-class IndexEnd(LittleEndianStructure):
+class IndexHead(LittleEndianStructure):
     """It precedes an index's ``items_bytes``. ``serial`` counts scenes in order of arrival."""
 
     _fields_ = (
@@ -239,14 +241,14 @@ class TotalsFields(LittleEndianStructure):
     """The queue's own record in the journal. ``run_began`` is a serial; see `Queue.add`."""
 
     _fields_ = (
+        *((name, c_uint32) for name in ("check", "packets", "serial", "run_began")),
         ("given_up_bytes", c_uint64),
-        *((name, c_uint32) for name in ("given_up_scenes", "packets", "serial", "run_began")),
-        *((name, c_uint32) for name in ("closure_count", "check")),
+        *((name, c_uint32) for name in ("given_up_scenes", "closure_count")),
         ("closures", ClosureFields * MAX_CLOSURES),
     )
 
 
 class JournalHead(LittleEndianStructure):
-    """``size`` bytes follow, then a CRC-32 of them and of this. The totals' slot is MAX_SCENES."""
+    """``size`` bytes follow, then a CRC-32 of them and of this. The totals' number is 65535."""
 
-    _fields_ = (("sync", c_uint32), ("slot", c_uint32), ("size", c_uint32))
+    _fields_ = (("sync", c_uint32), ("number", c_uint32), ("size", c_uint32))

@@ -213,7 +213,7 @@ class Queue:
     def _restore_scene(self, saved: State, file: Stored) -> None:
         self.serial += 1
         scene = Scene(file, build_index(file), self.serial, self.settings)
-        scene.kept &= {Grade.LEADS, *saved["kept"]}
+        scene.kept &= {Grade.LEADS, *map(Grade, saved["kept"])}
         scene.told, scene.demoted = set(map(Grade, saved["told"])), bool(saved["demoted"])
         for ranges, edges in ((scene.held, saved["held"]), (scene.spent, saved["spent"])):
             for start, stop in zip(edges[::2], edges[1::2], strict=True):

@@ -4,13 +4,11 @@
  * and any may fail. ports/files has these four calls for POSIX and for littlefs.
  *
  * The caller ends a run of appends with files_sync, even a run that failed, before it appends to
- * another file, reads this one or removes any. It may read other files meanwhile. */
+ * another file, reads this one or removes any. It may read other files meanwhile. The queue
+ * leaves the numbers from JOURNAL_FILES up to FIRST_SCENE_FILE to the rest of the program. */
 #ifndef FILES_H
 #define FILES_H
 #include <stdint.h>
-
-/* Numbers between these two are free for the rest of the flight program. */
-enum { LAST_JOURNAL_FILE = 1, FIRST_SCENE_FILE = 256 };
 
 enum files_error { FILES_FAILED = -1, FILES_FULL = -2 };
 

@@ -1,46 +1,88 @@
-/* A scene's index: its records as blocks, in trees that say which block needs which.
+/* A scene's index: a head, then an item for each part, each followed by one for each of its tiles.
  *
- * A packet is useless without the coarser ones over the same rows. So the packets under one
- * coarsest packet of a strip form a tree, whose leaves are the finest packets. A node has one block
- * for each group of bands. Block 0 spans the whole file. Then come the parts, each with its
- * `enum lead` blocks and its trees. */
+ * A tile is one strip, TILE_ROWS high, in all bands. Its records lie in several streams, one for
+ * each kind, group of bands and resolution, and it has a span of each. A file that is not whole, in
+ * order and of version 2 or later is one unscreened tile. */
 #ifndef INDEX_H
 #define INDEX_H
-#include "table.h"
+#include "queue.h"
+#include "ranges.h"
+#include "storage.h"
 
-enum { LEADS = LEAD_PREVIEW + 1, MAX_TREE_NODES = 28 };
+enum { FRAMING_BYTES = RECORD_HEAD_BYTES + RECORD_CRC_BYTES };
+enum { MAX_STREAMS = MAX_BANDS / LANES * (MAX_LEVELS + 2) };
+/* A part's spans. The last has the kinds of record that the queue does not know. */
+enum { LEAD_HEADER, LEAD_MASK, LEAD_PREVIEW, LEAD_OTHERS, LEADS };
 
-/* Nodes are numbered depth first, so a node's descendants run up to `end`. */
-struct tree_node {
-    uint16_t top; /* In rows of pixels from the tree's top. */
-    uint8_t resolution, parent, end;
+struct item {
+    struct tile_head head;
+    struct stored_span spans[MAX_STREAMS];
 };
 
-struct index_part {
+static inline uint32_t item_bytes(const struct item *item)
+{
+    return sizeof item->head + item->head.spans * sizeof *item->spans;
+}
+
+/* Of the bytes after a structure's first word. An item's `seed` is its offset in the index. */
+static inline uint32_t check_of(uint32_t seed, const void *structure, size_t size)
+{
+    return crc32_of(seed, (const uint32_t *)structure + 1, size - sizeof seed);
+}
+
+/* `order` is the group, then the address. */
+struct record_head {
+    uint32_t kind, order, bytes;
+};
+
+/* Says whether these RECORD_HEAD_BYTES begin a record of at most `room` bytes. */
+bool record_parse(const uint8_t *bytes, uint32_t room, struct record_head *record);
+/* The rows of its part that a record spans. It has a say `reach` rows beyond them. */
+struct range record_rows(unsigned levels, const struct record_head *record, int *reach);
+
+/* What reading a file shows. `digest` is of the items, to compare one reading with another. */
+struct findings {
+    struct index_head head;
+    uint32_t digest, best_share;
+    uint32_t run_is_faulty; /* The run of strange segments that came before it becomes a fault. */
+    uint32_t run_ends;
+};
+
+struct indexer {
+    struct findings found;
+    struct source *source;
+    struct storage *storage;
+    uint32_t file;
+    struct scene_fields scene;
     struct verdict_fields verdict;
-    uint32_t top, left, width, height;
-    bool is_urgent; /* It is a region, or mostly regions. */
-    unsigned levels, groups, strip_bits, strips, tree_rows, trees, node_count;
-    unsigned height_bits[MAX_LEVELS + 1]; /* A packet spans 2^height_bits[resolution] rows. */
-    struct tree_node nodes[MAX_TREE_NODES];
-    uint32_t first, end; /* Its blocks. */
+    struct item item;
+    struct stream {
+        uint32_t next, stop;
+        struct stored_span last;
+        uint32_t last_grade;
+    } streams[MAX_STREAMS];
+    uint32_t stream_count, mask_stop, mask_next[(MAX_SIDE >> MIN_LEVELS) / MASK_BLOCK_ROWS];
 };
 
-/* Writes a slot's blocks, and fills in what `entry` says of the scene. Returns whether the scene
- * was a sensor fault. Records that have no place in a part are left to block 0. */
-bool index_build(struct table *table, uint32_t slot, uint32_t size, struct entry *entry);
+/* Fills `found`, but for the serial and the check. Returns false if the scene is too large. */
+bool index_read_scene(struct indexer *indexer, struct source *source);
+/* Reads the scene again, and appends its items to `file`. */
+void index_write_items(struct indexer *indexer, struct storage *storage, uint32_t file);
 
-/* Steps through an indexed scene's parts. Start with `part->end` at 1. */
-bool index_next_part(struct table *table, uint32_t slot, uint32_t blocks, struct index_part *part);
-
-static inline uint32_t node_block(const struct index_part *part, unsigned tree, unsigned node)
+static inline uint32_t read_big(const uint8_t *bytes, unsigned size)
 {
-    return part->first + LEADS + (tree * part->node_count + node) * part->groups;
+    uint32_t value = 0;
+    while (size--)
+        value = value << 8 | *bytes++;
+    return value;
 }
 
-static inline unsigned level_of(const struct index_part *part, unsigned resolution)
+static inline void write_big(uint8_t *bytes, unsigned size, uint32_t value)
 {
-    return min(part->levels, part->levels + 1 - resolution);
+    for (; size--; value >>= 8)
+        bytes[size] = (uint8_t)value;
 }
+
+static inline uint32_t size_in_id(const uint8_t *id) { return read_big(id + 4, 4); }
 
 #endif

@@ -1,19 +1,25 @@
-/* Each block's key: the order in which a scene's owed bytes give the most clear ground a byte. */
+/* What the loaded scene's bytes are worth: the share of clear ground under them. */
 #ifndef RANKING_H
 #define RANKING_H
-#include "table.h"
+#include "state.h"
 
-/* In pixels of the coded planes. */
-struct wanted_area {
-    uint32_t left, top, width, height;
-};
+/* Fills in `entry`, and the scene's `lacking` and `cheapest`. False if the index is unreadable. */
+bool rank_scene(struct queue *queue, struct entry *entry);
 
-/* Ranks a stale slot. With an `uplink`, its worth is kept until what was sent is confirmed. */
-void rank_slot(struct table *table, uint32_t slot, bool uplink);
-/* Ranks every stale slot. */
-void rank_stale(struct table *table, bool uplink);
-/* Gives `priority` to every block that a pixel of the area depends on; 0 clears every block's. */
-void rank_request(struct table *table, uint32_t slot, const struct wanted_area *area,
-                  unsigned priority);
+/* These are of the latest part and tile that scene_next gave. */
+unsigned tile_key(const struct queue *queue);
+unsigned preview_key(const struct scene *scene);
+/* Whether a pixel of the wanted area may depend on the tile. */
+bool needs_tile(const struct request_fields *wanted, const struct stored *stored);
+/* Whether it has a pixel in these rows of the tile's strip, or within `reach` of them. */
+bool meets_rows(const struct request_fields *wanted, const struct tile_head *tile, uint32_t top,
+                uint32_t height, int reach);
+/* How many of the part's leads go with a request. The preview goes only with the whole part. */
+unsigned requested_leads(const struct request_fields *wanted, const struct tile_head *part);
+
+static inline uint32_t lack_of(const struct ranges *ranges, const struct item *item)
+{
+    return ranges_lack(ranges, item->spans, item->head.spans);
+}
 
 #endif

@@ -1,4 +1,5 @@
-/* The emulator's files and radio. The host plays them behind one register, as a DMA engine would. */
+/* The emulator's files and radio. The host plays them behind one register, as a DMA engine would.
+ */
 #include "files.h"
 #include "port.h"
 #include "support.h"
