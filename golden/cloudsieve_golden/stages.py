@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from cloudsieve_golden.coding import colour, error_bound, packets, wavelet
 from cloudsieve_golden.coding.parameters import Coding, Frame
-from cloudsieve_golden.formats import nodata, records
+from cloudsieve_golden.formats import checksums, nodata, records
 from cloudsieve_golden.formats.records import Kind, Place
 from cloudsieve_golden.screening import cells, correction
 from cloudsieve_golden.screening.texture import textures
@@ -42,6 +42,7 @@ class Strip:
     levels: list[wavelet.Plane] = field(default_factory=list)
     cells: dict[str, NDArray[Any]] = field(default_factory=dict)  # by their names in a `Survey`
     packets: dict[Place, bytes] = field(default_factory=dict)
+    checksums: dict[Place, bytes] = field(default_factory=dict)  # by the packets that they end
     records: list[bytes] = field(default_factory=list)
 
     @property
@@ -137,6 +138,14 @@ def _blank(run: Pass, strip: Strip) -> None:
         strip.cloudy = cells.expand(coding, run.cloud_cells, columns=strip.columns)
 
 
+def _sum_pixels(run: Pass, strip: Strip) -> None:
+    coding = run.coding
+    for row, top in enumerate(range(0, coding.height, checksums.ROWS)):
+        for band, values in enumerate(strip.values[:, top : top + checksums.ROWS]):
+            place = Place(coding.levels, strip.index, row, band)
+            strip.checksums[place] = checksums.of(coding, place, values)
+
+
 def _mix_colours(run: Pass, strip: Strip) -> None:
     strip.values = colour.to_components(run.coding, strip.values)
 
@@ -171,6 +180,8 @@ def _code(run: Pass, strip: Strip) -> None:
 
 def _write(run: Pass, strip: Strip) -> None:
     for place, packet in strip.packets.items():
+        if checksums.is_carried(run.coding, place):
+            packet += strip.checksums[place]
         strip.records.append(records.frame(Kind.PACKET, place.address, packet, run.coding.part))
 
 
@@ -192,6 +203,7 @@ STAGES = (
     Stage("no_data", (2,), _list_no_data, _has_fill),
     Stage("divider", (2,), _divide, lambda run: run.coding.max_error, "bins"),
     Stage("blanker", (2,), _blank),
+    Stage("checksummer", (2,), _sum_pixels),
     Stage("colour", (2,), _mix_colours, vector="components"),
     Stage("transform", (1, 2), _transform, vector="level"),
     Stage("tap", (1,), _tap),

@@ -10,15 +10,15 @@ from cloudsieve_golden.coding.parameters import (
     GROWTH_PLANES,
     LANES,
     MAX_DEPTH,
-    MAX_LEVELS,
 )
 from cloudsieve_golden.interfaces import registers
 from cloudsieve_golden.interfaces.registers import REGISTERS, Command
 from cloudsieve_hdl.build import Build
-from cloudsieve_hdl.layouts import SETTINGS, STRIP, TABLE_ROWS, Y_BITS
+from cloudsieve_hdl.layouts import PARITY_ERRORS, SETTINGS, STRIP, TABLE_ROWS, Y_BITS
 from cloudsieve_hdl.pipeline import MAX_LATENCY, Stage
 from cloudsieve_hdl.pixels.intake import as_sample, pick_lanes
-from cloudsieve_hdl.plumbing import assign, fit, flag, lookup, reg
+from cloudsieve_hdl.plumbing import assign, flag, lookup, reg
+from cloudsieve_hdl.raster import strip_spacing
 
 # `read_data` follows `address` by one cycle.
 REGISTER_PORT = wiring.Signature(
@@ -50,6 +50,7 @@ class RegisterFile(wiring.Component):
                 "go": Out(1),
                 "running": In(1),
                 "busy": Out(1),
+                "parity_errors": In(PARITY_ERRORS),
             }
         )
 
@@ -94,6 +95,7 @@ class RegisterFile(wiring.Component):
             value["identity"].eq(registers.identity(build.wavelet)),
             value["lanes"].eq(build.lanes),
             value["max_depth"].eq(build.depth),
+            value["parity_errors"].eq(self.parity_errors),
         ]
         with m.If(self.clear):
             m.d.sync += value["cycles"].eq(0)
@@ -161,14 +163,12 @@ class Sequencer(wiring.Component):
         remaining = Signal(Y_BITS)  # columns from this strip's first to the scene's last
         first = Signal()
         moves = Signal()
-        overlaps = [(CELLS_BEFORE + CELLS_AFTER) << levels for levels in range(MAX_LEVELS + 1)]
-        overlap = reg(m, Mux(settings.encode, 0, lookup(m, settings.levels, overlaps)))
-        stride = reg(m, fit(m, settings.strip_width - overlap, len(settings.strip_width)))
+        width, stride = strip_spacing(m, settings.strip_width, settings.levels, ~settings.encode)
 
         # `valid` follows a new value of `remaining` through the stages, and then starts the strip.
         moved = Stage(m, valid=moves).then()
-        compared = moved.then(final=remaining < settings.strip_width)
-        sized = compared.then(last_x=Mux(compared.final, remaining, settings.strip_width - 1))
+        compared = moved.then(final=remaining < width)
+        sized = compared.then(last_x=Mux(compared.final, remaining, width - 1))
         divided = sized.then(
             last_cell_x=sized.last_x[: len(strip.last_x)] >> settings.levels,
             last_cell_y=settings.last_y >> settings.levels,

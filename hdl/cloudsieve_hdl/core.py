@@ -9,36 +9,41 @@ from amaranth import (
     ClockSignal,
     Const,
     DomainRenamer,
+    Fragment,
     Instance,
     Module,
     Mux,
     ResetSignal,
+    Signal,
     Value,
 )
 from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out, connect, flipped
 
-from cloudsieve_hdl import layouts
+from cloudsieve_hdl import layouts, parity
 from cloudsieve_hdl.blocks.buffer import BlockBuffer
 from cloudsieve_hdl.build import Build
 from cloudsieve_hdl.control import REGISTER_PORT, RegisterFile, Sequencer
 from cloudsieve_hdl.ht.coder import Coder
 from cloudsieve_hdl.nodata import NoDataLister
+from cloudsieve_hdl.pixels.checksummer import Checksummer
 from cloudsieve_hdl.pixels.components import Blanker, ColourTransform, Divider
-from cloudsieve_hdl.pixels.intake import Intake, pick_lanes
+from cloudsieve_hdl.pixels.intake import Intake, as_sample, pick_lanes
 from cloudsieve_hdl.pixels.repairs import Corrector, Despeckler, Filler
-from cloudsieve_hdl.plumbing import decouple, flag, fork, merge
+from cloudsieve_hdl.plumbing import flag, fork, handshake, merge, queue_into, reg
 from cloudsieve_hdl.tap import Tap
 from cloudsieve_hdl.tier2.writer import RecordWriter
 from cloudsieve_hdl.wavelet.transform import Transform
 
+_Link = tuple[stream.Interface, stream.Interface]  # a source and a sink
 _STREAMS = {
     "pixels": In(stream.Signature(layouts.RAW_PIXEL)),
     "mask": In(stream.Signature(layouts.MASK_ROW)),
     "cells": Out(stream.Signature(layouts.CELL)),
     "records": Out(stream.Signature(layouts.RECORD_BEAT)),
 }
-CORE = wiring.Signature({"bus": In(REGISTER_PORT), "busy": Out(1), **_STREAMS})
+_STATE = {"busy": Out(1), "parity_errors": Out(layouts.PARITY_ERRORS.size)}
+CORE = wiring.Signature({"bus": In(REGISTER_PORT), **_STATE, **_STREAMS})
 # By the names of their golden stages.
 COMPONENTS: dict[str, Callable[[Build], wiring.Component]] = {
     "intake": lambda _: Intake(),
@@ -48,6 +53,7 @@ COMPONENTS: dict[str, Callable[[Build], wiring.Component]] = {
     "no_data": lambda _: NoDataLister(),
     "divider": Divider,
     "blanker": Blanker,
+    "checksummer": Checksummer,
     "colour": ColourTransform,
     "transform": Transform,
     "tap": Tap,
@@ -98,7 +104,8 @@ class Datapath(wiring.Component):
         intake, transform = add("intake"), add("transform")
         corrector, filler, despeckler = add("corrector"), add("filler"), add("despeckler")
         tap, no_data, divider, blanker = add("tap"), add("no_data"), add("divider"), add("blanker")
-        colour, blocks, writer = add("colour"), add("blocks"), add("writer")
+        checksummer, colour = add("checksummer"), add("colour")
+        blocks, writer = add("blocks"), add("writer")
         coders = [add("coder", lane) for lane in range(build.lanes)]
         m.d.comb += [
             sequencer.settings.eq(settings),
@@ -111,7 +118,9 @@ class Datapath(wiring.Component):
         connect(m, flipped(self.pixels), intake.i)
         encode = flag(m, settings.encode)
         lists = flag(m, settings.encode & settings.fill_bands[0] & (settings.first_lane == 0))
-        _share(m, intake.o, [(corrector.i, ~encode), (divider.i, encode), (no_data.i, lists)])
+        admitted = stream.Signature(layouts.MARKED_PIXEL).create()
+        self._tap_checksums(m, (intake.o, flipped(admitted)), (blanker.o, colour.i), checksummer.i)
+        _share(m, admitted, [(corrector.i, ~encode), (divider.i, encode), (no_data.i, lists)])
         surveyed, encoded = (stream.Signature(layouts.lane_pixel(build)).create() for _ in range(2))
         merge(m, [encoded, surveyed], transform.i)
         for level, tapped, kept in zip(transform.o, tap.levels, blocks.levels, strict=True):
@@ -134,7 +143,6 @@ class Datapath(wiring.Component):
         # Pass 2.
         connect(m, divider.o, blanker.i)
         connect(m, flipped(self.mask), blanker.mask)
-        decouple(m, blanker.o, colour.i)
         picked = pick_lanes(build, settings.first_lane, colour.o.payload.values)
         _share(m, colour.o, [(encoded, Const(1))], values=[Cat(picked)])
         active = [(coder.i, settings.active_lanes[lane]) for lane, coder in enumerate(coders)]
@@ -142,10 +150,38 @@ class Datapath(wiring.Component):
         for coder, segments in zip(coders, writer.segments, strict=True):
             connect(m, coder.o, segments)
         connect(m, blocks.precincts, writer.precincts)
+        connect(m, checksummer.checksums, writer.checksums)
         connect(m, no_data.records, writer.no_data_records)
         connect(m, no_data.entries, writer.no_data_entries)
         connect(m, writer.o, flipped(self.records))
         return m
+
+    def _tap_checksums(self, m: Module, early: _Link, late: _Link, sink: stream.Interface) -> None:
+        """Join each link's ends through a queue, and give ``sink`` a copy of one link's pixels.
+
+        The ground can check only bins and blanked pixels. Where there are none, the checksum is
+        taken before the divider and the blanker, and so covers them too.
+        """
+        settings = self.settings
+        copies = queue_into(m, sink, depth=16, slack=3)
+        for source, onward in (early, late):
+            queue = queue_into(m, onward, depth=16, slack=2)
+            m.d.comb += [queue.i.valid.eq(handshake(source)), queue.i.payload.eq(source.payload)]
+            m.d.sync += source.ready.eq(~queue.almost_full & ~copies.almost_full)
+
+        verbatim = Signal()
+        undivided = Cat(reciprocal[-1] for reciprocal in settings.reciprocal).all()
+        with m.If(self.go):  # Only then, so that a later upset of these settings shows.
+            m.d.sync += verbatim.eq(settings.encode & undivided & ~settings.blank)
+        raw, blanked = early[0].payload, late[0].payload
+        samples = [as_sample(value, settings.signed, self.build.depth) for value in raw.values]
+        copy = Mux(
+            verbatim,
+            Cat(samples, raw.last_x, raw.last_y),
+            Cat(blanked.values, blanked.last_x, blanked.last_y),
+        )
+        taken = Mux(verbatim, handshake(early[0]), handshake(late[0]))
+        m.d.comb += [copies.i.valid.eq(flag(m, taken)), copies.i.payload.eq(reg(m, copy))]
 
 
 def _share(
@@ -177,13 +213,17 @@ class Core(wiring.Component):
         # The same clock, but a reset that comes from a register.
         m.domains.cleared = cleared = ClockDomain(local=True)
         m.d.comb += [cleared.clk.eq(ClockSignal()), cleared.rst.eq(registers.clear)]
-        m.submodules.datapath = DomainRenamer("cleared")(datapath)
+        with parity.listening() as alarms:
+            m.submodules.datapath = Fragment.get(DomainRenamer("cleared")(datapath), platform)
+        raised = Cat(parity.any_of(m, kind) for kind in alarms)
+        m.d.sync += self.parity_errors.eq(Mux(registers.clear, 0, self.parity_errors | raised))
         connect(m, flipped(self.bus), registers.bus)
         m.d.comb += [
             datapath.settings.eq(registers.settings),
             datapath.go.eq(registers.go),
             registers.running.eq(datapath.running),
             self.busy.eq(registers.busy),
+            registers.parity_errors.eq(self.parity_errors),
         ]
         for name, member in _STREAMS.items():
             outer, inner = getattr(self, name), getattr(datapath, name)
@@ -211,7 +251,7 @@ class AxiCore(wiring.Component):
         ):
             ports |= {f"{prefix}_{name}": towards(bits) for name, bits in fields.items()}
             ports |= {f"{prefix}_tvalid": towards(1), f"{prefix}_tready": back(1)}
-        super().__init__(ports | {"busy": Out(1)})
+        super().__init__(ports | _STATE)
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
@@ -222,6 +262,7 @@ class AxiCore(wiring.Component):
             core.bus.write_data.eq(self.reg_write_data),
             self.reg_read_data.eq(core.bus.read_data),
             self.busy.eq(core.busy),
+            self.parity_errors.eq(core.parity_errors),
         ]
         for name, member in _STREAMS.items():
             inner, inward = getattr(core, name), member.flow == In

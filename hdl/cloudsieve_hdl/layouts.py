@@ -15,15 +15,18 @@ from cloudsieve_golden.coding.parameters import (
     MAX_LEVELS,
     MAX_SIDE,
     MAX_STRIP_WIDTH,
+    MAX_WINDOW_WIDTH,
     MIN_LEVELS,
 )
 from cloudsieve_golden.formats import records
+from cloudsieve_golden.formats.checksums import BYTES as CHECKSUM_BYTES
 from cloudsieve_golden.interfaces import registers
 from cloudsieve_golden.interfaces.registers import REGISTERS
 from cloudsieve_hdl.build import Build
 
 LEVELS = range(1, MAX_LEVELS + 1)
 X_BITS, Y_BITS = ceil_log2(MAX_STRIP_WIDTH), ceil_log2(MAX_SIDE)
+WINDOW_X_BITS = ceil_log2(MAX_WINDOW_WIDTH)  # for what pass 1 uses
 STRIP_CELLS = MAX_STRIP_WIDTH >> MIN_LEVELS
 CELL_BITS = STRIP_CELLS.bit_length()  # A strip of centred cells touches one more than it spans.
 TABLE_ROWS = 2  # the gains and the offsets, which come before a corrected strip
@@ -74,7 +77,7 @@ STRIP = data.StructLayout(
     {
         "start": 1,
         "index": records.PLACE_BITS["strip"],
-        "last_x": X_BITS,
+        "last_x": WINDOW_X_BITS,
         "last_cell_x": CELL_BITS,  # all ones, which no cell reaches, unless this is the last strip
         "last_cell_y": Y_BITS - MIN_LEVELS + 1,
         "first_kept": CELL_BITS,
@@ -84,6 +87,7 @@ STRIP = data.StructLayout(
 
 RAW_PIXEL = data.ArrayLayout(unsigned(MAX_DEPTH), LANES)
 MASK_ROW = unsigned(8 * registers.MASK_ROW_BYTES)
+PARITY_ERRORS = data.StructLayout({"ram": 1, "table": 1})
 CELL = data.StructLayout(registers.CELL_BITS)
 
 
@@ -123,6 +127,11 @@ def despeckled_pixel(build: Build) -> data.StructLayout:
     """``speckle`` is what the median took off each sample."""
     samples = _samples(build, build.lanes)
     return _raster(samples, speckle=samples, missing=1)
+
+
+def checksums(build: Build) -> data.StructLayout:
+    """Of the same 32 rows of each lane."""
+    return data.StructLayout({"sums": data.ArrayLayout(8 * CHECKSUM_BYTES, build.lanes)})
 
 
 def coefficients(build: Build) -> data.StructLayout:

@@ -7,9 +7,10 @@ from amaranth.utils import exact_log2
 
 from cloudsieve_golden.coding.parameters import LANES, MAX_STRIP_WIDTH
 from cloudsieve_golden.formats import nodata, records
+from cloudsieve_hdl import parity
 from cloudsieve_hdl.layouts import LENGTH, MARKED_PIXEL, PLACE, SETTINGS, X_BITS
 from cloudsieve_hdl.pipeline import Control, Stage
-from cloudsieve_hdl.plumbing import Queue, assign, handshake, queue_into
+from cloudsieve_hdl.plumbing import Queue, assign, handshake, queue_into, relay
 from cloudsieve_hdl.raster import count_up
 
 ANNOUNCEMENT = data.StructLayout({"place": PLACE, "length": LENGTH})
@@ -58,34 +59,37 @@ class NoDataLister(wiring.Component):
         )
         slack = listed.latency + 1
         m.submodules.entries = entries = Queue(_ENTRY, depth=2 * _MAX_ENTRIES, slack=slack)
-        announced = queue_into(m, wiring.flipped(self.records), depth=16, slack=slack)
+        announced = queue_into(m, wiring.flipped(self.records), depth=16, slack=slack + 1)
         m.d.comb += listed.drive(entries.i)
         m.d.comb += may_list.eq(~entries.almost_full & ~announced.almost_full)
 
         count = Signal(range(_MAX_ENTRIES + 1))
         m.d.sync += count.eq(Mux(listed.closes, 0, count + listed.valid))
+        counted = listed.then(entries=count + listed.valid)
         place = announced.i.payload.place
         m.d.comb += [
-            announced.i.valid.eq(listed.closes),
-            announced.i.payload.length.eq((count + listed.valid) * nodata.ENTRY.itemsize),
+            announced.i.valid.eq(counted.closes),
+            announced.i.payload.length.eq(counted.entries * nodata.ENTRY.itemsize),
             *assign(
                 place,
-                row=count_up(m, len(place.row), listed.closes, listed.last_y),
-                strip=count_up(m, len(place.strip), listed.closes & listed.last_y, Const(0)),
+                row=count_up(m, len(place.row), counted.closes, counted.last_y),
+                strip=count_up(m, len(place.strip), counted.closes & counted.last_y, Const(0)),
             ),
         ]
-        holders = compared.occupied, runs.occupied, listed.closes, announced.occupied
-        m.d.sync += self.working.eq(Cat(holders).any())
+        holders = compared.occupied, runs.occupied, listed.closes, counted.closes
+        m.d.sync += self.working.eq(Cat(holders, announced.occupied).any())
 
-        entry = entries.o.payload
+        held = stream.Signature(_ENTRY).create()
+        relay(m, entries.o, wiring.flipped(held))
+        entry = held.payload
         word = Cat(
             Cat(entry[name], Const(0, 8 * nodata.ENTRY[name].itemsize - len(entry[name])))
             for name in _ENTRY.members
         )
         m.d.comb += [
-            self.entries.valid.eq(entries.o.valid),
+            self.entries.valid.eq(held.valid),
             self.entries.payload.eq(word),
-            entries.o.ready.eq(self.entries.ready),
+            held.ready.eq(self.entries.ready),
         ]
         return m
 
@@ -111,11 +115,14 @@ class NoDataLister(wiring.Component):
         gathered.put(bits=bits)
 
         # Read without a clock, since in a strip one pixel wide the row above is one cycle old.
-        m.submodules.above = above = memory.Memory(shape=_BITS, depth=_RUNS_ACROSS, init=[])
+        stored = parity.sealed(bits)
+        m.submodules.above = above = memory.Memory(shape=len(stored), depth=_RUNS_ACROSS, init=[])
         write, read = above.write_port(), above.read_port(domain="comb")
-        m.d.comb += [write.en.eq(gathered.valid), write.addr.eq(gathered.run), write.data.eq(bits)]
-        m.d.comb += read.addr.eq(gathered.run)
-        fetched = gathered.then(above=[Mux(gathered.row == 0, 0, lane) for lane in read.data])
+        m.d.comb += [write.en.eq(gathered.valid), write.data.eq(stored)]
+        m.d.comb += [write.addr.eq(gathered.run), read.addr.eq(gathered.run)]
+        fetched = gathered.then(word=Mux(gathered.row == 0, 0, read.data))
+        fetched.put(above=list(_BITS(fetched.word[: _BITS.size])))
+        parity.check(m, fetched.word, fetched.valid)
         compared = fetched.then(
             changed=Cat(fetched.bits[lane] != fetched.above[lane] for lane in range(LANES))
         )

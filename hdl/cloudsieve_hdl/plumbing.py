@@ -8,13 +8,18 @@ from collections.abc import Iterable, Sequence
 from functools import reduce
 from itertools import count
 from operator import or_
-from typing import Any
+from typing import Any, NamedTuple
 
 from amaranth import Cat, Const, Module, Mux, Signal, Value, tracer
 from amaranth.hdl import ShapeLike, ValueLike
 from amaranth.lib import data, memory, stream, wiring
 from amaranth.lib.wiring import In, Out
 from amaranth.utils import ceil_log2
+
+from cloudsieve_hdl import parity
+
+_MAX_DISTRIBUTED_DEPTH = 64
+_BLOCK_RAM_BITS, _BLOCK_RAM_MIN_ADDRESS_BITS = 18 << 10, 9
 
 
 def add_submodule(m: Module, name: str, part: Any) -> None:
@@ -86,12 +91,12 @@ def _top_bit(value: Value) -> Value:
     return Cat(Mux(high.any(), _top_bit(high), _top_bit(low)), high.any())
 
 
-def ram(
+def bare_ram(
     m: Module, shape: ShapeLike, depth: int, *, distributed: bool = False
 ) -> tuple[memory.WritePort, memory.ReadPort]:
     """A memory with a clocked read. Reading a word in the cycle that writes it is undefined.
 
-    A ``distributed`` one is made of LUTs; otherwise synthesis chooses.
+    A ``distributed`` one is made of LUTs; otherwise synthesis chooses. Parity is the caller's job.
     """
     # The attribute spares the bypass logic that ECP5 block RAM would otherwise need.
     attrs = {"no_rw_check": 1, **({"ram_style": "distributed"} if distributed else {})}
@@ -101,6 +106,33 @@ def ram(
     write = storage.write_port()
     read = storage.read_port()
     return write, read
+
+
+class Port(NamedTuple):
+    """Of a `ram`. A reader sets ``used`` in the cycles in which ``data`` matters."""
+
+    en: Signal
+    addr: Signal
+    data: Any
+    used: Any = None
+
+
+def ram(m: Module, shape: ShapeLike, depth: int, *, distributed: bool = False) -> tuple[Port, Port]:
+    """A `bare_ram` with parity, which in block RAM takes only bits that are spare."""
+    distributed |= depth <= _MAX_DISTRIBUTED_DEPTH
+    written_word = Signal(shape)
+    read_word = Signal(shape)
+    read_used = Signal(init=1)
+    width = len(Value.cast(written_word))
+    block_width = _BLOCK_RAM_BITS >> max(ceil_log2(depth), _BLOCK_RAM_MIN_ADDRESS_BITS)
+    stored = parity.sealed(written_word, None if distributed else -width % block_width or 1)
+    write, read = bare_ram(m, len(stored), depth, distributed=distributed)
+    m.d.comb += [write.data.eq(stored), read_word.eq(read.data[:width])]
+    if distributed:
+        parity.check(m, read.data, read_used)
+    else:  # Block RAM's output comes late in the cycle.
+        parity.check(m, reg(m, read.data), flag(m, read_used))
+    return Port(write.en, write.addr, written_word), Port(read.en, read.addr, read_word, read_used)
 
 
 def flow(payload: ShapeLike) -> stream.Signature:
@@ -144,14 +176,12 @@ class Queue(wiring.Component):
     Latency: 2 cycles. Throughput: 1 beat per cycle.
     """
 
-    def __init__(
-        self, shape: ShapeLike, *, depth: int, slack: int, distributed: bool = False
-    ) -> None:
+    def __init__(self, shape: ShapeLike, *, depth: int, slack: int) -> None:
         # `almost_full` lags by two cycles, and one word stays empty to tell full from empty.
         self.limit = depth - slack - 3
         if self.limit < 1:
             raise ValueError(f"a queue of depth {depth} cannot give a slack of {slack}")
-        self.shape, self.depth, self.distributed = shape, depth, distributed
+        self.shape, self.depth = shape, depth
         super().__init__(
             {
                 "i": In(flow(shape)),
@@ -163,7 +193,7 @@ class Queue(wiring.Component):
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
-        write, read = ram(m, self.shape, self.depth, distributed=self.distributed)
+        write, read = ram(m, self.shape, self.depth)
         push = self.i.valid
         tail = Signal(range(self.depth))
         head = Signal(range(self.depth))
@@ -182,6 +212,7 @@ class Queue(wiring.Component):
             load.eq(stored & advancing(self.o)),
             read.en.eq(load),
             read.addr.eq(head),
+            read.used.eq(self.o.valid),
             self.o.payload.eq(read.data),
             self.occupied.eq(stored | self.o.valid),
         ]
@@ -206,6 +237,17 @@ def queue_into(m: Module, sink: stream.Interface, *, depth: int, slack: int) -> 
     queue = Queue(sink.payload.shape(), depth=depth, slack=slack)
     add_submodule(m, "queue", queue)
     wiring.connect(m, queue.o, sink)
+    return queue
+
+
+def relay(m: Module, source: stream.Interface, sink: stream.Interface, *, depth: int = 16) -> Queue:
+    """`decouple` with a register before the queue, for a source that is a block RAM's output."""
+    queue = queue_into(m, sink, depth=depth, slack=2)
+    m.d.comb += [
+        source.ready.eq(~queue.almost_full),
+        queue.i.valid.eq(flag(m, handshake(source))),
+        queue.i.payload.eq(reg(m, source.payload)),
+    ]
     return queue
 
 

@@ -6,8 +6,26 @@ from amaranth import Module, Mux, Signal, Value
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
-from cloudsieve_golden.coding.parameters import MAX_LEVELS
-from cloudsieve_hdl.plumbing import add_submodule, flag, lookup, reg
+from cloudsieve_golden.coding.parameters import (
+    CELLS_AFTER,
+    CELLS_BEFORE,
+    MAX_LEVELS,
+    MAX_STRIP_WIDTH,
+    MIN_LEVELS,
+)
+from cloudsieve_hdl.plumbing import add_submodule, fit, flag, lookup, reg
+
+
+def strip_spacing(
+    m: Module, strip_width: Value, levels: Value, survey: Value
+) -> tuple[Signal, Signal]:
+    """The width of a pass's strips, and the columns from one to the next, three clocks later."""
+    overlaps = [(CELLS_BEFORE + CELLS_AFTER) << each for each in range(MAX_LEVELS + 1)]
+    overlap = reg(m, Mux(survey, lookup(m, levels, overlaps), 0))
+    has_most_cells = reg(m, (levels == MIN_LEVELS) & (strip_width == MAX_STRIP_WIDTH))
+    width = reg(m, fit(m, strip_width + Mux(has_most_cells, 0, overlap), len(strip_width)))
+    stride = reg(m, fit(m, width - overlap, len(strip_width)))
+    return width, stride
 
 
 def count_line(m: Module, step: Value, restart: Value, last: Value) -> Signal:

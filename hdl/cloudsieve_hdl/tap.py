@@ -91,6 +91,7 @@ class CellSums(wiring.Component):
         assert summed.latency < LANES, "a sum must be back in memory before the next row reads it"
         m.d.comb += [
             read.addr.eq(place),
+            read.used.eq(reading.valid & ~reading.top),
             write.addr.eq(summed.place),
             write.data.eq(summed.value),
             write.en.eq(summed.stores),
@@ -192,7 +193,8 @@ class Tap(wiring.Component):
         across, down = follow_cells(m, self, taken, beat, level=level, centred=self.build.centred)
         odd_x = count_up(m, 1, taken, beat.last_x)
         odd_y = count_up(m, 1, taken & beat.last_x, beat.last_y)
-        located = Stage.of(m, taken, beat).then(
+        return Stage.of(m, taken, beat).then(
+            kept=(across.cell >= self.strip.first_kept) & (across.cell <= self.strip.last_kept),
             low=~odd_x & ~odd_y,
             cell=across.cell,
             leftmost=across.begins,
@@ -200,9 +202,6 @@ class Tap(wiring.Component):
             top=down.begins,
             bottom=down.ends,
         )
-        strip = self.strip
-        located.put(kept=(located.cell >= strip.first_kept) & (located.cell <= strip.last_kept))
-        return located
 
     def _take_mll(self, m: Module, level: int, located: Stage, mll: Queue) -> None:
         """The deepest level's low band goes through the adder as cells of a single row."""

@@ -26,7 +26,7 @@ seeds = st.integers(0, 2**32)
 
 
 def j2c(coding, pixels, blank_cells=None):
-    packets = packets_of(encoder.encode(coding, pixels, blank_cells))
+    packets = packets_of(coding, encoder.encode(coding, pixels, blank_cells))
     return b"".join(codestream.codestream(coding, packets))
 
 
@@ -58,7 +58,7 @@ def test_a_stock_decoder_gives_back_the_quantised_coefficients_of_any_wavelet(na
     pixels = random_pixels(rng, coding)
     components = colour.to_components(coding, pixels.astype(np.int32))
     expected = wavelet.forward(components, name, coding.levels)
-    data = codestream.carrier(coding, packets_of(encoder.encode(coding, pixels, None)), 0)
+    data = codestream.carrier(coding, packets_of(coding, encoder.encode(coding, pixels, None)), 0)
     for decode in DECODERS.values():
         found = wavelet.forward(decode(data).reshape(pixels.shape), "53", coding.levels)
         for level, (ours, theirs) in enumerate(zip(expected, found, strict=True), 1):
@@ -81,7 +81,7 @@ def test_other_wavelets_get_no_standard_codestream():
 def test_a_step_gives_the_documented_error_on_noise(rng, name, step):
     coding = gains.quantised(Coding(128, 128, 4, 16, wavelet=name, colour_transform=True), step)
     pixels = rng.integers(20_000, 40_000, (4, 128, 128))
-    data = codestream.carrier(coding, packets_of(encoder.encode(coding, pixels, None)), 0)
+    data = codestream.carrier(coding, packets_of(coding, encoder.encode(coding, pixels, None)), 0)
     pyramid = wavelet.forward(DECODERS["OpenJPEG"](data), "53", coding.levels)
     error = colour.to_samples(coding, wavelet.inverse(pyramid, name)) - pixels
     assert 0.2 * step < np.sqrt(np.mean(error**2.0)) < 0.45 * step

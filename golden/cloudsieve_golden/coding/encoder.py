@@ -2,9 +2,7 @@
 
 from cloudsieve_golden.coding.colour import to_components as to_components
 from cloudsieve_golden.coding.colour import to_samples as to_samples
-from cloudsieve_golden.coding.packets import coded_packets
 from cloudsieve_golden.coding.parameters import Coding, Frame
-from cloudsieve_golden.coding.wavelet import Plane
 from cloudsieve_golden.formats import records
 from cloudsieve_golden.stages import CellFlags, Pass
 
@@ -19,8 +17,3 @@ def encode(
     second = Pass(coding, pixels, None, blank_cells, cloud_cells)
     strips = (second.strip(*each) for each in enumerate(coding.strips))
     return sorted((record for strip in strips for record in strip.records), key=records.file_order)
-
-
-def packet_records(coding: Coding, pyramid: list[Plane], strip: int) -> list[bytes]:
-    found = coded_packets(coding, pyramid, strip).items()
-    return [records.frame(records.Kind.PACKET, at.address, p, coding.part) for at, p in found]

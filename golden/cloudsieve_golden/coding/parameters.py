@@ -26,6 +26,7 @@ MIN_DEPTH, MAX_DEPTH = 8, 16
 MIN_LEVELS, MAX_LEVELS = 2, 4
 STRIP_WIDTHS = (64, 128, 256)
 MAX_STRIP_WIDTH = STRIP_WIDTHS[-1]
+MAX_WINDOW_WIDTH = MAX_STRIP_WIDTH + ((CELLS_BEFORE + CELLS_AFTER) << MAX_LEVELS)
 MAX_DROPPED_PLANES = 15
 MAX_CLOUD_FLOOR = 3
 # Rows of a code-block at each level. A block is as wide as its sub-band is within the strip.
@@ -197,6 +198,12 @@ class Coding:
         """The columns of each strip of pass 2. A strip is one JPEG 2000 tile."""
         starts = range(0, self.width, self.strip_width)
         return [slice(x, min(x + self.strip_width, self.width)) for x in starts]
+
+    @property
+    def window_cells(self) -> int:
+        """Across a strip of pass 1: a strip's cells and the overlap, if the tap has room."""
+        overlapped = (self.strip_width >> self.levels) + CELLS_BEFORE + CELLS_AFTER
+        return min(overlapped, MAX_STRIP_WIDTH >> MIN_LEVELS)
 
     def level_of(self, resolution: int) -> int:
         """The level whose sub-bands a resolution holds; resolution 0 is the last level's LL."""

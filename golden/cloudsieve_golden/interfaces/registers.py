@@ -11,7 +11,7 @@ from cloudsieve_golden.formats import records
 
 Settings = list[tuple[int, int]]  # (address, value), written in order
 
-MAP_VERSION = 2
+MAP_VERSION = 3
 WAVELETS: tuple[Wavelet, ...] = tuple(SCHEMES)  # A wavelet's code is its position here.
 SUBBANDS = 3 * MAX_LEVELS + 1
 DROP_BITS = 4
@@ -94,6 +94,8 @@ REGISTERS = addressed({
                           "`depth` is greater", writable=False),
     "cloud_floor": Register(2, "Pass 2: if not 0, each row of cells takes one more mask beat, "
                             "which marks cloud; there, quantised magnitudes up to this become 0"),
+    "parity_errors": Register(2, "Since the last command: bit 0 in a RAM, bit 1 in a code table",
+                              writable=False),
 })  # fmt: skip
 ADDRESS_BITS = (sum(register.words for register in REGISTERS.values()) - 1).bit_length()
 

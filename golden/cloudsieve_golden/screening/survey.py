@@ -43,12 +43,12 @@ class Window(NamedTuple):
 
 
 def windows(coding: Coding) -> list[Window]:
-    span = coding.strip_width >> coding.levels
+    span = coding.window_cells
     found: list[Window] = []
     while not found or found[-1].columns.stop < coding.width:
         origin = len(found) * (span - CELLS_BEFORE - CELLS_AFTER)
         start = origin << coding.levels
-        stop = min(start + coding.strip_width, coding.width)
+        stop = min(start + (span << coding.levels), coding.width)
         first = CELLS_BEFORE if found else 0
         end = span - CELLS_AFTER if stop < coding.width else cells.count(coding, stop - start)
         found.append(

@@ -5,13 +5,13 @@ from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
 from cloudsieve_golden.coding.parameters import MAX_LEVELS, Orientation
-from cloudsieve_hdl import layouts
+from cloudsieve_hdl import layouts, parity
 from cloudsieve_hdl.blocks import rings
 from cloudsieve_hdl.blocks.writer import RELEASE, BlockWriter
 from cloudsieve_hdl.build import Build
 from cloudsieve_hdl.layouts import LEVELS, PRECINCT, SETTINGS, STRIP, X_BITS
 from cloudsieve_hdl.pipeline import Stage
-from cloudsieve_hdl.plumbing import assign, flow, lookup, queue_into, ram, reg, select
+from cloudsieve_hdl.plumbing import assign, bare_ram, flow, lookup, queue_into, reg, select
 
 # `present` says which of a column's two samples exist; zeros complete the quads at a block's edges.
 _READ = data.StructLayout(
@@ -161,11 +161,14 @@ class BlockBuffer(wiring.Component):
                 Cat(present & (reading.page == n) for n in pages) for present in reading.present
             ],
         )
-        top, bottom = (
-            write.values.shape()(select(wanted, words))
-            for wanted, words in zip(fetched.wanted, fetched.words, strict=True)
+        padded = fetched.then(
+            words=[select(*bank) for bank in zip(fetched.wanted, fetched.words, strict=True)]
         )
-        padded = fetched.then(lanes=[Cat(pair) for pair in zip(top, bottom, strict=True)])
+        for word in padded.words:
+            parity.check(m, word, padded.valid)
+        samples = data.ArrayLayout(layouts.sign_magnitude(self.build), self.build.lanes)
+        top, bottom = (samples(word[:-1]) for word in padded.words)
+        padded.put(lanes=[Cat(pair) for pair in zip(top, bottom, strict=True)])
 
         slack = Scanner.latency + padded.latency + 1
         columns = queue_into(m, wiring.flipped(self.o), depth=16, slack=slack)
@@ -175,11 +178,11 @@ class BlockBuffer(wiring.Component):
 
 def _page(m: Module, write: data.View, bank: int, page: int, address: Value) -> Value:
     """One page of a bank. Returns its word at ``address``, a cycle later."""
-    write_port, read_port = ram(m, write.values.shape().size, 1 << _PAGE_BITS)
+    write_port, read_port = bare_ram(m, len(write.word), 1 << _PAGE_BITS)
     m.d.comb += [
         write_port.en.eq(write.banks[bank] & (write.address[_PAGE_BITS:] == page)),
         write_port.addr.eq(write.address),
-        write_port.data.eq(write.values),
+        write_port.data.eq(write.word),
         read_port.addr.eq(address),
     ]
     return read_port.data

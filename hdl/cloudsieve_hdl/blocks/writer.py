@@ -7,7 +7,7 @@ from amaranth.utils import exact_log2
 
 from cloudsieve_golden.coding.parameters import BLOCK_ROWS, MAX_LEVELS, Orientation, subband_index
 from cloudsieve_golden.interfaces import registers
-from cloudsieve_hdl import layouts
+from cloudsieve_hdl import layouts, parity
 from cloudsieve_hdl.blocks import rings
 from cloudsieve_hdl.build import Build
 from cloudsieve_hdl.layouts import LEVELS, SETTINGS, STRIP, X_BITS, Y_BITS
@@ -29,7 +29,7 @@ class BlockWriter(wiring.Component):
 
     def __init__(self, build: Build) -> None:
         beat, address = layouts.coefficients(build), range(rings.BANK_WORDS)
-        stored = data.ArrayLayout(layouts.sign_magnitude(build), build.lanes)
+        word = layouts.sign_magnitude(build).size * build.lanes + 1  # with its parity
         # A beat with its place in the rings, and the shelf that it may complete.
         self.filing = data.StructLayout(
             {
@@ -48,7 +48,7 @@ class BlockWriter(wiring.Component):
                 "settings": In(SETTINGS),
                 "strip": In(STRIP),
                 "levels": In(stream.Signature(beat)).array(MAX_LEVELS),
-                "write": Out(data.StructLayout({"banks": 2, "address": address, "values": stored})),
+                "write": Out(data.StructLayout({"banks": 2, "address": address, "word": word})),
                 "shelves": Out(stream.Signature(rings.SHELF)),
                 "release": In(RELEASE),
                 "working": Out(1),
@@ -94,9 +94,12 @@ class BlockWriter(wiring.Component):
             magnitudes=[Mux(value <= quantised.floor, 0, value) for value in quantised.magnitudes]
         )
         values = Cat(Cat(pair) for pair in zip(floored.magnitudes, floored.negative, strict=True))
+        # Block RAM has only one bit to spare here, and the parity of so many takes two stages.
+        sealed = floored.then(values=values, parities=parity.pieces(values))
+        word = Cat(sealed.values, sealed.parities.xor())
         m.d.comb += [
-            *assign(self.write, banks=Cat(floored.banks), address=floored.address, values=values),
-            # The queue takes as long to offer a shelf as the last two stages take to store it.
+            *assign(self.write, banks=Cat(sealed.banks), address=sealed.address, word=word),
+            # The queue and the scanner take longer to read a shelf than these stages to store it.
             shelves.i.valid.eq(split.completes),
             shelves.i.payload.eq(split.filing.shelf),
             self.working.eq(split.occupied | shelves.occupied),

@@ -13,7 +13,7 @@ from cloudsieve_hdl.core import Core
 
 CLOCK_HZ = 25_000_000
 PACKAGE, SPEED_GRADE = "CABGA381", 6
-_PINS = {"clk": "G2", "rx": "M1", "tx": "L4"}
+_PINS = {"clk": "G2", "rx": "M1", "tx": "L4", "wifi_gpio0": "L2"}
 
 
 def constraints() -> str:
@@ -29,6 +29,7 @@ class Ulx3s(wiring.Component):
     clk: In(1)
     rx: In(1, init=1)
     tx: Out(1, init=1)
+    wifi_gpio0: Out(1)
 
     def __init__(self, build: Build) -> None:
         self.build = build
@@ -42,4 +43,5 @@ class Ulx3s(wiring.Component):
         m.submodules.bridge = bridge = Bridge(bit_cycles=Fraction(CLOCK_HZ, BAUD))
         wiring.connect(m, bridge.core, core)
         m.d.comb += [domain.clk.eq(self.clk), bridge.rx.eq(self.rx), self.tx.eq(bridge.tx)]
+        m.d.comb += self.wifi_gpio0.eq(1)  # Otherwise the board's ESP32 may reload the FPGA.
         return m

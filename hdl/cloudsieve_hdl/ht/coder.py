@@ -99,7 +99,9 @@ class Coder(wiring.Component):
         pops = Signal()
         at_bottom = height == 0
         addressed = Stage(m, valid=pops, at_bottom=at_bottom, ends=Control(pops & at_bottom))
-        popped = addressed.then().then(word=pop.data)
+        reading = addressed.then()
+        popped = reading.then(word=pop.data)
+        m.d.comb += pop.used.eq(reading.valid)
         m.d.sync += out.valid.eq(0)
         with m.If(popped.valid & significant):
             # Scup replaces the VLC stream's first bits, which are the segment's last.

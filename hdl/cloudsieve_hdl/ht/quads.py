@@ -8,7 +8,7 @@ from amaranth.lib.wiring import In, Out
 
 from cloudsieve_golden.coding.ht_tables import CXTVLC_CODES
 from cloudsieve_golden.coding.parameters import MAX_DEPTH, MAX_STRIP_WIDTH
-from cloudsieve_hdl import layouts
+from cloudsieve_hdl import layouts, parity
 from cloudsieve_hdl.build import Build
 from cloudsieve_hdl.pipeline import Stage
 from cloudsieve_hdl.plumbing import bit_length, fit, flow, lookup, maximum, ram, reg
@@ -34,15 +34,16 @@ _BOTTOM = data.ArrayLayout(EXPONENT, 2)  # a quad's lower left and lower right e
 _PATTERN_BITS = 7  # for the 81 values of `_pattern`
 
 
-def _cxtvlc_table() -> list[dict[str, int]]:
-    """The CxtVLC codes by table, context and `_pattern`."""
-    table: list[dict[str, int]] = [{}] * (16 << _PATTERN_BITS)
+def _cxtvlc_table() -> list[int]:
+    """The CxtVLC codes by table, context and `_pattern`, each with a bit of parity above it."""
+    table = [0] * (16 << _PATTERN_BITS)
     for pattern, digits in enumerate(itertools.product(range(3), repeat=4)):
         rho = sum((digit > 0) << n for n, digit in enumerate(reversed(digits)))
         emb = sum((digit > 1) << n for n, digit in enumerate(reversed(digits)))
         for index, entry in enumerate(CXTVLC_CODES[:, :, rho, emb].reshape(16, 3)):
             fields = zip(_CXTVLC.members, entry.tolist(), strict=True)
-            table[index << _PATTERN_BITS | pattern] = dict(fields)
+            code = _CXTVLC.const(dict(fields)).as_bits()
+            table[index << _PATTERN_BITS | pattern] = code | code.bit_count() % 2 << _CXTVLC.size
     return table
 
 
@@ -80,12 +81,15 @@ class QuadAnalyser(wiring.Component):
         bounded = _bound_exponents(m, _find_context(m, self._find_exponents(m)))
 
         # The CxtVLC codeword (7.3.5). The first row of quads has a table of its own.
-        table = memory.Memory(shape=_CXTVLC, depth=16 << _PATTERN_BITS, init=_cxtvlc_table())
+        codes = _cxtvlc_table()
+        table = memory.Memory(shape=_CXTVLC.size + 1, depth=len(codes), init=codes)
         m.submodules.cxtvlc = table
         read = table.read_port()
         addressed = bounded.then(pattern=_pattern(m, bounded.rho, bounded.emb))
         m.d.comb += read.addr.eq(Cat(addressed.pattern, addressed.context, ~addressed.first_row))
-        coded = addressed.then().then(cxtvlc=read.data)
+        coded = addressed.then().then(entry=read.data)
+        coded.put(cxtvlc=_CXTVLC(coded.entry[:-1]))
+        parity.check(m, coded.entry, coded.valid, is_table=True)
 
         assert coded.latency == self.latency
         m.d.comb += coded.drive(self.o)
@@ -137,6 +141,8 @@ def _find_context(m: Module, measured: Stage) -> Stage:
         rho=Cat(exponent.any() for exponent in exponents),
         column_maxima=[maximum(*exponents[:2]), maximum(*exponents[2:])],
     )
+
+    m.d.comb += read.used.eq(fetched.valid & ~fetched.first_row & ~fetched.last_x)
 
     above = Signal(_BOTTOM, reset_less=True)
     corner = Signal(EXPONENT)

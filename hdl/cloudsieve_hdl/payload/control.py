@@ -9,12 +9,12 @@ from cloudsieve_golden.interfaces import registers
 from cloudsieve_golden.interfaces.registers import Command
 from cloudsieve_golden.payload import Status
 from cloudsieve_hdl.control import REGISTER_PORT
-from cloudsieve_hdl.payload.layouts import AXI_LITE, JOB, JOB_REGISTERS, QUEUE_POINTER, SLVERR
+from cloudsieve_hdl.payload.layouts import AXI_LITE, QUEUE_POINTER, SETUP, SETUP_REGISTERS, SLVERR
 from cloudsieve_hdl.plumbing import flag, flow, reg
 
 STATUS = data.StructLayout({str(bit.name).lower(): 1 for bit in Status})
-ERRORS = ("read_error", "write_error", "overflow", "core_error")
-# Time for the values that are derived from the job to settle, and for the core to show as busy.
+ERRORS = ("read_error", "write_error", "overflow", "core_error", "ram_error", "table_error")
+# Time for the values that are derived from the setup to settle, and for the core to show as busy.
 _START_CLOCKS = 12
 
 
@@ -27,7 +27,7 @@ class Registers(wiring.Component):
 
     bus: In(AXI_LITE)
     core: Out(REGISTER_PORT)
-    job: Out(JOB, init={"timeout": payload.DEFAULT_TIMEOUT})
+    setup: Out(SETUP, init={"timeout": payload.DEFAULT_TIMEOUT})
     commanded: Out(1)
     status: In(STATUS)
     progress: In(32)
@@ -96,11 +96,11 @@ class Registers(wiring.Component):
             self.commanded.eq(core.write & (address == command)),
         ]
 
-        for at, word in self._words(JOB_REGISTERS).items():
+        for at, word in self._words(SETUP_REGISTERS).items():
             with m.If(flag(m, writing & (address == at))):
                 m.d.sync += word.eq(value)
         moved = self.queue_moved
-        for queue, pointer in enumerate(self.job.queue_next):
+        for queue, pointer in enumerate(self.setup.queue_next):
             with m.If(moved.valid & (moved.payload.queue == queue)):
                 m.d.sync += pointer.eq(moved.payload.address)
         return m
@@ -114,7 +114,7 @@ class Registers(wiring.Component):
         }
         found = {}
         for name, entry in entries.items():
-            bits = Value.cast(self.job[name] if entry.writable else shown[name])
+            bits = Value.cast(self.setup[name] if entry.writable else shown[name])
             for word in range(entry.words):
                 found[entry.address + word] = bits[word * entry.bits : (word + 1) * entry.bits]
         return found
@@ -143,7 +143,7 @@ class Supervisor(wiring.Component):
         inputs = ("commanded", "core_busy", "moving", "drained", "incomplete", "quiet", *ERRORS)
         super().__init__(
             {
-                "job": In(JOB),
+                "setup": In(SETUP),
                 **dict.fromkeys(inputs, In(1)),
                 "clear": Out(1, init=1),
                 "flush": Out(1),
@@ -154,11 +154,11 @@ class Supervisor(wiring.Component):
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
-        status, command = self.status, self.job.command
-        still = Signal.like(self.job.timeout, reset_less=True)  # Clocks since anything moved.
+        status, command = self.status, self.setup.command
+        still = Signal.like(self.setup.timeout, reset_less=True)  # Clocks since anything moved.
         starting = Signal(range(_START_CLOCKS))
         stopped = Signal()
-        timed_out = flag(m, still == self.job.timeout)
+        timed_out = flag(m, still == self.setup.timeout)
         m.d.sync += still.eq(Mux(self.moving | self.clear | timed_out, 0, still + 1))
         with m.If(~self.clear):
             m.d.sync += [status[name].eq(status[name] | getattr(self, name)) for name in ERRORS]

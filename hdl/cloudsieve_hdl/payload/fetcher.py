@@ -77,7 +77,7 @@ class Fetcher(wiring.Component):
         )
         full = Signal(count)
         for target, (buffer, sink) in enumerate(zip(self.buffers, self.words, strict=True)):
-            queue = Queue(FETCHED, depth=buffer.depth, slack=0, distributed=True)
+            queue = Queue(FETCHED, depth=buffer.depth, slack=0)
             m.submodules[f"buffer{target}"] = queue
             wiring.connect(m, queue.o, wiring.flipped(sink))
             m.d.comb += queue.i.valid.eq(sorted_.valid & sorted_.targets[target])

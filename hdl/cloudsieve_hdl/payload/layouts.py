@@ -5,7 +5,7 @@ from amaranth.lib.wiring import In, Out
 from amaranth.utils import exact_log2
 
 from cloudsieve_golden import payload
-from cloudsieve_golden.coding.parameters import LANES, MAX_STRIP_WIDTH
+from cloudsieve_golden.coding.parameters import LANES, MAX_WINDOW_WIDTH
 from cloudsieve_golden.interfaces import registers
 from cloudsieve_golden.interfaces.registers import Register
 
@@ -26,8 +26,9 @@ def _channel(name: str, fields: dict[str, int], *, from_master: bool) -> dict[st
 
 
 _REQUEST = {"id": 1, "addr": ADDRESS_BITS, "len": 8, "size": 3, "burst": 2, "cache": 4, "prot": 3}
-# The same on every request: whole words, incrementing, bufferable and modifiable, not cached.
-REQUEST_CONSTANTS = {"id": 0, "size": exact_log2(WORD_BYTES), "burst": 1, "cache": 3, "prot": 0}
+# The same on every request: whole words, incrementing, modifiable, neither cached nor bufferable.
+# A bufferable write may be answered before it reaches the memory, and "done" would come too soon.
+REQUEST_CONSTANTS = {"id": 0, "size": exact_log2(WORD_BYTES), "burst": 1, "cache": 2, "prot": 0}
 AXI_READ = wiring.Signature(
     _channel("ar", _REQUEST, from_master=True)
     | _channel("r", {"id": 1, "data": WORD_BITS, "resp": 2, "last": 1}, from_master=False)
@@ -50,15 +51,15 @@ _COPIED = (
     *("command", "wavelet", "width", "height", "bands", "depth", "signed", "levels"),
     *("strip_width", "corrected", "blank", "cloud_floor", "continued"),
 )
-JOB_REGISTERS: dict[str, Register] = {
+SETUP_REGISTERS: dict[str, Register] = {
     **{name: registers.REGISTERS[name] for name in _COPIED},
     **{name: entry for name, entry in payload.REGISTERS.items() if entry.writable},
 }
 # Steady from a command to the end of its pass, except for `queue_next`.
-JOB = data.StructLayout(
+SETUP = data.StructLayout(
     {
         name: data.ArrayLayout(entry.bits, entry.words) if entry.words > 1 else entry.bits
-        for name, entry in JOB_REGISTERS.items()
+        for name, entry in SETUP_REGISTERS.items()
     }
 )
 
@@ -74,7 +75,7 @@ RUN = data.StructLayout(
     {
         "position": POSITION_BITS,
         "next_position": POSITION_BITS,
-        "last_pixel": range(MAX_STRIP_WIDTH),
+        "last_pixel": range(MAX_WINDOW_WIDTH),
         "table": 1,
     }
 )

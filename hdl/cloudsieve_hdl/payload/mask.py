@@ -8,7 +8,14 @@ from cloudsieve_golden.coding.lifting import SCHEMES
 from cloudsieve_golden.coding.parameters import MAX_LEVELS, MAX_SIDE, MAX_STRIP_WIDTH, MIN_LEVELS
 from cloudsieve_golden.formats.grids import CellClass
 from cloudsieve_golden.interfaces.registers import MASK_ROW_BYTES, WAVELETS, Command
-from cloudsieve_hdl.payload.layouts import ADDRESS_BITS, FETCHED, JOB, MASK_TARGET, SPAN, WORD_BYTES
+from cloudsieve_hdl.payload.layouts import (
+    ADDRESS_BITS,
+    FETCHED,
+    MASK_TARGET,
+    SETUP,
+    SPAN,
+    WORD_BYTES,
+)
 from cloudsieve_hdl.plumbing import Queue, assign, flag, lookup, reg
 
 _CELLS_A_BYTE = 4
@@ -23,7 +30,7 @@ class MaskReader(wiring.Component):
     Each of the two beats is sent only if the core's registers ask for it.
     """
 
-    job: In(JOB)
+    setup: In(SETUP)
     spans: Out(stream.Signature(SPAN))
     words: In(stream.Signature(FETCHED))
     o: Out(stream.Signature(8 * MASK_ROW_BYTES))
@@ -37,16 +44,16 @@ class MaskReader(wiring.Component):
         return m
 
     def _walk(self, m: Module, starts: Queue) -> Signal:
-        job = self.job
-        wanted = reg(m, (job.command == Command.ENCODE) & (job.blank | job.cloud_floor.any()))
-        centred = lookup(m, job.wavelet, [int(SCHEMES[name].centred) for name in WAVELETS])
+        setup = self.setup
+        wanted = reg(m, (setup.command == Command.ENCODE) & (setup.blank | setup.cloud_floor.any()))
+        centred = lookup(m, setup.wavelet, [int(SCHEMES[name].centred) for name in WAVELETS])
         leads = [max((1 << levels >> 1) - 1, 0) for levels in range(MAX_LEVELS + 1)]
-        lead = reg(m, Mux(centred & job.continued, lookup(m, job.levels, leads), 0))
-        last_row = reg(m, reg(m, (job.height + lead - 1)[: len(job.height)]) >> job.levels)
-        strip_bytes = reg(m, (job.strip_width >> job.levels) // _CELLS_A_BYTE)
+        lead = reg(m, Mux(centred & setup.continued, lookup(m, setup.levels, leads), 0))
+        last_row = reg(m, reg(m, (setup.height + lead - 1)[: len(setup.height)]) >> setup.levels)
+        strip_bytes = reg(m, (setup.strip_width >> setup.levels) // _CELLS_A_BYTE)
 
         row, right = Signal.like(last_row), Signal(range(MAX_SIDE + MAX_STRIP_WIDTH))
-        rows_follow, strips_follow = reg(m, row != last_row), reg(m, right < job.width)
+        rows_follow, strips_follow = reg(m, row != last_row), reg(m, right < setup.width)
         strip_address = Signal(ADDRESS_BITS, reset_less=True)
         address = Signal(ADDRESS_BITS, reset_less=True)
         m.d.comb += starts.i.payload.eq(address[:3])
@@ -58,7 +65,7 @@ class MaskReader(wiring.Component):
         )
         with m.FSM(name="walk") as fsm:
             with m.State("BEGIN"):
-                m.d.sync += strip_address.eq(job.mask_address)
+                m.d.sync += strip_address.eq(setup.mask_address)
                 m.next = "DONE"
                 with m.If(wanted):
                     m.next = "STRIP"
@@ -67,7 +74,7 @@ class MaskReader(wiring.Component):
                     address.eq(strip_address),
                     strip_address.eq(strip_address + strip_bytes),
                 ]
-                m.d.sync += [row.eq(0), right.eq(right + job.strip_width)]
+                m.d.sync += [row.eq(0), right.eq(right + setup.strip_width)]
                 m.next = "ROW"
             with m.State("ROW"):
                 with m.If(~starts.almost_full):
@@ -78,7 +85,7 @@ class MaskReader(wiring.Component):
                 with m.If(self.spans.ready):
                     m.next = "NEXT"
             with m.State("NEXT"):
-                m.d.sync += [address.eq(address + job.mask_row_bytes), row.eq(row + 1)]
+                m.d.sync += [address.eq(address + setup.mask_row_bytes), row.eq(row + 1)]
                 with m.If(rows_follow):
                     m.next = "ROW"
                 with m.Elif(strips_follow):
@@ -122,9 +129,9 @@ class MaskReader(wiring.Component):
                     m.next = "BLANK"
             with m.State("BLANK"):
                 with m.If(~self.o.valid):
-                    m.d.sync += [self.o.payload.eq(sure), self.o.valid.eq(self.job.blank)]
+                    m.d.sync += [self.o.payload.eq(sure), self.o.valid.eq(self.setup.blank)]
                     m.next = "IDLE"
-                    with m.If(self.job.cloud_floor.any()):
+                    with m.If(self.setup.cloud_floor.any()):
                         m.next = "CLOUD"
             with m.State("CLOUD"):
                 with m.If(~self.o.valid):

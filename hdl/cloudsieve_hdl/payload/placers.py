@@ -2,14 +2,13 @@
 
 from typing import Any
 
-from amaranth import Cat, Module, Mux, Signal, Value
+from amaranth import Cat, Const, Module, Mux, Signal, Value
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
 from cloudsieve_golden import payload
 from cloudsieve_golden.coding.parameters import (
     CELLS_AFTER,
-    CELLS_BEFORE,
     LANES,
     MAX_LEVELS,
     MAX_SIDE,
@@ -19,14 +18,15 @@ from cloudsieve_golden.interfaces.registers import SPECKLE_PLANE, VALID_PLANE
 from cloudsieve_hdl.layouts import CELL
 from cloudsieve_hdl.payload.layouts import (
     ADDRESS_BITS,
-    JOB,
     PIECE,
     QUEUE_POINTER,
+    SETUP,
     WORD_BITS,
     WORD_BYTES,
 )
 from cloudsieve_hdl.pipeline import Stage
 from cloudsieve_hdl.plumbing import assign, fit, flag, flow, handshake, lookup, ram, reg
+from cloudsieve_hdl.raster import strip_spacing
 
 _RECORD_BEAT = data.StructLayout({"data": WORD_BITS, "keep": WORD_BYTES, "last": 1, "queue": 3})
 
@@ -60,7 +60,7 @@ class CellPlacer(wiring.Component):
     cells.
     """
 
-    job: In(JOB)
+    setup: In(SETUP)
     i: In(stream.Signature(CELL))
     blocked: In(1)
     o: Out(flow(PIECE))
@@ -70,17 +70,18 @@ class CellPlacer(wiring.Component):
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
-        job = self.job
-        last_column = reg(m, fit(m, reg(m, job.width - 1) >> job.levels, _CELL_INDEX))
-        last_row = reg(m, fit(m, reg(m, job.height - 1) >> job.levels, _CELL_INDEX))
+        setup = self.setup
+        last_column = reg(m, fit(m, reg(m, setup.width - 1) >> setup.levels, _CELL_INDEX))
+        last_row = reg(m, fit(m, reg(m, setup.height - 1) >> setup.levels, _CELL_INDEX))
         columns = reg(m, last_column + 1)
-        span = reg(m, job.strip_width >> job.levels)
-        advance = reg(m, fit(m, span - CELLS_BEFORE - CELLS_AFTER, len(span)))
+        width, stride = strip_spacing(m, setup.strip_width, setup.levels, Const(1))
+        span = reg(m, width >> setup.levels)
+        advance = reg(m, stride >> setup.levels)
         # The strip that reaches the scene's edge also gives the cells that others leave out.
         first_last = reg(m, Mux(span >= columns, last_column, span - 1 - CELLS_AFTER))
         before_final = reg(m, last_column - CELLS_AFTER - advance)
 
-        write, read = ram(m, _CURSOR, _CURSORS, distributed=True)
+        write, read = ram(m, _CURSOR, _CURSORS)
         taken = Stage(m, valid=handshake(self.i), word=self.i.payload).then()
         taken.put(index=Cat(taken.word.band, taken.word.plane[:_PLANE_BITS]))
         m.d.comb += read.addr.eq(taken.index)
@@ -90,15 +91,19 @@ class CellPlacer(wiring.Component):
             count=Mux(taken.word.plane[_PLANE_BITS:].any(), 0, lookup(m, taken.index, sizes)),
         )
         found.put(cursor=read.data)
+        m.d.comb += read.used.eq(found.valid)
         judged = found.then(
             ends_row=found.cursor.column == found.cursor.last,
             on_last_row=found.cursor.row == last_row,
             in_final_strip=found.cursor.last == last_column,
             final_is_next=found.cursor.last >= before_final,
             placeless=found.cursor.finished | (found.count == 0),
+            next_row=found.cursor.row + 1,
+            next_column=found.cursor.column + 1,
+            next_last=found.cursor.last + advance,
         )
 
-        cursor, moved_on = judged.cursor, _CURSOR(write.data)
+        cursor, moved_on = judged.cursor, write.data
         ends_strip = judged.ends_row & judged.on_last_row
         finishes = ends_strip & judged.in_final_strip
         cleared = Signal(range(_CURSORS + 1))
@@ -111,13 +116,13 @@ class CellPlacer(wiring.Component):
                 write.addr.eq(judged.index),
                 moved_on.eq(cursor),
             ]
-            m.d.comb += assign(moved_on, begun=1, column=cursor.column + 1)
+            m.d.comb += assign(moved_on, begun=1, column=judged.next_column)
             with m.If(ends_strip):
-                last = Mux(judged.final_is_next, last_column, cursor.last + advance)
-                m.d.comb += assign(moved_on, row=0, first=cursor.column + 1, last=last)
+                last = Mux(judged.final_is_next, last_column, judged.next_last)
+                m.d.comb += assign(moved_on, row=0, first=judged.next_column, last=last)
                 m.d.comb += moved_on.finished.eq(cursor.finished | finishes)
             with m.Elif(judged.ends_row):
-                m.d.comb += assign(moved_on, row=cursor.row + 1, column=cursor.first)
+                m.d.comb += assign(moved_on, row=judged.next_row, column=cursor.first)
         # The next word may need the same cursor, so it waits until this one's is written back.
         m.d.sync += self.i.ready.eq(cleared[-1] & ~self.blocked & ~handshake(self.i) & ~taken.valid)
 
@@ -135,12 +140,12 @@ class CellPlacer(wiring.Component):
         assert payload.CELL.itemsize == 32 + 8
         scaled = numbered.then(
             start=(numbered.number << 5) + (numbered.number << 3),
-            origin=job.cells_address + numbered.offset,
+            origin=setup.cells_address + numbered.offset,
         )
         placed = scaled.then(sum=scaled.origin + scaled.start)
         placed.put(
             address=placed.sum[:ADDRESS_BITS],
-            end=Mux(placed.sum[ADDRESS_BITS:].any(), 0, job.cells_end),
+            end=Mux(placed.sum[ADDRESS_BITS:].any(), 0, setup.cells_end),
             data=fit(m, placed.word.value.as_signed(), 32),
         )
         m.d.comb += placed.drive(self.o)
@@ -151,7 +156,7 @@ class CellPlacer(wiring.Component):
 class RecordPlacer(wiring.Component):
     """A beat a clock, and three clocks between records. ``moved`` updates `queue_next`."""
 
-    job: In(JOB)
+    setup: In(SETUP)
     i: In(stream.Signature(_RECORD_BEAT))
     blocked: In(1)
     o: Out(flow(PIECE))
@@ -180,8 +185,8 @@ class RecordPlacer(wiring.Component):
                     m.next = "LOAD"
             with m.State("LOAD"):  # A queue that does not exist ends at 0, and so overflows.
                 m.d.sync += [
-                    address.eq(self.job.queue_next.as_value().word_select(queue, ADDRESS_BITS)),
-                    end.eq(self.job.queue_end.as_value().word_select(queue, ADDRESS_BITS)),
+                    address.eq(self.setup.queue_next.as_value().word_select(queue, ADDRESS_BITS)),
+                    end.eq(self.setup.queue_end.as_value().word_select(queue, ADDRESS_BITS)),
                 ]
                 m.next = "COPY"
             with m.State("COPY"):

@@ -5,6 +5,7 @@ from amaranth import (
     ClockDomain,
     ClockSignal,
     DomainRenamer,
+    Fragment,
     Instance,
     Module,
     Mux,
@@ -17,8 +18,9 @@ from amaranth.lib.wiring import In, Out
 
 from cloudsieve_golden.coding.parameters import LANES, MAX_DEPTH
 from cloudsieve_golden.interfaces.registers import MASK_ROW_BYTES, Command
+from cloudsieve_hdl import parity
 from cloudsieve_hdl.control import REGISTER_PORT
-from cloudsieve_hdl.layouts import CELL
+from cloudsieve_hdl.layouts import CELL, PARITY_ERRORS
 from cloudsieve_hdl.payload import layouts, mask
 from cloudsieve_hdl.payload.control import Registers, Supervisor
 from cloudsieve_hdl.payload.digest import Digest
@@ -68,7 +70,11 @@ class Dma(wiring.Component):
     """All of the payload but the core."""
 
     def __init__(self) -> None:
-        super().__init__(_OUTER_PORTS | _CORE_PORTS | {"core_busy": In(1)})
+        super().__init__(
+            _OUTER_PORTS
+            | _CORE_PORTS
+            | {"core_busy": In(1), "core_parity_errors": In(PARITY_ERRORS)}
+        )
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
@@ -82,17 +88,20 @@ class Dma(wiring.Component):
         fetcher = Fetcher([_BAND_BUFFER] * LANES + [_MASK_BUFFER])
         unpackers = [Unpacker() for _ in range(LANES)]
         # It has no output register, so the core's late `tready` has little to drive.
-        pixels = SyncFIFO(width=LANES * MAX_DEPTH, depth=4)
+        pixel = parity.sealed(Cat(unpacker.o.payload for unpacker in unpackers))
+        pixels = SyncFIFO(width=len(pixel), depth=4)
         cells, records, writer = CellPlacer(), RecordPlacer(), Writer()
         parts = {"walker": walker, "mask": mask_reader, "fetcher": fetcher, "pixels": pixels}
         parts |= {"cells": cells, "records": records, "writer": writer}
         parts |= {f"unpacker{lane}": unpacker for lane, unpacker in enumerate(unpackers)}
         part: wiring.Component
-        for name, part in parts.items():
-            m.submodules[name] = DomainRenamer("cleared")(part)
-        job = registers.job
+        with parity.listening() as alarms:
+            for name, part in parts.items():
+                m.submodules[name] = Fragment.get(DomainRenamer("cleared")(part), platform)
+            parity.check(m, pixels.r_data, pixels.r_rdy)
+        setup = registers.setup
         for part in (supervisor, walker, mask_reader, *unpackers, cells, records):
-            m.d.comb += part.job.eq(job)
+            m.d.comb += part.setup.eq(setup)
         for prefix, port in (
             ("s_axil", registers.bus),
             ("reg", registers.core),
@@ -109,11 +118,11 @@ class Dma(wiring.Component):
             wiring.connect(m, fetcher.words[lane], unpacker.words)
         wiring.connect(m, mask_reader.spans, fetcher.spans[layouts.MASK_TARGET])
         wiring.connect(m, fetcher.words[layouts.MASK_TARGET], mask_reader.words)
-        unused = reg(m, Cat(job.bands <= lane for lane in range(1, LANES)))
+        unused = reg(m, Cat(setup.bands <= lane for lane in range(1, LANES)))
         offered = Cat(unpacker.o.valid for unpacker in unpackers)
         m.d.comb += [
             pixels.w_en.eq((offered | unused << 1).all() & pixels.w_rdy),
-            pixels.w_data.eq(Cat(unpacker.o.payload for unpacker in unpackers)),
+            pixels.w_data.eq(pixel),
             *(unpacker.o.ready.eq(pixels.w_en) for unpacker in unpackers),
         ]
         for name, source in (("pixels", pixels.r_stream), ("mask", mask_reader.o)):
@@ -123,7 +132,7 @@ class Dma(wiring.Component):
                 source.ready.eq(getattr(self, f"s_axis_{name}_tready")),
             ]
 
-        encode = reg(m, job.command == Command.ENCODE)
+        encode = reg(m, setup.command == Command.ENCODE)
         m.d.comb += [
             cells.i.valid.eq(self.m_axis_cells_tvalid),
             cells.i.payload.eq(self.m_axis_cells_tdata),
@@ -164,12 +173,14 @@ class Dma(wiring.Component):
             supervisor.write_error.eq(writer.failed),
             supervisor.overflow.eq(writer.overflow),
             supervisor.core_error.eq(cells.failed),
+            supervisor.ram_error.eq(parity.any_of(m, [*alarms.ram, self.core_parity_errors.ram])),
+            supervisor.table_error.eq(flag(m, self.core_parity_errors.table)),
             writer.flush.eq(flag(m, supervisor.flush & ~cells.working & ~records.working)),
             writer.halt.eq(supervisor.halt),
             fetcher.halt.eq(supervisor.halt),
             self.busy.eq(supervisor.status.busy),
         ]
-        m.d.sync += self.irq.eq(supervisor.status.done & job.interrupt)
+        m.d.sync += self.irq.eq(supervisor.status.done & setup.interrupt)
         return m
 
 
@@ -202,6 +213,7 @@ class Payload(wiring.Component):
             i_clk=ClockSignal(),
             i_rst=ResetSignal(),
             o_busy=dma.core_busy,
+            o_parity_errors=dma.core_parity_errors,
             **ports,
         )
         return m

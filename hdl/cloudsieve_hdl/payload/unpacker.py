@@ -11,10 +11,10 @@ from cloudsieve_golden.payload import Packing
 from cloudsieve_hdl.payload.layouts import (
     BIT_INDEX_BITS,
     FETCHED,
-    JOB,
     MIPI_BITS_AFTER,
     POSITION_BITS,
     RUN,
+    SETUP,
     TABLE_STEP_BITS,
     WORD_BITS,
 )
@@ -30,7 +30,7 @@ _WINDOW_BITS = 8 * _WINDOW_BYTES
 class Unpacker(wiring.Component):
     """One sample a clock, unless samples are more than a word apart. A run costs one more."""
 
-    job: In(JOB)
+    setup: In(SETUP)
     runs: In(stream.Signature(RUN))
     words: In(stream.Signature(FETCHED))
     o: Out(stream.Signature(MAX_DEPTH))
@@ -38,10 +38,10 @@ class Unpacker(wiring.Component):
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
-        job, word, run = self.job, self.words.payload, self.runs.payload
+        setup, word, run = self.setup, self.words.payload, self.runs.payload
         position = Signal(POSITION_BITS, reset_less=True)
         next_position = Signal(POSITION_BITS, reset_less=True)
-        step = Signal.like(job.step_bits, reset_less=True)
+        step = Signal.like(setup.step_bits, reset_less=True)
         pixels_after = Signal.like(run.last_pixel, reset_less=True)
         last_pixel, table = Signal(reset_less=True), Signal(reset_less=True)
         earlier = Signal(_WINDOW_BITS - 8, reset_less=True)  # The end of the word before.
@@ -56,7 +56,7 @@ class Unpacker(wiring.Component):
                 m.d.sync += [
                     position.eq(run.position),
                     next_position.eq(run.next_position),
-                    step.eq(Mux(run.table, TABLE_STEP_BITS, job.step_bits)),
+                    step.eq(Mux(run.table, TABLE_STEP_BITS, setup.step_bits)),
                     pixels_after.eq(run.last_pixel),
                     last_pixel.eq(run.last_pixel == 0),
                     table.eq(run.table),
@@ -95,7 +95,7 @@ class Unpacker(wiring.Component):
         sample = self._extract(m, window)
         # Deep enough to keep giving samples while the pipeline refills after a stall. Otherwise
         # each band's stall would cause the next one's.
-        output = Queue(MAX_DEPTH, depth=32, slack=sample.latency + 1, distributed=True)
+        output = Queue(MAX_DEPTH, depth=32, slack=sample.latency + 1)
         m.submodules.output = output
         wiring.connect(m, output.o, wiring.flipped(self.o))
         m.d.comb += [
@@ -108,28 +108,28 @@ class Unpacker(wiring.Component):
 
     def _extract(self, m: Module, window: Stage) -> Stage:
         """``window.phase`` is where, within its byte, a plainly packed sample would end."""
-        job = self.job
-        gige = reg(m, job.packing == Packing.GIGE)
-        in_two_pieces = reg(m, job.packing.matches(Packing.MIPI, Packing.GIGE))
-        big = reg(m, job.packing == Packing.BIG) & ~window.table
-        little_shift = reg(m, fit(m, MAX_DEPTH - job.sample_bits + job.low_bits, 4))
+        setup = self.setup
+        gige = reg(m, setup.packing == Packing.GIGE)
+        in_two_pieces = reg(m, setup.packing.matches(Packing.MIPI, Packing.GIGE))
+        big = reg(m, setup.packing == Packing.BIG) & ~window.table
+        little_shift = reg(m, fit(m, MAX_DEPTH - setup.sample_bits + setup.low_bits, 4))
         last_three = [window.bits[at : at + 8] for at in range(_WINDOW_BITS - 24, _WINDOW_BITS, 8)]
-        shift = Mux(big, job.low_bits + ~window.phase, little_shift + window.phase)
+        shift = Mux(big, setup.low_bits + ~window.phase, little_shift + window.phase)
         ordered = window.then(
             # No sample that ends in the third byte begins at bit 0 of the first.
             bits=Mux(big, Cat(reversed(last_three)), Cat(last_three)[1:]),
             shift=Mux(window.table, window.phase, shift[:4]),
             joined=Mux(
                 gige,
-                _gige_sample(window.bits, window.phase, job.low_bits),
-                _mipi_sample(m, window.bits, window.phase, job.sample_bits),
+                _gige_sample(window.bits, window.phase, setup.low_bits),
+                _mipi_sample(m, window.bits, window.phase, setup.sample_bits),
             ),
         )
         whole = (ordered.bits >> ordered.shift)[:MAX_DEPTH]
         shifted = ordered.then(value=Mux(in_two_pieces & ~ordered.table, ordered.joined, whole))
         # Stray bits above the depth would break the bounds that size the core's words.
-        used = reg(m, lookup(m, job.depth, [(1 << bits) - 1 for bits in range(MAX_DEPTH + 1)]))
-        sign_bit = reg(m, Mux(job.signed, used & ~(used >> 1), 0))
+        used = reg(m, lookup(m, setup.depth, [(1 << bits) - 1 for bits in range(MAX_DEPTH + 1)]))
+        sign_bit = reg(m, Mux(setup.signed, used & ~(used >> 1), 0))
         signed = shifted.then(negative=(shifted.value & sign_bit).any())
         extended = signed.value & used | Mux(signed.negative, ~used, 0)
         return signed.then(value=Mux(signed.table, signed.value, extended))

@@ -4,29 +4,23 @@ from amaranth import Cat, Module, Mux, Signal, Value
 from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
 
-from cloudsieve_golden.coding.parameters import (
-    CELLS_AFTER,
-    CELLS_BEFORE,
-    LANES,
-    MAX_LEVELS,
-    MAX_SIDE,
-    MAX_STRIP_WIDTH,
-)
+from cloudsieve_golden.coding.parameters import LANES, MAX_SIDE, MAX_WINDOW_WIDTH
 from cloudsieve_golden.interfaces.registers import Command
 from cloudsieve_golden.payload import Packing
 from cloudsieve_hdl.payload.layouts import (
     ADDRESS_BITS,
     BIT_INDEX_BITS,
-    JOB,
     MIPI_BITS_AFTER,
     MIPI_BITS_BEFORE,
     POSITION_BITS,
     RUN,
+    SETUP,
     SPAN,
     TABLE_SAMPLE_BITS,
     TABLE_STEP_BITS,
 )
-from cloudsieve_hdl.plumbing import assign, fit, lookup, queue_into, reg
+from cloudsieve_hdl.plumbing import assign, fit, queue_into, reg
+from cloudsieve_hdl.raster import strip_spacing
 
 _TABLE_ROWS = 2  # The gains, then the offsets.
 
@@ -37,46 +31,44 @@ class Walker(wiring.Component):
     Each run takes nine clocks to work out, far fewer than its pixels take to read.
     """
 
-    job: In(JOB)
+    setup: In(SETUP)
     spans: Out(stream.Signature(SPAN)).array(LANES)
     runs: Out(stream.Signature(RUN)).array(LANES)
     working: Out(1)
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
-        job = self.job
+        setup = self.setup
         # One band must be able to wait while the others catch up, so each has its own queues.
         spans = [queue_into(m, wiring.flipped(sink), depth=16, slack=2) for sink in self.spans]
         runs = [queue_into(m, wiring.flipped(sink), depth=16, slack=2) for sink in self.runs]
         blocked = reg(m, Cat(queue.almost_full for queue in spans + runs).any())
 
-        survey = reg(m, job.command == Command.SURVEY)
-        overlaps = [(CELLS_BEFORE + CELLS_AFTER) << levels for levels in range(MAX_LEVELS + 1)]
-        overlap = reg(m, Mux(survey, lookup(m, job.levels, overlaps), 0))
-        stride = reg(m, fit(m, job.strip_width - overlap, len(job.strip_width)))
-        mipi = reg(m, job.packing == Packing.MIPI)
-        last_bit = reg(m, fit(m, job.sample_bits - 1 + Mux(mipi, MIPI_BITS_AFTER, 0), 6))
-        targets = _fetch_targets(m, job)
+        survey = reg(m, setup.command == Command.SURVEY)
+        strip_width, stride = strip_spacing(m, setup.strip_width, setup.levels, survey)
+        mipi = reg(m, setup.packing == Packing.MIPI)
+        last_bit = reg(m, fit(m, setup.sample_bits - 1 + Mux(mipi, MIPI_BITS_AFTER, 0), 6))
+        targets = _fetch_targets(m, setup)
 
         def variable(name: str, shape: range | int) -> Signal:
             return Signal(shape, name=name, reset_less=True)
 
         left, row, lane = Signal(range(MAX_SIDE)), Signal(range(MAX_SIDE + 1)), Signal(range(LANES))
-        columns_left = reg(m, fit(m, job.width - left, len(job.width)))
-        last_strip = reg(m, columns_left <= job.strip_width)
-        last_row = reg(m, row + 1 == job.height)
-        last_band = reg(m, (lane + 1 >= job.bands) | lane.all())
+        columns_left = reg(m, fit(m, setup.width - left, len(setup.width)))
+        last_strip = reg(m, columns_left <= strip_width)
+        last_row = reg(m, row + 1 == setup.height)
+        last_band = reg(m, (lane + 1 >= setup.bands) | lane.all())
         tables_left = Signal(range(_TABLE_ROWS + 1))
         table = reg(m, tables_left.any())
         row_offset = variable("row_offset", ADDRESS_BITS)
         row_address = variable("row_address", ADDRESS_BITS)
         column = variable("column", range(2 * MAX_SIDE))
         to_edge = variable("to_edge", range(MAX_SIDE + 1))
-        rows_to_edge = variable("rows_to_edge", len(job.band_rows[0]))
+        rows_to_edge = variable("rows_to_edge", len(setup.band_rows[0]))
         wrapped = variable("wrapped", 1)
-        pixels_left = variable("pixels_left", range(MAX_STRIP_WIDTH + 1))
-        pixels = variable("pixels", range(MAX_STRIP_WIDTH + 1))
-        step = reg(m, Mux(table, TABLE_STEP_BITS, job.step_bits))
+        pixels_left = variable("pixels_left", range(MAX_WINDOW_WIDTH + 1))
+        pixels = variable("pixels", range(MAX_WINDOW_WIDTH + 1))
+        step = reg(m, Mux(table, TABLE_STEP_BITS, setup.step_bits))
         packed_mipi = reg(m, mipi & ~table)
         sample_end = variable("sample_end", POSITION_BITS)
 
@@ -104,20 +96,21 @@ class Walker(wiring.Component):
         )
         for span_queue, run_queue in zip(spans, runs, strict=True):
             m.d.comb += [span_queue.i.payload.eq(span), run_queue.i.payload.eq(run)]
+            m.d.sync += [span_queue.i.valid.eq(0), run_queue.i.valid.eq(0)]
 
         with m.FSM() as fsm:
             with m.State("STRIP"):
-                m.d.sync += tables_left.eq(Mux(survey & job.corrected, _TABLE_ROWS, 0))
+                m.d.sync += tables_left.eq(Mux(survey & setup.corrected, _TABLE_ROWS, 0))
                 m.d.sync += [row.eq(0), row_offset.eq(0)]
                 m.next = "ROW"
             with m.State("ROW"):  # `table` and the strip's size settle.
                 m.next = "BAND"
             with m.State("BAND"):
-                own_end = job.band_first_bit[lane] + last_bit
+                own_end = setup.band_first_bit[lane] + last_bit
                 m.d.sync += [
-                    row_address.eq(Mux(table, job.tables_address, job.band_address[lane])),
-                    column.eq(Mux(table, 0, job.band_column[lane])),
-                    rows_to_edge.eq(job.band_rows[lane]),
+                    row_address.eq(Mux(table, setup.tables_address, setup.band_address[lane])),
+                    column.eq(Mux(table, 0, setup.band_column[lane])),
+                    rows_to_edge.eq(setup.band_rows[lane]),
                     sample_end.eq(Mux(table, (lane + 1) * TABLE_SAMPLE_BITS - 1, own_end)),
                 ]
                 m.next = "OFFSET"
@@ -126,17 +119,17 @@ class Walker(wiring.Component):
                     row_address.eq(row_address + row_offset),
                     column.eq(column + left),
                     wrapped.eq(~table & (row >= rows_to_edge)),
-                    pixels_left.eq(Mux(last_strip, columns_left, job.strip_width)),
+                    pixels_left.eq(Mux(last_strip, columns_left, strip_width)),
                 ]
                 m.next = "WRAP"
             with m.State("WRAP"):
                 with m.If(wrapped):
-                    m.d.sync += row_address.eq(row_address - job.frame_bytes)
-                with m.If(column >= job.frame_width):
-                    m.d.sync += column.eq(column - job.frame_width)
+                    m.d.sync += row_address.eq(row_address - setup.frame_bytes)
+                with m.If(column >= setup.frame_width):
+                    m.d.sync += column.eq(column - setup.frame_width)
                 m.next = "EDGE"
             with m.State("EDGE"):
-                m.d.sync += to_edge.eq(job.frame_width - column)
+                m.d.sync += to_edge.eq(setup.frame_width - column)
                 m.next = "CUT"
             with m.State("CUT"):
                 m.d.sync += pixels.eq(Mux(to_edge < pixels_left, to_edge, pixels_left))
@@ -149,10 +142,10 @@ class Walker(wiring.Component):
             with m.State("GATHER"):  # `span` and `run` are right from the next clock.
                 with m.If(~blocked):
                     m.next = "SEND"
-            with m.State("SEND"):
+            with m.State("SEND"):  # `span` and `run` hold for one clock more, and go then.
                 for at in range(LANES):
-                    m.d.comb += spans[at].i.valid.eq((lane == at) & span.targets[at])
-                    m.d.comb += runs[at].i.valid.eq(lane == at)
+                    m.d.sync += spans[at].i.valid.eq((lane == at) & span.targets[at])
+                    m.d.sync += runs[at].i.valid.eq(lane == at)
                 m.d.sync += column.eq(0)
                 with m.If(pixels_left.any()):
                     m.next = "EDGE"
@@ -165,11 +158,11 @@ class Walker(wiring.Component):
             with m.State("NEXT_ROW"):
                 m.next = "ROW"
                 with m.If(table):
-                    table_row_bytes = job.width * (TABLE_STEP_BITS // 8)
+                    table_row_bytes = setup.width * (TABLE_STEP_BITS // 8)
                     m.d.sync += row_offset.eq(Mux(tables_left == 1, 0, table_row_bytes))
                     m.d.sync += tables_left.eq(tables_left - 1)
                 with m.Elif(~last_row):
-                    m.d.sync += [row.eq(row + 1), row_offset.eq(row_offset + job.row_bytes)]
+                    m.d.sync += [row.eq(row + 1), row_offset.eq(row_offset + setup.row_bytes)]
                 with m.Elif(~last_strip):
                     m.d.sync += left.eq(left + stride)
                     m.next = "STRIP"
@@ -181,14 +174,14 @@ class Walker(wiring.Component):
         return m
 
 
-def _fetch_targets(m: Module, job: Value) -> Value:
+def _fetch_targets(m: Module, setup: Value) -> Value:
     """For each band, the bands that get its words. Of bands stored together, the first fetches."""
 
     def source(lane: int) -> Value:
-        return Cat(job.band_address[lane], job.band_column[lane])
+        return Cat(setup.band_address[lane], setup.band_column[lane])
 
     same = {
-        (first, lane): reg(m, (source(first) == source(lane)) & (job.bands > lane))
+        (first, lane): reg(m, (source(first) == source(lane)) & (setup.bands > lane))
         for lane in range(LANES)
         for first in range(lane)
     }

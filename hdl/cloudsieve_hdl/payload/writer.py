@@ -4,6 +4,7 @@ from amaranth import Cat, Module, Mux, Signal
 from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
+from cloudsieve_hdl import parity
 from cloudsieve_hdl.payload.layouts import (
     ADDRESS_BITS,
     AXI_WRITE,
@@ -19,7 +20,9 @@ from cloudsieve_hdl.payload.layouts import (
 from cloudsieve_hdl.pipeline import Stage
 from cloudsieve_hdl.plumbing import Queue, assign, flag, flow
 
-_BEAT = data.StructLayout({"data": WORD_BITS, "strobes": WORD_BYTES})
+# A queue's own alarm comes too late to stop a write, which could spoil the frame or earlier output.
+# So what says where bytes go carries a second parity, which is checked before it is used.
+_BEAT = data.StructLayout({"data": WORD_BITS, "strobes": WORD_BYTES, "parity": 1})
 _BURST = data.StructLayout({"first": WORD_ADDRESS_BITS, "last_beat": BURST_BITS})
 # Beats and bursts that may still come, from the placers' pipelines and this one, once it blocks.
 _SLACK = 10
@@ -48,8 +51,10 @@ class Writer(wiring.Component):
 
     def elaborate(self, platform: object) -> Module:
         m = Module()
-        m.submodules.beats = beats = Queue(_BEAT, depth=32, slack=_SLACK, distributed=True)
-        m.submodules.bursts = bursts = Queue(_BURST, depth=16, slack=_SLACK)
+        m.submodules.beats = beats = Queue(_BEAT, depth=32, slack=_SLACK)
+        burst = Signal(_BURST, reset_less=True)
+        sealed_burst = parity.sealed(burst)
+        m.submodules.bursts = bursts = Queue(len(sealed_burst), depth=16, slack=_SLACK)
         m.d.comb += self.blocked.eq(beats.almost_full | bursts.almost_full)
         checked, aligned = self._align(m)
 
@@ -81,10 +86,9 @@ class Writer(wiring.Component):
             word=word,
         ).then()
         m.d.comb += beats.i.valid.eq(beat.valid)
-        m.d.comb += assign(beats.i.payload, data=beat.data, strobes=beat.strobes)
+        m.d.comb += beats.i.payload.eq(Cat(beat.data, parity.sealed(beat.strobes)))
 
         gathered = Signal(BURST_BITS)  # Beats of the burst that is still open.
-        burst = Signal(_BURST, reset_less=True)
         ends = flag(m, closes | (fills & word[:BURST_BITS].all()))
         with m.If(beat.valid):
             m.d.sync += burst.last_beat.eq(gathered)
@@ -92,7 +96,7 @@ class Writer(wiring.Component):
                 m.d.sync += burst.first.eq(beat.word)
         m.d.sync += gathered.eq(Mux(ends, 0, gathered + beat.valid))
         m.d.sync += bursts.i.valid.eq(ends & (beat.valid | gathered.any()))
-        m.d.comb += bursts.i.payload.eq(burst)
+        m.d.comb += bursts.i.payload.eq(sealed_burst)
 
         on_the_bus = self._send(m, beats, bursts)
         waiting = aligned.occupied | held_strobes.any() | beat.valid | beats.occupied
@@ -132,16 +136,18 @@ class Writer(wiring.Component):
         unanswered = Signal(range(_MAX_UNANSWERED + 1))
         begins = Signal()
         m.d.comb += [getattr(bus, f"aw{name}").eq(v) for name, v in REQUEST_CONSTANTS.items()]
+        intact = flag(m, bursts.o.valid & ~begins & ~bursts.o.payload.xor())
+        beat = beats.o.payload
         m.d.comb += [
-            bursts.o.ready.eq(~sending & ~bus.awvalid & ~self.halt & ~unanswered[-1]),
+            bursts.o.ready.eq(intact & ~sending & ~bus.awvalid & ~self.halt & ~unanswered[-1]),
             begins.eq(bursts.o.valid & bursts.o.ready),
             bus.wvalid.eq(sending & beats.o.valid),
-            bus.wdata.eq(beats.o.payload.data),
-            bus.wstrb.eq(beats.o.payload.strobes),
+            bus.wdata.eq(beat.data),
+            bus.wstrb.eq(Mux(beat.strobes.xor() == beat.parity, beat.strobes, 0)),
             beats.o.ready.eq(sending & bus.wready),
             bus.bready.eq(1),
         ]
-        burst = bursts.o.payload
+        burst = _BURST(bursts.o.payload[: _BURST.size])
         # Read from the port's own registers, so that the digest shows an upset in any of them.
         m.d.comb += self.written.valid.eq(bus.wvalid & bus.wready)
         m.d.comb += assign(

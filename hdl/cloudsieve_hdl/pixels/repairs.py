@@ -9,11 +9,11 @@ from cloudsieve_golden.coding.parameters import (
     COLUMN_GAIN_BITS,
     FILL_IN_ROWS,
     MAX_DEPTH,
-    MAX_STRIP_WIDTH,
+    MAX_WINDOW_WIDTH,
 )
 from cloudsieve_hdl import layouts
 from cloudsieve_hdl.build import Build
-from cloudsieve_hdl.layouts import MARKED_PIXEL, SETTINGS, TABLE_ROWS, X_BITS
+from cloudsieve_hdl.layouts import MARKED_PIXEL, SETTINGS, TABLE_ROWS, WINDOW_X_BITS
 from cloudsieve_hdl.pipeline import Stage
 from cloudsieve_hdl.pixels.intake import as_sample, pick_lanes
 from cloudsieve_hdl.plumbing import advancing, flag, flow, handshake, queue_into, ram, reg
@@ -89,22 +89,23 @@ class Corrector(wiring.Component):
             values=pick_lanes(self.build, self.settings.first_lane, pixel.values),
             missing=pixel.missing.any(),
         )
-        x = count_up(m, X_BITS, arrived.valid, arrived.last_x)
+        x = count_up(m, WINDOW_X_BITS, arrived.valid, arrived.last_x)
         row = Signal(TABLE_ROWS, init=1)  # one-hot; zero below the tables
         with m.If(arrived.valid & arrived.last_x):
             m.d.sync += row.eq(Mux(arrived.last_y, 1, row << 1))
+        is_pixel = ~(self.settings.corrected & row.any())
+        reading = arrived.then(valid=arrived.valid & is_pixel, first_x=x == 0)
         tables = []
         for in_table in row:
-            write, read = ram(m, data.ArrayLayout(MAX_DEPTH, self.build.lanes), MAX_STRIP_WIDTH)
+            write, read = ram(m, data.ArrayLayout(MAX_DEPTH, self.build.lanes), MAX_WINDOW_WIDTH)
             m.d.comb += [
                 write.en.eq(arrived.valid & in_table),
                 write.addr.eq(x),
                 write.data.eq(Cat(arrived.values)),
                 read.addr.eq(x),
+                read.used.eq(reading.valid & self.settings.corrected),
             ]
             tables.append(list(read.data))
-        is_pixel = ~(self.settings.corrected & row.any())
-        reading = arrived.then(valid=arrived.valid & is_pixel, first_x=x == 0)
         return reading.then(gains=tables[0], offsets=tables[1])
 
 
@@ -119,7 +120,7 @@ class Filler(wiring.Component):
     def elaborate(self, platform: object) -> Module:
         m = Module()
         pixel, taken = self.i.payload, handshake(self.i)
-        x = count_up(m, X_BITS, taken, pixel.last_x)
+        x = count_up(m, WINDOW_X_BITS, taken, pixel.last_x)
         y = count_up(m, exact_log2(FILL_IN_ROWS), taken & pixel.last_x, pixel.last_y)
         forgets = Signal(init=1)
         with m.If(taken & pixel.last_x):
@@ -131,14 +132,14 @@ class Filler(wiring.Component):
             m.d.comb += own[lane].eq(Mux(pixel.missing, stand_in[lane], value))
         from_above = pixel.missing & ~forgets
         # A column's word is either written or needed, so the two never collide.
-        write, read = ram(m, own.shape(), MAX_STRIP_WIDTH)
+        write, read = ram(m, own.shape(), MAX_WINDOW_WIDTH)
         m.d.comb += [write.en.eq(self.i.valid & ~from_above), write.addr.eq(x), write.data.eq(own)]
         m.d.comb += [self.i.ready.eq(advancing(self.o)), read.en.eq(self.i.ready), read.addr.eq(x)]
 
         offered = Stage.of(m, self.i.valid, pixel, enable=self.i.ready)
         fetched = offered.then(values=own.as_value(), from_above=from_above)
         filled = fetched.then(values=Mux(fetched.from_above, read.data.as_value(), fetched.values))
-        m.d.comb += filled.drive(self.o)
+        m.d.comb += [*filled.drive(self.o), read.used.eq(fetched.valid & fetched.from_above)]
         return m
 
 

@@ -1,12 +1,10 @@
 """Seals a record with its CRC-32, and packs it into full words."""
 
-import zlib
-from collections.abc import Callable
-
-from amaranth import Cat, Const, Module, Mux, Signal, Value
+from amaranth import Cat, Const, Module, Mux, Signal
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
+from cloudsieve_hdl.crc import CRC_BITS, ONES, advance, linear
 from cloudsieve_hdl.layouts import RECORD_BEAT
 from cloudsieve_hdl.packer import Packer
 from cloudsieve_hdl.pipeline import Stage
@@ -16,21 +14,6 @@ from cloudsieve_hdl.plumbing import flow, queue_into
 _FRAGMENT = data.StructLayout(
     {"data": 64, "wide": 1, "crc": 1, "last": 1, "queue": RECORD_BEAT["queue"].shape}
 )
-_ONES = 0xFFFFFFFF
-
-
-def _advance(state: int, message: bytes) -> int:
-    """The CRC register without the inversions at its ends, which makes it linear."""
-    return zlib.crc32(message, state ^ _ONES) ^ _ONES
-
-
-def _linear(function: Callable[[int], int], value: Value) -> Value:
-    """``function``, which must be linear over GF(2), as XOR gates."""
-    columns = [function(1 << bit) for bit in range(len(value))]
-    rows = [
-        sum((column >> row & 1) << at for at, column in enumerate(columns)) for row in range(32)
-    ]
-    return Cat((value & row).xor() for row in rows)
 
 
 class Framer(wiring.Component):
@@ -51,11 +34,11 @@ class Framer(wiring.Component):
             message=Mux(offered.wide, offered.data, Cat(Const(0, 56), offered.data[:8]))
         )
         reduced = aligned.then(
-            term=_linear(lambda word: _advance(0, word.to_bytes(8, "little")), aligned.message)
+            term=linear(lambda word: advance(0, word.to_bytes(8, "little")), aligned.message)
         )
-        crc = Signal(32, init=_ONES)
-        after_eight = _linear(lambda state: _advance(state, bytes(8)), crc)
-        after_one = _linear(lambda state: _advance(state, bytes(1)), crc)
+        crc = Signal(CRC_BITS, init=ONES)
+        after_eight = linear(lambda state: advance(state, bytes(8)), crc)
+        after_one = linear(lambda state: advance(state, bytes(1)), crc)
         with m.If(reduced.valid & reduced.crc):  # Ones shift in, ready for the next record.
             m.d.sync += crc.eq(Cat(crc[8:], Const(0xFF, 8)))
         with m.Elif(reduced.valid):

@@ -7,12 +7,17 @@ from amaranth.lib.wiring import In, Out
 
 from cloudsieve_golden.coding.packets import FIRST_LENGTH_BITS
 from cloudsieve_golden.coding.parameters import MAX_LEVELS, Orientation, subband_index
+from cloudsieve_golden.formats import checksums
+from cloudsieve_hdl import layouts
 from cloudsieve_hdl.build import Build
 from cloudsieve_hdl.layouts import LENGTH, PLACE, PRECINCT, SETTINGS
 from cloudsieve_hdl.pipeline import Stage
 from cloudsieve_hdl.plumbing import assign, bit_length, flag, lookup, maximum, queue_into, reg
 
-PACKET = data.StructLayout({"place": PLACE, "length": LENGTH, "header_bytes": 5, "blocks": 2})
+PACKET = data.StructLayout(
+    {"place": PLACE, "length": LENGTH, "header_bytes": 5, "blocks": 2}
+    | {"has_checksum": 1, "checksum": 8 * checksums.BYTES}
+)
 _MAX_HEADER_BYTES = 24  # three blocks of 50 bits, stuffed
 
 
@@ -25,6 +30,7 @@ class HeaderWriter(wiring.Component):
                 "settings": In(SETTINGS),
                 "precincts": In(stream.Signature(PRECINCT)),
                 "lengths": In(stream.Signature(LENGTH)).array(build.lanes),
+                "checksums": In(stream.Signature(layouts.checksums(build))),
                 "bytes": Out(stream.Signature(8)),
                 "packets": Out(stream.Signature(PACKET)),
                 "working": Out(1),
@@ -73,14 +79,26 @@ class HeaderWriter(wiring.Component):
         def write(value: ValueLike) -> None:
             m.d.comb += [writes.eq(1), bit.eq(value)]
 
+        is_finest = precinct.level == 1
+        was_finest = reg(m, is_finest)
+        drops_planes = Array(reg(m, settings.dropped[n].as_value().any()) for n in lanes)
+        has_checksum = is_finest & ~drops_planes[lane]
+        has_all = self.precincts.valid & (self.checksums.valid | ~is_finest)
         count = Signal(5)
         m.d.sync += count.eq(count - 1)
         with m.FSM():
             with m.State("IDLE"):
-                m.d.sync += assign(packet, length=0, header_bytes=0, blocks=0)
+                m.d.sync += assign(
+                    packet,
+                    length=Mux(has_checksum, checksums.BYTES, 0),
+                    header_bytes=0,
+                    blocks=0,
+                    has_checksum=has_checksum,
+                    checksum=Array(self.checksums.payload.sums)[lane],
+                )
                 m.d.sync += [packet.place.eq(precinct.place), orientation.eq(0)]
                 m.d.sync += packet.place.band.eq(settings.first_lane | lane)
-                with m.If(self.precincts.valid & ~header.almost_full & ~packets.almost_full):
+                with m.If(has_all & ~header.almost_full & ~packets.almost_full):
                     write(1)  # The packet is not empty.
                     m.next = "FETCH"
             with m.State("FETCH"):  # the length of the next block, if the precinct has it
@@ -132,6 +150,7 @@ class HeaderWriter(wiring.Component):
             with m.State("ANNOUNCE"):
                 last_lane = ~settings.active_lanes[1:].bit_select(lane, 1)
                 m.d.comb += [packets.i.valid.eq(1), self.precincts.ready.eq(last_lane)]
+                m.d.comb += self.checksums.ready.eq(last_lane & was_finest)
                 m.d.sync += lane.eq(Mux(last_lane, 0, lane + 1))
                 m.next = "IDLE"
         m.d.comb += packets.i.payload.eq(packet)

@@ -9,9 +9,9 @@ from cloudsieve_hdl.build import Build
 from cloudsieve_hdl.layouts import BYTE_PAIR, BYTE_WORD, LENGTH
 from cloudsieve_hdl.packer import Packer
 from cloudsieve_hdl.pipeline import Stage
-from cloudsieve_hdl.plumbing import Queue, advancing, handshake, queue_into
+from cloudsieve_hdl.plumbing import Queue, advancing, handshake, queue_into, relay
 
-_RAM_WORDS = 512  # of a block RAM at its widest
+_DEEP_WORDS, _SHALLOW_WORDS = 2048, 512  # of a block RAM, at 9 and at 36 bits
 
 
 class SegmentStore(wiring.Component):
@@ -40,16 +40,20 @@ class SegmentStore(wiring.Component):
         m.d.comb += [lengths.i.valid.eq(arrived.valid & arrived.last), lengths.i.payload.eq(length)]
 
         slack += Packer.latency
-        needed = self.max_words + 2 * slack
-        depth = needed + -needed % _RAM_WORDS
         m.submodules.packer = packer = Packer(code_units=2, word_units=8, unit_bits=8)
-        m.submodules.store = store = Queue(BYTE_WORD, depth=depth, slack=slack)
+        m.submodules.store = store = Queue(BYTE_WORD, depth=_DEEP_WORDS, slack=slack)
         m.d.comb += arrived.drive(packer.i)
         wiring.connect(m, packer.o, store.i)
         m.d.sync += self.i.ready.eq(~store.almost_full & ~lengths.almost_full)
 
-        # Block RAM's output comes late in the cycle, so a register follows it.
-        m.d.comb += store.o.ready.eq(advancing(self.words))
-        with m.If(store.o.ready):
-            m.d.sync += [self.words.valid.eq(store.o.valid), self.words.payload.eq(store.o.payload)]
+        # Block RAM's output comes too late in the cycle for the multiplexer of one deeper memory.
+        stored, room = store.o, store.limit
+        if room < self.max_words:
+            stored = stream.Signature(BYTE_WORD).create()
+            room += relay(m, store.o, wiring.flipped(stored), depth=_SHALLOW_WORDS).limit
+        assert room >= self.max_words
+
+        m.d.comb += stored.ready.eq(advancing(self.words))
+        with m.If(stored.ready):
+            m.d.sync += [self.words.valid.eq(stored.valid), self.words.payload.eq(stored.payload)]
         return m

@@ -6,7 +6,9 @@ from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
 from amaranth.utils import exact_log2
 
+from cloudsieve_golden.formats import checksums
 from cloudsieve_golden.formats.records import CRC_BYTES, KIND_BITS, SYNC, Kind
+from cloudsieve_hdl import layouts
 from cloudsieve_hdl.build import Build
 from cloudsieve_hdl.layouts import BYTE_PAIR, BYTE_WORD, PRECINCT, RECORD_BEAT, SETTINGS
 from cloudsieve_hdl.nodata import ANNOUNCEMENT
@@ -29,6 +31,7 @@ class RecordWriter(wiring.Component):
                 "settings": In(SETTINGS),
                 "precincts": In(stream.Signature(PRECINCT)),
                 "segments": In(stream.Signature(BYTE_PAIR)).array(build.lanes),
+                "checksums": In(stream.Signature(layouts.checksums(build))),
                 "no_data_records": In(stream.Signature(ANNOUNCEMENT)),
                 "no_data_entries": In(stream.Signature(64)),
                 "o": Out(stream.Signature(RECORD_BEAT)),
@@ -47,6 +50,7 @@ class RecordWriter(wiring.Component):
             wiring.connect(m, store.lengths, headers.lengths[lane])
         m.d.comb += headers.settings.eq(self.settings)
         wiring.connect(m, wiring.flipped(self.precincts), headers.precincts)
+        wiring.connect(m, wiring.flipped(self.checksums), headers.checksums)
         wiring.connect(m, framer.o, wiring.flipped(self.o))
 
         record = Signal(PACKET)
@@ -101,9 +105,14 @@ class RecordWriter(wiring.Component):
                     with m.If(count == 1):
                         m.next = "NEXT_BLOCK"
             with m.State("NEXT_BLOCK"):
-                m.d.sync += [count.eq(0), record.blocks.eq(record.blocks - 1)]
-                m.next = "BODY"
-                with m.If(record.blocks == 0):
+                m.d.sync += [count.eq(0), tail.eq(record.checksum)]
+                with m.If(record.blocks != 0):
+                    m.d.sync += record.blocks.eq(record.blocks - 1)
+                    m.next = "BODY"
+                with m.Elif(record.has_checksum):
+                    m.d.sync += [count.eq(checksums.BYTES), record.has_checksum.eq(0)]
+                    m.next = "TAIL"
+                with m.Else():
                     m.next = "CRC"
             with m.State("BODY"):
                 m.d.comb += body.ready.eq(may_send)

@@ -132,8 +132,9 @@ class ColumnStep(wiring.Component):
 
         last_row_stored = Signal()
         addressed = self._follow_rows(m, last_row_stored)
-        m.d.comb += read.addr.eq(addressed.x)
-        fetched = addressed.then().then(line=list(read.data.values), cloudy_above=read.data.cloudy)
+        reading = addressed.then()
+        m.d.comb += [read.addr.eq(addressed.x), read.used.eq(reading.valid)]
+        fetched = reading.then(line=list(read.data.values), cloudy_above=read.data.cloudy)
 
         # Of the arriving row and the stored one, the step changes exactly one.
         unchanged, bases = [], []

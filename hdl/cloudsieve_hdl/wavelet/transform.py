@@ -6,7 +6,7 @@ from amaranth.lib.wiring import In, Out
 from amaranth.utils import ceil_log2
 
 from cloudsieve_golden.coding.lifting import SCHEMES
-from cloudsieve_golden.coding.parameters import MAX_LEVELS, MAX_STRIP_WIDTH
+from cloudsieve_golden.coding.parameters import MAX_LEVELS, MAX_WINDOW_WIDTH
 from cloudsieve_hdl import layouts
 from cloudsieve_hdl.build import Build
 from cloudsieve_hdl.layouts import LEVELS, SETTINGS, STRIP
@@ -77,7 +77,7 @@ class Transform(wiring.Component):
 
     def _steps(self, m: Module, level: int, enable: Signal) -> list[ColumnStep | RowStep]:
         build, scheme = self.build, SCHEMES[self.build.wavelet].steps
-        width = MAX_STRIP_WIDTH >> level - 1
+        width = MAX_WINDOW_WIDTH >> level - 1
         in_luts = (
             len(scheme) * level > _MAX_BLOCK_RAM_LINES
             or width * build.lanes < _MIN_BLOCK_RAM_SAMPLES

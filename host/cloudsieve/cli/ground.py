@@ -164,6 +164,8 @@ def _fail_for(names: list[str]) -> None:
 
 
 def _print_decoded(decoded: "Decoded") -> None:
+    from cloudsieve.ground.masks import corruption_note
+
     say(f"Wrote {decoded.image} and {decoded.mask}.")
     if decoded.lost_parts:
         say(
@@ -172,9 +174,11 @@ def _print_decoded(decoded: "Decoded") -> None:
     if decoded.decision == "drop":
         regions = " and its regions" if decoded.regions else ""
         say(f"The scene was dropped on board, so the picture is only its preview{regions}.")
-    elif decoded.incomplete_pixels:
-        share = percent(decoded.incomplete_pixels / decoded.pixels)
+    elif lacking := decoded.incomplete_pixels - decoded.corrupt_pixels:
+        share = percent(lacking / decoded.pixels)
         say(f"{share} of the pixels are not complete; the mask's second band marks them.")
+    if decoded.corrupt_pixels:
+        say(corruption_note(decoded.corrupt_pixels))
     if decoded.blanked_pixels:
         share = percent(decoded.blanked_pixels / decoded.pixels)
         say(f"{share} of the pixels were blanked as cloud, and are 0.")

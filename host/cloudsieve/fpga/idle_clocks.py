@@ -27,13 +27,13 @@ _GATES = """\
 
 def with_idle_clocks_stopped(core_verilog: str) -> str:
     def gated(datapath: re.Match[str]) -> str:
-        header, body = datapath[0].split("\n", 1)
+        header, body = datapath[0].split(";\n", 1)
         for name, (number, *others), *_ in STAGES:
             clock_port = rf"(\.datapath\.{name}\d? .*\(\n(?:    .*\n)*?    \.cleared_clk\()\w+"
             gated_body, found = re.subn(clock_port, rf"\1pass_{number}_clk", body)
             if not found:
                 raise ValueError(f"the datapath has no component `{name}`")
             body = body if others else gated_body
-        return f"{header}\n  wire pass_1_clk, pass_2_clk;\n{body}{_GATES}"
+        return f"{header};\n  wire pass_1_clk, pass_2_clk;\n{body}{_GATES}"
 
     return _DATAPATH.sub(gated, core_verilog)

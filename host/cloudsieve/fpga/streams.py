@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from cloudsieve.errors import Mismatch
 from cloudsieve_golden.coding.parameters import LANES, Coding, Frame
-from cloudsieve_golden.formats import records
+from cloudsieve_golden.formats import checksums, records
 from cloudsieve_golden.interfaces import registers
 from cloudsieve_golden.interfaces.registers import Settings
 from cloudsieve_golden.screening import cells
@@ -160,6 +160,12 @@ def file_records(*outputs: bytes) -> list[bytes]:
     return list(heapq.merge(*queues.values(), key=records.file_order))
 
 
-def packets_of(framed: list[bytes]) -> dict[records.Place, bytes]:
-    found = records.scan(b"".join(framed))
-    return {records.Place.at(r.address): r.payload for r in found if r.kind == records.Kind.PACKET}
+def packets_of(coding: Coding, framed: list[bytes]) -> dict[records.Place, bytes]:
+    """Without their checksums."""
+    packets = {}
+    for kind, address, payload, *_ in records.scan(b"".join(framed)):
+        if kind == records.Kind.PACKET:
+            place = records.Place.at(address)
+            is_checked = checksums.is_carried(coding, place)
+            packets[place] = payload[: -checksums.BYTES] if is_checked else payload
+    return packets

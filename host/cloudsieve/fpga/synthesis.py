@@ -24,6 +24,7 @@ from cloudsieve.progress import Progress, silent
 from cloudsieve_golden.coding.lifting import Wavelet
 from cloudsieve_golden.coding.parameters import LANES, MAX_DEPTH
 from cloudsieve_hdl.board import ulx3s
+from cloudsieve_hdl.build import Build
 
 NETLIST, REPORT, LAYOUT = "netlist.json", "report.json", "layout.config"
 BITSTREAM = "cloudsieve_ulx3s.bit"
@@ -100,7 +101,7 @@ def synthesise_core(
     options = [f"--{device.removesuffix('f')}k", "--speed", "8", "--out-of-context"]
     options += ["--freq", str(designs.TARGET_MHZ)]
     with _workshop(out, force) as folder:
-        verilog, top = _design(wavelet, lanes, depth, with_payload)
+        verilog, top = _design(Build(wavelet, lanes, depth), with_payload)
         return place_and_route(verilog, top, options, folder, seed=seed, progress=progress)
 
 
@@ -116,7 +117,7 @@ def map_to_xilinx7(
 ) -> Mapping:
     """Yosys's mapping to AMD's 7 series. Vivado's own will differ."""
     with _workshop(out, force) as folder:
-        verilog, top = _design(wavelet, lanes, depth, with_payload)
+        verilog, top = _design(Build(wavelet, lanes, depth), with_payload)
         script = f"synth_xilinx -family xc7 -flatten -noiopad -top {top}"
         _run_yosys(verilog, f"{script}; tee -q -o {REPORT} stat -json", folder, progress)
         return read_mapping(json.loads((folder / REPORT).read_text()))
@@ -137,7 +138,7 @@ def build_ulx3s(
     options += ["--lpf", "pins.lpf", "--textcfg", LAYOUT]
     with _workshop(out, force, {BITSTREAM: marked(b"Part: LFE5U")}) as folder:
         (folder / "pins.lpf").write_text(ulx3s.constraints())
-        verilog, top = designs.board_verilog(wavelet, lanes, depth), designs.BOARD_MODULE
+        verilog, top = designs.board_verilog(Build(wavelet, lanes, depth)), designs.BOARD_MODULE
         fit = place_and_route(verilog, top, options, folder, seed=seed, progress=progress)
         if fit.mhz * 1e6 < ulx3s.CLOCK_HZ:
             raise ToolError(f"the design reaches only {fit.mhz} MHz; try another --seed")
@@ -145,8 +146,8 @@ def build_ulx3s(
     return fit
 
 
-def _design(wavelet: Wavelet, lanes: int, depth: int, with_payload: bool) -> tuple[str, str]:
-    core = designs.core_verilog(wavelet, lanes, depth)
+def _design(build: Build, with_payload: bool) -> tuple[str, str]:
+    core = designs.core_verilog(build)
     if with_payload:
         return core + designs.payload_verilog(), designs.PAYLOAD_MODULE
     return core, designs.CORE_MODULE
@@ -227,7 +228,10 @@ def place_and_route(
     progress: Progress = silent,
 ) -> Fit:
     """Where the placer stalls with ``seed``, the next seeds are tried."""
-    _run_yosys(verilog, f"synth_ecp5 -top {top} -json {NETLIST}", folder, progress)
+    # The usual script, but that its LUT mapper counts a wire as 1 ns, not 0.3, and so saves levels.
+    synth = f"synth_ecp5 -top {top} -run"
+    script = f"{synth} :map_luts; abc9 -W 1000; clean; {synth} map_cells: -json {NETLIST}"
+    _run_yosys(verilog, script, folder, progress)
     # The default placer leaves much longer wires to route.
     options = ["--placer", "static", "--timing-allow-fail", *options]
     options += ["--json", NETLIST, "--report", REPORT, "--threads", "1"]

@@ -11,7 +11,7 @@ from cloudsieve.files import Recogniser, writing
 from cloudsieve.ground.assembly import scene_strips
 from cloudsieve.ground.findings import overall
 from cloudsieve.ground.j2c import is_codestream, write_codestream
-from cloudsieve.ground.masks import Mask, is_decoded_mask, mask_writer
+from cloudsieve.ground.masks import CORRUPT, Mask, is_decoded_mask, mask_writer
 from cloudsieve.ground.picture import is_picture, write_picture
 from cloudsieve.ground.rhb import NoHeader, Rhb, Undecodable, open_rhb, rhb_files_in
 from cloudsieve.ground.strips import Strip
@@ -27,7 +27,8 @@ _STAGE = "Decoding"
 class Decoded:
     """``transcoded`` says that a codestream was coded anew, losslessly, from the picture.
 
-    ``lost_parts`` counts the segments and regions whose header did not arrive.
+    ``lost_parts`` counts the segments and regions whose header did not arrive. ``corrupt_pixels``
+    arrived but fail their checksum or do not decode; they are among the ``incomplete_pixels``.
     """
 
     image: Path
@@ -36,6 +37,7 @@ class Decoded:
     lossless: bool
     pixels: int
     incomplete_pixels: int
+    corrupt_pixels: int
     blanked_pixels: int
     transcoded: bool
     regions: int
@@ -102,19 +104,20 @@ def _decode(rhb: Rhb, path: Path, out: Path, force: bool, progress: Progress) ->
         outputs = {f"{out.name}.msk": lambda _: True, **outputs, out.name: is_picture}
     coding, about = rhb.coding, describe(rhb.capture)
     pixels = coding.width * coding.height
-    done = incomplete = blanked = 0
+    done = incomplete = corrupt = blanked = 0
     with (
         writing(out.parent, outputs, inputs=[path], force=force) as drafts,
         mask_writer(drafts / mask_path.name, about, coding, decoded=True) as write_mask,
     ):
 
         def strips() -> Iterator[Strip]:
-            nonlocal done, incomplete, blanked
+            nonlocal done, incomplete, corrupt, blanked
             progress(_STAGE, 0)
             for strip in scene_strips(rhb):
                 write_mask(strip.left, np.stack([strip.mask, strip.missing]), strip.top)
                 done += strip.mask.size
                 incomplete += int(np.count_nonzero(strip.missing))
+                corrupt += int(np.count_nonzero(strip.missing == CORRUPT))
                 blanked += int(np.count_nonzero(strip.mask == int(Mask.BLANKED)))
                 progress(_STAGE, done / pixels)
                 yield strip
@@ -133,6 +136,7 @@ def _decode(rhb: Rhb, path: Path, out: Path, force: bool, progress: Progress) ->
         lossless=all(header.coding.lossless for header in headers),
         pixels=per_pixel * pixels,
         incomplete_pixels=per_pixel * incomplete,
+        corrupt_pixels=per_pixel * corrupt,
         blanked_pixels=per_pixel * blanked,
         transcoded=transcoded,
         regions=len(rhb.regions),

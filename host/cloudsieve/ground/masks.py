@@ -19,6 +19,9 @@ from cloudsieve_golden.screening import cells
 is_mask = marked(b'role="description">cloud mask<', start=b"II")
 is_decoded_mask = marked(b'role="description">missing resolutions<', start=b"II")
 
+# In a decoded mask's second band, which otherwise counts a pixel's missing resolutions.
+CORRUPT = 254
+
 
 class Mask(IntEnum):
     CLEAR = 0
@@ -26,6 +29,13 @@ class Mask(IntEnum):
     BLANKED = 2
     NOT_RECEIVED = 254
     NO_DATA = 255
+
+
+def corruption_note(pixels: int) -> str:
+    return (
+        f"{pixels:,} pixels fail their checksum or do not decode, so they were spoilt on board and "
+        f"may be wrong; the mask's second band marks them as {CORRUPT}."
+    )
 
 
 def pixel_mask(

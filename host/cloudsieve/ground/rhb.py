@@ -18,7 +18,7 @@ from cloudsieve.files import marked
 from cloudsieve_golden import capture
 from cloudsieve_golden.capture import Capture, PartKind
 from cloudsieve_golden.coding.parameters import Coding
-from cloudsieve_golden.formats import codestream, grids, nodata, records
+from cloudsieve_golden.formats import checksums, codestream, grids, nodata, records
 from cloudsieve_golden.formats.header import Header, Reason, parse_header
 from cloudsieve_golden.formats.records import (
     CRC_BYTES,
@@ -29,6 +29,7 @@ from cloudsieve_golden.formats.records import (
     Record,
 )
 
+_CHECKSUM_VERSION = 3
 _CHUNK = 1 << 20
 _BUFFER_BYTES = 1 << 16  # A strip's packets of one resolution lie together.
 _LONGEST_RECORD = HEAD_BYTES + MAX_PAYLOAD + CRC_BYTES
@@ -52,9 +53,13 @@ class Extent(NamedTuple):
 
 
 class Packets(NamedTuple):
-    """A strip's packets, in the order of `codestream.places`. A lost one is empty."""
+    """A strip's packets, in the order of `codestream.places`. A lost one is empty.
+
+    ``checksums`` ended those of the finest resolution. There are none if detail is dropped.
+    """
 
     payloads: list[bytes]
+    checksums: list[bytes]
 
     @property
     def tile_body(self) -> bytes:
@@ -140,11 +145,20 @@ class RhbPart:
 
     def packets(self, strip: int) -> Packets:
         first, extents = Place(0, strip, 0, 0).address, self.extents[Kind.PACKET]
-        return Packets(self._read([extents.get(first + at) for at in self._first_strips_addresses]))
+        payloads = self._read([extents.get(first + at) for at in self._first_strips_addresses])
+        stated = [payloads[at][-checksums.BYTES :] for at in self._with_checksums]
+        for at in self._with_checksums:
+            payloads[at] = payloads[at][: -checksums.BYTES]
+        return Packets(payloads, [] if self.coding.drops_detail else stated)
 
     @cached_property
     def _first_strips_addresses(self) -> list[int]:
         return [place.address for place in codestream.places(self.coding, 0)]
+
+    @cached_property
+    def _with_checksums(self) -> list[int]:
+        places = codestream.places(self.coding, 0) if self.version >= _CHECKSUM_VERSION else ()
+        return [at for at, place in enumerate(places) if checksums.is_carried(self.coding, place)]
 
     def bytes_of(self, kind: Kind) -> int:
         return sum(extent.size for extent in self.extents[kind].values())

@@ -22,13 +22,17 @@ def _keep_decoder_error(unraisable: Any) -> None:
 sys.unraisablehook = _keep_decoder_error
 
 
+class Malformed(Exception):
+    """OpenJPH refuses a packet."""
+
+
 def stock_decode(stream: bytes) -> NDArray[Any]:
-    """A codestream as (bands, height, width). Raises ValueError if it is malformed."""
+    """A codestream as (bands, height, width)."""
     _outcome.failed = False
     try:
         image = imagecodecs.htj2k_decode(stream, planar=True)
     except RuntimeError:
         _outcome.failed = True
     if _outcome.failed:
-        raise ValueError("OpenJPH refuses a packet")
+        raise Malformed
     return image.reshape(-1, *image.shape[-2:])

@@ -7,10 +7,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from cloudsieve.ground.masks import Mask, pixel_mask
+from cloudsieve.ground.corruption import Flags as Flags
+from cloudsieve.ground.corruption import check_rows, contradictions
+from cloudsieve.ground.masks import CORRUPT, Mask, pixel_mask
 from cloudsieve.ground.reach import due_resolutions, missing_resolutions, rows_reached
-from cloudsieve.ground.rhb import Packets, RhbPart, Undecodable, no_data_places
-from cloudsieve.ground.stock import stock_decode
+from cloudsieve.ground.rhb import Packets, RhbPart, no_data_places
+from cloudsieve.ground.stock import Malformed, stock_decode
 from cloudsieve.scenes.maps.geotiff import checksum
 from cloudsieve_golden.coding import error_bound
 from cloudsieve_golden.coding.parameters import BLOCK_ROWS, LANES, Coding
@@ -18,8 +20,6 @@ from cloudsieve_golden.formats import codestream, nodata
 from cloudsieve_golden.formats.grids import CellClass
 from cloudsieve_golden.formats.records import Place
 from cloudsieve_golden.screening import cells
-
-Flags = NDArray[np.bool_]
 
 
 @dataclass(frozen=True)
@@ -55,36 +55,51 @@ def sample_type(coding: Coding) -> np.dtype[Any]:
 
 def decode_strip(part: RhbPart, strip: int, resolutions: int | None = None) -> Strip:
     """The best picture of a strip; ``resolutions`` uses only that many, as a cut file would."""
+    found, most = (
+        part.packets(strip),
+        part.coding.levels + 1 if resolutions is None else resolutions,
+    )
+    try:
+        return _decoded(part, strip, found, most)
+    except Malformed:
+        # The decoder does not say which packet it was, so the whole strip is in doubt.
+        coarser = decode_strip(part, strip, most - 1)
+        return _marked(coarser, np.ones(part.coding.height, np.bool_))
+
+
+def _decoded(part: RhbPart, strip: int, found: Packets, resolutions: int) -> Strip:
     coding = part.coding
     # imagecodecs wraps values that overshoot the range, so only exact strips go straight in.
     straight = coding.wavelet == "53" and not coding.drops_detail
-    uncut = resolutions is None or resolutions > coding.levels
-    found = part.packets(strip)
-    try:
-        if straight and uncut and all(found.payloads):
-            columns = coding.strips[strip]
-            shape = coding.height, columns.stop - columns.start
-            stream = b"".join(codestream.tiled(coding, shape, [found.tile_body]))
-            pixels, standard, lost = stock_decode(stream), True, list[Place]()
-            rows = np.zeros(coding.height, np.uint8)
-        else:
-            packets, lost, rows = _arrived(coding, strip, found, resolutions)
-            pixels, standard = _through_carrier(part, packets, strip, lost)
-        may_change = coding.max_error or coding.fill is not None or part.header.verdict.blanking
-        as_decoded = checksum(pixels) if may_change else None
-        for band in range(len(coding.max_error)):
-            pixels[band] = error_bound.from_bins(coding, pixels[band], band)
-        settled = _settle(part, strip, pixels, rows, _unknown_rows(part, lost))
-    except ValueError as error:
-        raise Undecodable(
-            f"{part.name}: the records of strip {strip} pass their CRC but do not decode ({error})"
-        ) from None
+    if straight and resolutions > coding.levels and all(found.payloads):
+        columns = coding.strips[strip]
+        shape = coding.height, columns.stop - columns.start
+        stream = b"".join(codestream.tiled(coding, shape, [found.tile_body]))
+        pixels, standard, lost = stock_decode(stream), True, list[Place]()
+        rows = np.zeros(coding.height, np.uint8)
+    else:
+        packets, lost, rows = _arrived(coding, strip, found, resolutions)
+        pixels, standard = _through_carrier(part, packets, strip, lost)
+    passed, failed = check_rows(coding, strip, pixels, found.checksums, rows == 0)
+    may_change = coding.max_error or coding.fill is not None or part.header.verdict.blanking
+    as_decoded = checksum(pixels) if may_change else None
+    for band in range(len(coding.max_error)):
+        pixels[band] = error_bound.from_bins(coding, pixels[band], band)
+    settled, belied = _settle(part, strip, pixels, rows, _unknown_rows(part, lost), passed)
+    if failed.any() or belied.any():
+        # Beside a proven fault, rows that cannot be checked are not to be trusted either.
+        return _marked(settled, belied | failed.any() & (rows == 0) & ~passed)
     unchanged = not may_change or checksum(pixels) == as_decoded
     return replace(settled, as_coded=standard and unchanged)
 
 
+def _marked(strip: Strip, corrupt_rows: Flags) -> Strip:
+    strip.missing[corrupt_rows], strip.exact[corrupt_rows] = CORRUPT, False
+    return replace(strip, as_coded=False)
+
+
 def _arrived(
-    coding: Coding, strip: int, found: Packets, resolutions: int | None
+    coding: Coding, strip: int, found: Packets, resolutions: int
 ) -> tuple[dict[Place, bytes], list[Place], NDArray[np.uint8]]:
     """A strip's packets, its lost ones of resolution 0, and each row's missing resolutions."""
     due = due_resolutions(coding)
@@ -92,7 +107,7 @@ def _arrived(
     packets = {
         place: payload
         for place, payload in zip(places, found.payloads, strict=False)
-        if payload and (resolutions is None or place.resolution < resolutions)
+        if payload and place.resolution < resolutions
     }
     lost = [place for place in places if not place.resolution and place not in packets]
     if len(packets) == len(places):
@@ -174,9 +189,17 @@ def _unknown_rows(part: RhbPart, lost: list[Place]) -> Flags:
 
 
 def _settle(
-    part: RhbPart, strip: int, pixels: NDArray[Any], rows: NDArray[np.uint8], unknown: Flags
-) -> Strip:
-    """Put into ``pixels`` what the mask and the no-data records fix, and mark what is in doubt."""
+    part: RhbPart,
+    strip: int,
+    pixels: NDArray[Any],
+    rows: NDArray[np.uint8],
+    unknown: Flags,
+    passed: Flags,
+) -> tuple[Strip, Flags]:
+    """Put into ``pixels`` what the mask and the no-data records fix, and mark what is in doubt.
+
+    Also gives the rows whose no-data record is wrong, by the rows that ``passed`` their checksums.
+    """
     capture, coding, blanking = part.header.capture, part.coding, part.header.verdict.blanking
     columns = coding.strips[strip]
     mask = pixel_mask(capture, part.classes, blanking, columns)
@@ -192,7 +215,8 @@ def _settle(
     invalid = np.zeros(pixels.shape, np.bool_)
     if blanking or unknown.any():
         invalid = blanked | unknown[:, :, None]
-    if (absent := _no_data(part, strip, pixels, mask, missing)) is not None:
+    absent, belied = _no_data(part, strip, pixels, mask, missing, passed)
+    if absent is not None:
         invalid |= absent
         pixels[absent] = coding.fill
         lacking = absent.all(axis=0) if part.version == 1 else absent[:LANES].any(axis=0)
@@ -201,7 +225,7 @@ def _settle(
         step_off_fill(coding, pixels, ~invalid & inexact[:, None])
     exact = (missing == 0) & ~blanked & coding.lossless
     top, left = capture.extent.top, capture.extent.left + columns.start
-    return Strip(top, left, pixels, invalid, mask, missing, exact)
+    return Strip(top, left, pixels, invalid, mask, missing, exact), belied
 
 
 def _no_data(
@@ -210,30 +234,42 @@ def _no_data(
     pixels: NDArray[Any],
     mask: NDArray[np.uint8],
     missing: NDArray[np.uint8],
-) -> Flags | None:
-    """Which samples have no data; None if the records say that all have. Updates ``missing``."""
+    passed: Flags,
+) -> tuple[Flags | None, Flags]:
+    """Which samples have no data, or None if all have; and the rows whose record is wrong.
+
+    Updates ``missing``.
+    """
     coding, places = part.coding, no_data_places(part.coding, strip)
-    arrived = part.no_data(strip)
-    if len(arrived) == len(places) and not any(arrived.values()):
-        return None
-    absent, recorded = np.zeros(pixels.shape, np.bool_), np.ones(coding.height, np.bool_)
-    exact = (missing == 0) & (mask != Mask.BLANKED) & coding.lossless
-    for place in places:
-        rows = slice(place.row * nodata.ROWS, (place.row + 1) * nodata.ROWS)
-        window = slice(place.band, place.band + LANES), rows
-        if arrived.get(place):
-            absent[window] = nodata.unpack(arrived[place], *absent[window].shape)
-        elif place not in arrived:
-            # Without the record, exact samples show it. For others, trust a cell with no data.
-            recorded[rows] = False
-            shown = pixels[window] == coding.fill
-            absent[window] = np.where(exact[rows], shown, mask[rows] == Mask.NO_DATA)
-    settled = recorded[:, None]
-    if part.version == 1:  # There, a cell has no data only if no band has any.
-        settled = settled | (mask == Mask.NO_DATA)
-    missing[~settled & ~exact & (missing == 0)] = 1
-    missing[settled & absent.all(axis=0)] = 0
-    return absent
+    arrived, absent = part.no_data(strip), None
+    recorded, belied = np.ones(coding.height, np.bool_), np.zeros(coding.height, np.bool_)
+    if len(arrived) < len(places) or any(arrived.values()):
+        absent = np.zeros(pixels.shape, np.bool_)
+        exact = (missing == 0) & (mask != Mask.BLANKED) & coding.lossless
+        for place in places:
+            rows = slice(place.row * nodata.ROWS, (place.row + 1) * nodata.ROWS)
+            window = slice(place.band, place.band + LANES), rows
+            if arrived.get(place):
+                try:
+                    absent[window] = nodata.unpack(arrived[place], *absent[window].shape)
+                except ValueError:
+                    belied[rows] = True
+            elif place not in arrived:
+                # Without the record, exact samples show it. For others, trust a cell with no data.
+                recorded[rows] = False
+                shown = pixels[window] == coding.fill
+                absent[window] = np.where(exact[rows], shown, mask[rows] == Mask.NO_DATA)
+        settled = recorded[:, None]
+        if part.version == 1:  # There, a cell has no data only if no band has any.
+            settled = settled | (mask == Mask.NO_DATA)
+        missing[~settled & ~exact & (missing == 0)] = 1
+        missing[settled & absent.all(axis=0)] = 0
+    if places and passed.any():
+        wrong = contradictions(coding, pixels, False if absent is None else absent)
+        if part.header.verdict.blanking:
+            wrong &= (mask != Mask.BLANKED) & (mask != Mask.NOT_RECEIVED)
+        belied |= wrong.any(axis=1) & passed & recorded
+    return absent, belied
 
 
 def step_off_fill(coding: Coding, pixels: NDArray[Any], valid: Flags) -> None:

@@ -61,7 +61,7 @@ def in_bytes(expected: Sequence[bytes], actual: Sequence[bytes]) -> Difference:
 
 def in_packets(coding: Coding, expected: list[bytes], actual: list[bytes]) -> Difference:
     """A wrong coefficient of the finest level, since each level feeds the coarser ones."""
-    right, given = packets_of(expected), packets_of(actual)
+    right, given = packets_of(coding, expected), packets_of(coding, actual)
     wrong = [place for place in right if given.get(place) != right[place]]
     if not wrong:
         return in_bytes(expected, actual)

@@ -10,9 +10,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from cloudsieve.errors import BadInput
 from cloudsieve.ground.assembly import Window, overlap, strip_decoder
-from cloudsieve.ground.masks import Mask, mask_writer, pixel_mask
+from cloudsieve.ground.masks import CORRUPT, Mask, mask_writer, pixel_mask
 from cloudsieve.ground.rhb import Rhb, has_pass_2
 from cloudsieve.ground.strips import Flags, Strip
 from cloudsieve.harness.checks import Check, first_difference
@@ -176,19 +175,17 @@ def _compare(
     # A dropped segment has the cells' mask, but no map of its no-data pixels.
     carried = np.where(lacking & sent, np.uint8(Mask.NO_DATA), mask)
     mask[lacking] = Mask.NO_DATA
-    try:
-        strip = decode(index)
-    except BadInput as error:
-        return _Compared(window, mask, pixels, pixels * 0, _Errors(pixel_failure=str(error)))
+    strip = decode(index)
     axes = {"row": window[0].start, "column": window[1].start}
     errors = _Errors(mask_failure=first_difference(carried, strip.mask, axes))
     errors.unsent = int(np.count_nonzero(~sent & ~lacking))
     if sent.any():
-        if failure := first_difference(np.zeros_like(mask), strip.missing * sent, axes):
-            errors.pixel_failure = f"resolutions are missing, {failure}"
         for band, planes in enumerate(zip(pixels, strip.pixels, strict=True)):
             exact = in_region | coding.lossless
             errors.add(_band_errors(coding, band, *planes, sent, blanked, exact, axes))
+        if failure := first_difference(np.zeros_like(mask), strip.missing * sent, axes):
+            cause = "a checksum fails" if CORRUPT in strip.missing else "resolutions are missing"
+            errors.pixel_failure = errors.pixel_failure or f"{cause}, {failure}"
     return _Compared(window, mask, pixels, strip.pixels, errors)
 
 

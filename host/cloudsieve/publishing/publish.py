@@ -11,7 +11,7 @@ from pathlib import Path, PureWindowsPath
 from cloudsieve.errors import BadInput
 from cloudsieve.files import Recogniser, check_outputs, json_with, marked, writing
 from cloudsieve.ground.info import info_of
-from cloudsieve.ground.masks import is_decoded_mask
+from cloudsieve.ground.masks import corruption_note, is_decoded_mask
 from cloudsieve.ground.requests import read_holdings
 from cloudsieve.ground.rhb import NoHeader, Rhb, Undecodable, open_rhb, rhb_files_in
 from cloudsieve.ground.store import REQUESTS, id_in_name, safe_name
@@ -168,7 +168,9 @@ class _Publisher:
         members = {f"{folder.name}/{name}": each for name, each in _OF_A_SCENE.items()}
         with writing(self._out, members, inputs=[path], force=self._force) as drafts:
             (draft := drafts / folder.name).mkdir()
-            write_rasters(rendering, draft, progress)
+            if corrupt := write_rasters(rendering, draft, progress):
+                sound = max(entry.arrived - corrupt / (entry.width * entry.height), 0)
+                entry = replace(entry, arrived=sound, notes=[corruption_note(corrupt), *notes])
             if about.time:
                 stac.write_item(draft, entry, about.time)
             write_entry(draft, entry)

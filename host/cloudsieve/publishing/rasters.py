@@ -12,7 +12,7 @@ from rasterio.errors import RasterioError
 from rasterio.shutil import copy
 
 from cloudsieve.files import draft_folder
-from cloudsieve.ground.masks import mask_writer
+from cloudsieve.ground.masks import CORRUPT, mask_writer
 from cloudsieve.ground.strips import sample_type, step_off_fill
 from cloudsieve.publishing.rendering import Rendering
 from cloudsieve.reports.pictures import Tone
@@ -27,10 +27,10 @@ _THUMBNAIL_SIDE = 512
 _DECODING_SHARE = 0.4  # Of the time; GDAL's copy takes the rest, and tells nothing of its progress.
 
 
-def write_rasters(rendering: Rendering, folder: Path, progress: Callable[[float], None]) -> None:
-    """GDAL makes a COG only as a copy, so plain files are written first."""
+def write_rasters(rendering: Rendering, folder: Path, progress: Callable[[float], None]) -> int:
+    """Returns the count of corrupt pixels. GDAL makes a COG only as a copy of a plain file."""
     coding, dtype = rendering.coding, sample_type(rendering.coding)
-    no_data, scale, done = coding.fill, rendering.planes.geometry.scale, 0
+    no_data, scale, done, corrupt = coding.fill, rendering.planes.geometry.scale, 0, 0
     if no_data is None and coding.depth < 8 * dtype.itemsize:
         no_data = int(np.iinfo(dtype).max)
     picture, tags = replace(rendering.picture, fill=no_data), {"TIFFTAG_SOFTWARE": SOFTWARE}
@@ -47,12 +47,14 @@ def write_rasters(rendering: Rendering, folder: Path, progress: Callable[[float]
                 np.copyto(samples, no_data or 0, where=~valid)
                 write(scale * left, samples, scale * top)
                 if no_data is None:  # Any value may be a sample's.
-                    write.mask(scale * left, valid.all(axis=0, keepdims=True), scale * top)
+                    write.mask(scale * left, np.asarray(valid.all(axis=0))[None], scale * top)
                 done += mask[0].size
+                corrupt += int(np.count_nonzero(mask[1] == CORRUPT))
                 progress(_DECODING_SHARE * done / (coding.width * coding.height))
         _copy_as_cog(plain / IMAGE, folder / IMAGE, resampling="average", predictor="yes")
         _copy_as_cog(plain / MASK, folder / MASK, resampling="nearest")
     (folder / THUMBNAIL).write_bytes(_thumbnail(folder / IMAGE, picture))
+    return scale**2 * corrupt
 
 
 def _copy_as_cog(source: Path, target: Path, **options: str) -> None:

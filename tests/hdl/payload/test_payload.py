@@ -210,7 +210,7 @@ def test_bus_errors(board, job):
 def test_a_full_queue_stops_the_pass(board, job):
     ends = payload.writes("queue_end", *(room.start + 100 for room in board.rooms))
     for room in board.rooms:
-        board.arena.writable[room.start + 100 - BASE : room.stop - BASE] = False
+        board.arena._writable[room.start + 100 - BASE : room.stop - BASE] = False
     assert board.run([*job[:-1], *ends, job[-1]]) == Status.DONE | Status.OVERFLOW
 
 

@@ -279,9 +279,8 @@ def test_a_file_begun_anew_does_not_replace_a_better_picture(tmp_path):
 
 def test_a_bad_file_or_another_cameras_tables_stop_nothing(tmp_path, rng):
     data = rhb_of(cloudy(), **UNHARMED)
-    kind, address, payload, offset, _ = list(records.scan(data))[-1]
     (tmp_path / "ground").mkdir()
-    malformed = data[:offset] + records.frame(kind, address, payload[:-2] + b"\xff\xff")
+    malformed = data + rhb_of(cloudy(20, 20))
     (tmp_path / "ground" / "0.rhb").write_bytes(malformed)
     write_responses(tmp_path / "c.csv", {name: flawed_response(50, 12, rng) for name in COLOURS})
     result = published(tmp_path, data, Mission(camera={"column_tables": str(tmp_path / "c.csv")}))

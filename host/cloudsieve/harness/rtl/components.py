@@ -53,6 +53,10 @@ def _corners(rng: np.random.Generator) -> list[dict[str, Any]]:
             {"blank": blank, "continued": floor, "cloud_floor": int(floor), "blank_values": values}
             for blank, floor in _EITHER
         ],
+        "checksummer": [
+            {"width": width, "height": height, "signed": width > 1}
+            for width, height in ((1, 1), (1, 500), (20, 64), (9, 33))
+        ],
         "colour": [
             {"widest": 20, "tallest": 10, "colour_transform": on, "signed": signed}
             for on, signed in _EITHER

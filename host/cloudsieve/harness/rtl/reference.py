@@ -99,6 +99,8 @@ def ports_of(
         found["mask"] = Beats.of(
             {"value": np.array([int.from_bytes(r, "little") for r in rows], object)}
         )
+    elif name == "checksummer":
+        found["checksums"] = traffic.checksums(run, after)
     elif name == "tap":
         found["o"] = traffic.cell_words(run, strips)
     elif name in ("blocks", "coder", "writer"):
@@ -157,4 +159,5 @@ def _coded(
         return {"i": traffic.columns(blocks, lane), "o": traffic.segments(blocks, lane)}
     framed = run.share_of([record for strip in strips for record in strip.records])
     segments = {f"segments__{n}": traffic.segments(blocks, n) for n in range(len(run.bands))}
-    return {"precincts": order, **segments, "o": traffic.queued_records(run, framed)}
+    given = {"precincts": order, "checksums": traffic.checksums(run, strips), **segments}
+    return {**given, "o": traffic.queued_records(run, framed)}

@@ -18,6 +18,7 @@ from cloudsieve_golden.coding import ht, packets
 from cloudsieve_golden.coding.budget import queue_of
 from cloudsieve_golden.coding.parameters import BLOCK_ROWS, LANES, Coding, Orientation
 from cloudsieve_golden.formats import codestream, nodata, records
+from cloudsieve_golden.formats.checksums import ROWS as CHECKSUM_ROWS
 from cloudsieve_golden.formats.records import CRC_BYTES, HEAD_BYTES, Kind, Place
 from cloudsieve_golden.interfaces import registers
 from cloudsieve_golden.screening import cells, survey
@@ -180,6 +181,18 @@ def segments(blocks: Sequence[Block], lane: int) -> Messages:
     return Messages(
         [(f"the block from {each.place()}", ht.encode_block(each.values[lane])) for each in blocks]
     )
+
+
+def checksums(run: Run, strips: Iterable[Strip]) -> Beats:
+    """A beat for each 32 rows of each strip."""
+    beats = []
+    for strip in strips:
+        for row in range(run.coding.packet_rows(run.coding.levels)):
+            places = (Place(run.coding.levels, strip.index, row, band) for band in run.bands)
+            sums = [int.from_bytes(strip.checksums[place], "little") for place in places]
+            top, left = run.origin[0] + row * CHECKSUM_ROWS, run.origin[1] + strip.columns.start
+            beats.append(one_beat({"sums": sums}, f"the rows from {top}, column {left}"))
+    return Beats.joined(beats)
 
 
 def queued_records(run: Run, framed: Iterable[bytes]) -> Queues:

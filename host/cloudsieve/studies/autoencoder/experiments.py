@@ -161,7 +161,7 @@ def _wavelet_curve(patch: Floats) -> list[tuple[float, int]]:
     for step in _WAVELET_STEPS[::-1]:
         coding = gains.quantised(Coding(PATCH, PATCH, 1, _DEPTH), step)
         records = encoder.encode(coding, samples, None)
-        stream = b"".join(codestream.codestream(coding, packets_of(records)))
+        stream = b"".join(codestream.codestream(coding, packets_of(coding, records)))
         curve.append(
             (_ssim(patch, imagecodecs.jpeg2k_decode(stream) / peak), sum(map(len, records)))
         )
