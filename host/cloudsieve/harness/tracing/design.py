@@ -111,7 +111,8 @@ class _RecordedCore(AxiCore):
         else:
             # The components exist only once the core has been elaborated.
             m.submodules.axi = axi = Fragment.get(super().elaborate(platform), platform)
-            core, samples = axi.find_subfragment("core"), {}
+            core: Any = axi.find_subfragment("core")
+            samples = {}
             for probe in probes_of(self.build):
                 name = probe.component
                 parent = core if name == "registers" else core.find_subfragment("datapath")
