@@ -2,6 +2,7 @@ import json
 import shutil
 import subprocess
 import sys
+from contextlib import nullcontext
 from pathlib import Path
 
 import numpy as np
@@ -109,8 +110,11 @@ def test_a_folder_in_use_is_left_alone(vectors):
         write_vectors(vectors)
 
 
-def test_version_1_vectors_still_judge_todays_output(vectors, tmp_path):
-    (tmp_path / "one-row").mkdir()
-    shutil.copy(vectors / "one-row" / "pass2_records.hex", tmp_path / "one-row")
-    stored = Path(__file__).with_name("vectors-version-1")
+@pytest.mark.parametrize("version", [1, 2, 3])
+def test_stored_vectors_judge_their_own_cores_output(vectors, tmp_path, version):
+    stored = Path(__file__).with_name(f"vectors-version-{version}")
+    shutil.copytree(stored / "one-row", tmp_path / "one-row")
     assert compare_dump(tmp_path, stored) == ["one-row/pass2_records"]
+    shutil.copy(vectors / "one-row" / "pass2_records.npy", tmp_path / "one-row")
+    with nullcontext() if version == 3 else pytest.raises(Mismatch, match="an older core's"):
+        compare_dump(tmp_path, stored)

@@ -153,6 +153,7 @@ def test_a_saved_case_comes_back_whole(tmp_path):
             replay(tmp_path)
 
 
-def test_a_folder_of_version_1_replays():
-    again = replay(Path(__file__).with_name("fault-version-1"))
+@pytest.mark.parametrize("version", [1, 2, 3])
+def test_a_stored_folder_replays(version):
+    again = replay(Path(__file__).with_name(f"fault-version-{version}"))
     assert (again.then, again.now) == ("a sample", None)

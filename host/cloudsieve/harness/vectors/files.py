@@ -22,7 +22,7 @@ from cloudsieve.progress import Progress, silent
 from cloudsieve.scenes import capture_of, generate_scene, read_scene
 from cloudsieve_golden.coding.parameters import MAX_SIDE
 
-VERSION = 2
+VERSION = 3
 MANIFEST = "manifest.json"
 MAX_PIXELS = 2048 * 2048
 _ROW, _CHUNK = 16, 1 << 16
@@ -123,7 +123,7 @@ def _c_header(case: stages.Case) -> Iterator[bytes]:
 
 def compare_dump(dump: Path, vectors: Path) -> list[str]:
     """Judge each `CASE/STAGE.hex` or `.npy` under ``dump``, and return their names."""
-    cases = _read_manifest(vectors)
+    version, cases = _read_manifest(vectors)
     if dump.resolve() == vectors.resolve():
         raise BadInput("the dump and the vectors are the same folder, which would prove nothing")
     judged = []
@@ -139,14 +139,17 @@ def compare_dump(dump: Path, vectors: Path) -> list[str]:
             expected = np.load(io.BytesIO(stored))
             origins = {axis: int(axis == "level") for axis in entry["axes"]}
             if failure := first_difference(expected, _read_dump(path, expected), origins):
-                raise Mismatch(f"mismatch in {title}, {name}: {failure}")
+                older = ". These vectors are an older core's, which had other strips and records"
+                raise Mismatch(
+                    f"mismatch in {title}, {name}: {failure}{older * (version < VERSION)}"
+                )
             judged.append(f"{title}/{name}")
     if not judged:
         raise BadInput(f"{dump} holds no expected stage, as CASE/STAGE.hex or CASE/STAGE.npy")
     return judged
 
 
-def _read_manifest(vectors: Path) -> dict[str, Any]:
+def _read_manifest(vectors: Path) -> tuple[int, dict[str, Any]]:
     try:
         manifest = json.loads((vectors / MANIFEST).read_text())
         version, cases = manifest["version"], manifest["cases"]
@@ -154,7 +157,7 @@ def _read_manifest(vectors: Path) -> dict[str, Any]:
         raise BadInput(f"{vectors} has no {MANIFEST} from `cloudsieve vectors --out`") from None
     if version not in range(1, VERSION + 1):
         raise BadInput(f"{vectors} is of version {version}; this release reads up to {VERSION}")
-    return cases
+    return version, cases
 
 
 def _read_dump(path: Path, like: NDArray[Any]) -> NDArray[Any]:
