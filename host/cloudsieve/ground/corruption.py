@@ -7,11 +7,12 @@ from imagecodecs import deflate_crc32
 from numpy.typing import NDArray
 
 from cloudsieve_golden.coding import error_bound
-from cloudsieve_golden.coding.parameters import Coding
+from cloudsieve_golden.coding.parameters import LANES, Coding
 from cloudsieve_golden.formats import checksums
 from cloudsieve_golden.formats.records import Place
 
 Flags = NDArray[np.bool_]
+_KEPT_BITS = (1 << 8 * checksums.BYTES) - 1
 
 
 class Checked(NamedTuple):
@@ -22,7 +23,7 @@ class Checked(NamedTuple):
 
 
 def check_rows(
-    coding: Coding, strip: int, values: NDArray[Any], stated: list[bytes], complete: Flags
+    coding: Coding, strip: int, values: NDArray[Any], stated: list[int], complete: Flags
 ) -> Checked:
     """Hold decoded ``values`` against the ``stated`` checksums, which run by row and band.
 
@@ -30,13 +31,16 @@ def check_rows(
     """
     tops = np.arange(0, coding.height, checksums.ROWS)
     tried = np.logical_and.reduceat(complete, tops) & bool(stated)
-    failed, words = np.zeros_like(tried), np.ascontiguousarray(values, "<u2").view(np.uint8)
+    planes: list[Any] = [plane.data.cast("B") for plane in np.ascontiguousarray(values, "<u2")]
+    failed, size = np.zeros_like(tried), len(planes[0]) // coding.height * checksums.ROWS
+    firsts = [checksums.start(coding, Place(0, strip, 0, band)) for band in range(coding.bands)]
     for row in np.flatnonzero(tried).tolist():
-        for band, block in enumerate(words[:, row * checksums.ROWS : (row + 1) * checksums.ROWS]):
-            start = checksums.start(coding, Place(coding.levels, strip, row, band))
-            found = deflate_crc32(block.ravel(), start).to_bytes(4, "little")
-            if found[: checksums.BYTES] != stated[row * coding.bands + band]:
-                failed[row] = True
+        # As `checksums.of`, which would take a tenth of the time of all decoding.
+        found = [
+            deflate_crc32(plane[row * size : (row + 1) * size], first + row * LANES) & _KEPT_BITS
+            for plane, first in zip(planes, firsts, strict=True)
+        ]
+        failed[row] = found != stated[row * coding.bands : (row + 1) * coding.bands]
     return Checked(*np.repeat([tried & ~failed, failed], checksums.ROWS, 1)[:, : coding.height])
 
 

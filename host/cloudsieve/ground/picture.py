@@ -61,7 +61,7 @@ def write_picture(rhb: Rhb, about: Description, strips: Iterable[Strip], path: P
             if beside:
                 write_masks(strip.left, ~strip.invalid * np.uint8(255), strip.top)
             elif masked:
-                write.mask(strip.left, ~strip.invalid, strip.top)
+                write.mask(strip.left, strip.invalid, strip.top)
 
 
 def _bands_may_differ(rhb: Rhb, about: Description) -> bool:

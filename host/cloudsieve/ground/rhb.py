@@ -59,7 +59,7 @@ class Packets(NamedTuple):
     """
 
     payloads: list[bytes]
-    checksums: list[bytes]
+    checksums: list[int]
 
     @property
     def tile_body(self) -> bytes:
@@ -146,18 +146,23 @@ class RhbPart:
     def packets(self, strip: int) -> Packets:
         first, extents = Place(0, strip, 0, 0).address, self.extents[Kind.PACKET]
         payloads = self._read([extents.get(first + at) for at in self._first_strips_addresses])
-        stated = [payloads[at][-checksums.BYTES :] for at in self._with_checksums]
+        stated = []
         for at in self._with_checksums:
+            stated.append(int.from_bytes(payloads[at][-checksums.BYTES :], "little"))
             payloads[at] = payloads[at][: -checksums.BYTES]
         return Packets(payloads, [] if self.coding.drops_detail else stated)
 
     @cached_property
     def _first_strips_addresses(self) -> list[int]:
-        return [place.address for place in codestream.places(self.coding, 0)]
+        return [place.address for place in self._first_strips_places]
+
+    @cached_property
+    def _first_strips_places(self) -> list[Place]:
+        return list(codestream.places(self.coding, 0))
 
     @cached_property
     def _with_checksums(self) -> list[int]:
-        places = codestream.places(self.coding, 0) if self.version >= _CHECKSUM_VERSION else ()
+        places = self._first_strips_places if self.version >= _CHECKSUM_VERSION else ()
         return [at for at, place in enumerate(places) if checksums.is_carried(self.coding, place)]
 
     def bytes_of(self, kind: Kind) -> int:

@@ -223,7 +223,7 @@ def _settle(
         mask[lacking] = Mask.NO_DATA
     if coding.fill is not None and (inexact := (rows > 0) | (not coding.lossless)).any():
         step_off_fill(coding, pixels, ~invalid & inexact[:, None])
-    exact = (missing == 0) & ~blanked & coding.lossless
+    exact = (missing == 0) & ~blanked if coding.lossless else np.zeros_like(blanked)
     top, left = capture.extent.top, capture.extent.left + columns.start
     return Strip(top, left, pixels, invalid, mask, missing, exact), belied
 

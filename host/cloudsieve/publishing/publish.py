@@ -2,11 +2,10 @@
 
 import hashlib
 import os
-import unicodedata
 import zlib
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from pathlib import Path, PureWindowsPath
+from pathlib import Path
 
 from cloudsieve.errors import BadInput
 from cloudsieve.files import Recogniser, check_outputs, json_with, marked, writing
@@ -16,6 +15,7 @@ from cloudsieve.ground.requests import read_holdings
 from cloudsieve.ground.rhb import NoHeader, Rhb, Undecodable, open_rhb, rhb_files_in
 from cloudsieve.ground.store import REQUESTS, id_in_name, safe_name
 from cloudsieve.mission import Mission
+from cloudsieve.mission.tables import file_key
 from cloudsieve.progress import Progress, silent
 from cloudsieve.publishing import stac
 from cloudsieve.publishing.columns import Columns
@@ -79,7 +79,6 @@ def publish(
     paths = rhb_files_in(ground) if ground.is_dir() else [ground]
     check_outputs(out, _OVERALL, force=force)
     holdings = read_holdings(ground / REQUESTS) if (ground / REQUESTS).is_file() else {}
-    why_lacking = {file_id: holding.why_lacking for file_id, holding in holdings.items()}
     publisher = _Publisher(out, mission or Mission(), force)
     result = Published(out / stac.CATALOG, out / PAGE, [], [], {}, [])
     for done, path in enumerate(paths):
@@ -100,7 +99,7 @@ def publish(
         entries = filter(None, map(read_entry, sorted(out.iterdir())))
         result.scenes.extend(sorted(entries, key=lambda entry: entry.time or "", reverse=True))
         stac.write_catalog(drafts, result.scenes)
-        page = render("catalogue.html", catalogue=result, why_lacking=why_lacking)
+        page = render("catalogue.html", catalogue=result, holdings=holdings)
         (drafts / PAGE).write_text(page, encoding="utf-8")
     progress(_STAGE, 1)
     return result
@@ -117,8 +116,8 @@ class _Publisher:
         self._tables = read_responses(Path(tables)) if tables else {}
         self._tables_digest = _digest(Path(tables)) if tables else ""
         # A header has a scene's name, which is its file's without the suffix, or its folder's.
-        files = ((PureWindowsPath(frame.file.strip()), frame) for frame in mission.frames)
-        self._frames = {_name_key(name): frame for f, frame in files for name in (f.stem, f.name)}
+        files = ((file_key(frame.file), frame) for frame in mission.frames)
+        self._frames = {name: frame for key, frame in files for name in (Path(key).stem, key)}
 
     def update(self, path: Path, rhb: Rhb, progress: Callable[[float], None]) -> Entry | None:
         """Publish a scene, unless the catalogue's is as good. Returns the new entry."""
@@ -179,7 +178,7 @@ class _Publisher:
     def _described(self, rhb: Rhb) -> tuple[Description, dict[str, str]]:
         """What the header says, with any time or place that only the mission knows."""
         about, added = describe(rhb.capture), {}
-        frame = self._frames.get(_name_key(about.name))
+        frame = self._frames.get(file_key(about.name))
         if frame and frame.time and not about.time:
             about, added["time"] = replace(about, time=frame.time), frame.time.isoformat()
         if frame and frame.corners and not about.georeference:
@@ -196,10 +195,6 @@ def _scene_id(path: Path, about: Description) -> str:
         return f"{safe_name(about.name)}-{file_id}"
     name = safe_name(path.stem)
     return name if name == path.stem else f"{name}-{zlib.crc32(os.fsencode(path.stem)):08x}"
-
-
-def _name_key(name: str) -> str:
-    return unicodedata.normalize("NFD", name).casefold()
 
 
 def _is_whole(folder: Path, entry: Entry) -> bool:

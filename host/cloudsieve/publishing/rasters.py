@@ -47,7 +47,7 @@ def write_rasters(rendering: Rendering, folder: Path, progress: Callable[[float]
                 np.copyto(samples, no_data or 0, where=~valid)
                 write(scale * left, samples, scale * top)
                 if no_data is None:  # Any value may be a sample's.
-                    write.mask(scale * left, np.asarray(valid.all(axis=0))[None], scale * top)
+                    write.mask(scale * left, ~np.asarray(valid.all(axis=0))[None], scale * top)
                 done += mask[0].size
                 corrupt += int(np.count_nonzero(mask[1] == CORRUPT))
                 progress(_DECODING_SHARE * done / (coding.width * coding.height))

@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -268,6 +269,16 @@ def test_only_scenes_that_changed_are_made_again(tmp_path):
     assert written() == ["b"]
     moved = shutil.move(out, tmp_path / "moved")
     assert [item.id for item in assert_valid(publish(ground, moved))] == ["a", "b", "c"]
+
+
+def test_the_page_says_how_many_bytes_an_incomplete_scene_has(tmp_path):
+    (tmp_path / "board.rhb").write_bytes(rhb_of(cloudy(200, 200), **UNHARMED))
+    packets = downlink([tmp_path / "board.rhb"], tmp_path / "pass.bin").out.read_bytes()
+    (tmp_path / "half.bin").write_bytes(packets[: len(packets) // 2])
+    for capture, is_said in (("half.bin", True), ("pass.bin", False)):
+        receive([tmp_path / capture], tmp_path / "ground")
+        page = publish(tmp_path / "ground", tmp_path / "out").page.read_text()
+        assert bool(re.search(r"from 4\d\.\d% of its bytes", page)) == is_said
 
 
 def test_a_file_begun_anew_does_not_replace_a_better_picture(tmp_path):

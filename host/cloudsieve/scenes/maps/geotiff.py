@@ -47,18 +47,18 @@ class GeotiffWriter:
                 self._file.write(samples[None], [band + 1], window)
             self._checksums.append((band + 1, window, checksum(samples)))
 
-    def mask(self, left: int, valid: NDArray[np.bool_], top: int = 0) -> None:
+    def mask(self, left: int, invalid: NDArray[np.bool_], top: int = 0) -> None:
         """Write a block of GDAL's internal mask. All bands share it, so the first one's is used."""
-        _, row, column, flags = next(self._geometry.placements(top, left, valid, self._planes))
+        _, row, column, flags = next(self._geometry.placements(top, left, invalid, self._planes))
         window = Window(column, row, *flags.shape[::-1])
         # A file whose samples are all valid needs no mask, so none is begun before one is not.
         if self._all_valid is not None:
-            if flags.all():
+            if not flags.any():
                 return self._all_valid.append(window)
             for earlier in self._all_valid:
                 self._write_mask(np.full((earlier.height, earlier.width), 255, np.uint8), earlier)
             self._all_valid = None
-        self._write_mask(np.ascontiguousarray(flags * np.uint8(255)), window)
+        self._write_mask(np.ascontiguousarray(~flags * np.uint8(255)), window)
 
     def _write_mask(self, values: NDArray[np.uint8], window: Window) -> None:
         with write_errors(self._name):
