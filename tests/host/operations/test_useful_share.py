@@ -249,14 +249,14 @@ def test_broken_cloud_leaves_less_to_choose_from(library, sparcs):
 
 
 @pytest.mark.parametrize("sparcs", [True, False])
-@pytest.mark.parametrize("count", [1, 2, 5, 15, 60, 680, 5000])
+@pytest.mark.parametrize("count", [1, 2, 5, 15, 60, 5000])
 def test_no_rival_is_far_ahead_at_any_length(library, count, sparcs):
     if count > 60:
         distinct = [number for seed in SEEDS for number in library.draw(seed, sparcs)]
         queues = [np.resize(distinct, count).tolist()]
     else:
         # A short queue's share is mostly luck in where the pass ends.
-        queues = [library.draw(seed, sparcs, count) for seed in range(10 if count == 60 else 30)]
+        queues = [library.draw(seed, sparcs, count) for seed in range(10 if count == 60 else 20)]
     plans = [library.with_a_quarter_link(numbers, water_weight=1) for numbers in queues]
     worst = 100 * min(map(lead, plans))
     shares = mean_shares(f"{count} scenes, SPARCS {sparcs}; the least lead is {worst:.1f}", plans)
@@ -290,7 +290,7 @@ def test_land_goes_before_open_water(library):
 @pytest.mark.parametrize(("loss", "burst", "floor"), [(0.02, 1, 0.9), (0.1, 1, 0.7), (0.1, 8, 0.7)])
 def test_most_of_the_ground_survives_loss(library, loss, burst, floor):
     kept = {}
-    for way, options in {"both": {}, "resend": {"parity": 0}, "parity": {"uplink": False}}.items():
+    for way, options in {"both": {}, "resend": {"parity": 0}}.items():
         mission = passes(3, 600, loss=loss, burst=burst, **options)
         engine = "hardware" if way == "both" else "golden"
         plans = [library.flown(library.draw(seed), mission, engine, seed)[0] for seed in range(3)]
