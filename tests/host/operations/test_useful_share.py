@@ -13,14 +13,14 @@ from functools import cache
 import numpy as np
 import pytest
 
-from cloudsieve import Mission, plan, read_scene
+from cloudsieve import Mission, info, plan, read_scene
 from cloudsieve.operations import contacts
 from cloudsieve.operations.ledger import LEDGER
 from cloudsieve.scenes.scene import Calibration
 from cloudsieve_golden.downlink.index import build_index
 from cloudsieve_golden.formats.header import header_record, parse_header
 from cloudsieve_golden.formats.records import scan
-from tests.host.making import read
+from tests.host.making import decoded, read
 from tests.host.operations.making import (
     exact_pixels,
     landed,
@@ -53,9 +53,9 @@ class Library:
         return len(self.scenes) - 1
 
     def _whole(self, image):
-        return self.add(
-            read_scene(self.data / image), read(self.data / self.rows[image]["label"])[0]
-        )
+        scene, label = read_scene(self.data / image), self.rows[image]["label"]
+        unknown = np.full((scene.height, scene.width), 255)
+        return self.add(scene, read(self.data / label)[0] if label else unknown)
 
     def _windows(self, sparcs):
         """Overlapping sub-scenes of the test scenes, with their shares of cloud."""
@@ -364,8 +364,10 @@ def test_two_weeks_in_two_calls_give_the_packets_of_one(library, tmp_path):
 
 def test_every_scene_of_the_manifest_comes_back_exactly(library):
     numbers = list(map(library.whole, library.rows))
-    _, exact = library.flown(numbers, passes(1, ENDLESS))
-    assert len(exact) == len(numbers) and not any(file.missing for file in library.received.files)
-    for number in numbers:
-        assert (exact[str(number)] | (library.prices(number) == 0)).all()
+    library.flown(numbers, passes(1, ENDLESS))
+    assert len(library.received.files) == len(numbers)
+    for file in library.received.files:
+        pixels, _, missing = decoded(file.path.read_bytes())
+        assert np.array_equal(pixels, library.truth(info(file.path).scene)[0])
+        assert not missing.any()
     print(f"\n{len(numbers)} scenes came back exactly")
