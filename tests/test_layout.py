@@ -19,6 +19,7 @@ HOST_LAYERS = {
     "input": {"mission", "old_missions", "scenes", "models"},
     "devices": {"link", "fpga", "arm"},
     "output": {"ground", "reports", "publishing"},
+    "fly": {"flight"},
     "verify": {"harness"},
     "run": {"pipeline", "operations"},
     "offline": {"learning", "studies", "benchmarks"},

@@ -23,31 +23,20 @@ FAST_UNITS = [
     *(f"downlink/{name}.c" for name in ("packer", "parity", "ranges")),
 ]
 FLASH_UNITS = [
-    "core/budget",
+    *("core/budget", "operator/", "program/"),
     *(f"core/{name}.c" for name in ("blob", "calibration", "capture", "flash_tables", "footprint")),
     *(f"core/{name}.c" for name in ("network", "settings", "store", "verdict")),
     *(f"flight/{name}.c" for name in ("cut", "file", "self_test")),
     *(f"service/{name}.c" for name in ("probe", "requests", "slots")),
 ]
 VERSATILE = [f"ports/versatile/{name}" for name in ("start.S", "memory.S", "port.c")]
-_SEQUENCER = [
-    *("core/", "ports/testbed/board.c"),
-    *(f"flight/{name}.c" for name in ("cut", "driver", "file", "known_frames", "self_test")),
-    *(f"flight/{name}.c" for name in ("sequencer", "survey", "workspace")),
-]
-_QUEUE = ["core/support.c", "core/tables.c", "downlink/", "ports/versatile/queue_main.c"]
-_QUEUE += ["ports/testbed/doorbell.c"]
-# What each image links besides the port and the kernels.
+_PROGRAM = ["core/", "flight/", "downlink/", "operator/", "program/"]
+_QUEUE = ["core/support.c", "core/tables.c", "downlink/", "ports/testbed/doorbell.c"]
+# What each image links besides the port and the kernels. The last tests the queue alone.
 PROGRAMS = {
     "service": ["core/", "service/", "ports/versatile/service_main.c"],
-    "flight": [*_SEQUENCER, "ports/versatile/flight_main.c"],
-    "queue": _QUEUE,
-    "flight and queue": [
-        *_SEQUENCER,
-        *_QUEUE,
-        "flight/handover.c",
-        "ports/versatile/flight_queue.c",
-    ],
+    "flight": [*_PROGRAM, "ports/testbed/", "ports/versatile/flight_main.c"],
+    "queue": [*_QUEUE, "ports/versatile/queue_main.c"],
 }
 _FAST = ["-target", "arm-freestanding-eabi", "-O2", "-fno-unroll-loops"]
 _SMALL = ["-target", "thumb-freestanding-eabi", "-Os", "-Xclang", "-Oz"]
@@ -98,7 +87,10 @@ def image_commands(
     fast, flash = units_in(units, *FAST_UNITS), units_in(units, *FLASH_UNITS)
     if kernels == "portable":
         fast += units_in(units, "core/convolve_plain.c")
-    return link_commands(fast, [unit for unit in units if unit not in fast + flash], flash)
+    commands = link_commands(fast, [unit for unit in units if unit not in fast + flash], flash)
+    if program == "flight":
+        commands[-1].remove("-nostdlib")  # It takes its doubles from the compiler's library.
+    return commands
 
 
 def link_commands(

@@ -51,11 +51,11 @@ _CONSTANTS: list[tuple[ModuleType, str, str]] = [
     (messages, "", "MAX_RUN MAX_STRIP MAX_PROBE_STRIP SHORT_MLL_DEPTH FLASH_WORD_BYTES"),
     (parameters, "", "FILL_IN_ROWS COLUMN_GAIN_BITS"),
     (parts, "", "SEGMENT_ROW_STEP DEFAULT_SEGMENT_ROWS MAX_SEGMENT_ROWS"),
-    (orders, "", "MAX_ATTEMPTS CACHE_LINE_BYTES TRIALS"),
+    (orders, "", "MAX_ATTEMPTS CACHE_LINE_BYTES TRIALS PATIENCES_A_SECOND"),
     (orders, "", "WANTED_STRETCHES MIN_STRETCH_ROWS MAX_STRETCH_ROWS"),
     (known_answers, "KNOWN_", "WIDE_COLUMNS WIDE_ROWS TALL_COLUMNS TALL_ROWS PART BLANK_VALUE"),
     (known_answers, "KNOWN_", "PATCH_COLUMNS PATCH_ROWS FLAT_ROWS"),
-    (orders, "TESTBED_", "PAYLOAD_ADDRESS CONTROL_ADDRESS MEMORY_ADDRESS DOORBELL_ADDRESS"),
+    (orders, "TESTBED_", "PAYLOAD_ADDRESS CONTROL_ADDRESS MAILBOX_ADDRESS DOORBELL_ADDRESS"),
     (missions, "MISSION_", "MAGIC VERSION ALIGNMENT"),
     (missions, "", "MAX_TIME"),
     (capture, "", "MAX_NAME MAX_METADATA ZERO_LIMIT RAW_BYTES_A_PREVIEW_BYTE"),
@@ -93,6 +93,7 @@ _ENUMS: dict[str, type[IntEnum]] = {
     "trial": orders.Trial,
     "self_test": orders.SelfTest,
     "control": orders.Control,
+    "call": orders.Call,
     "grade": queue.Grade,
     "loss": queue.Loss,
     "packet_kind": queue.PacketKind,
@@ -201,6 +202,8 @@ def _layouts() -> str:
     lines.append(_define("ROW_BYTES_LIMIT", 1 << payload.REGISTERS["row_bytes"].bits))
     lines.append(_define("TIMEOUT_LIMIT", 1 << payload.REGISTERS["timeout"].bits))
     lines.append(_define("NO_DATA_ENTRY_BYTES", nodata.ENTRY.itemsize))
+    explanations = ", ".join(f'"{outcome.explanation}"' for outcome in orders.Outcome)
+    lines.append(f"#define OUTCOME_EXPLANATIONS {{{explanations}}}")
     lines.append(_define("WAVELETS", len(registers.WAVELETS)))
     lines += [_enum(name, members.__members__) for name, members in _ENUMS.items()]
     for name, spellings in (("plane", features.PLANE_KINDS), ("border", blob.BORDERS)):

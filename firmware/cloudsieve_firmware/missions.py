@@ -5,6 +5,7 @@ from ctypes import LittleEndianStructure, c_double, c_uint32
 from cloudsieve_firmware.orders import Area, Order
 from cloudsieve_golden.coding.parameters import MAX_BANDS
 from cloudsieve_golden.downlink.layout import PassSettings, QueueSettings
+from cloudsieve_golden.operator.layout import FlightSettings
 
 MAGIC, VERSION = b"CSMB", 1
 MAX_TIME = 1 << 38  # Unix seconds, either way; past the year 9999.
@@ -36,5 +37,6 @@ class MissionHead(LittleEndianStructure):
         *((name, c_uint32) for name in ("min_rows", "max_rows", "row_bytes", "other_bytes")),
         ("mosaic_bits", c_uint32),
         *((name, Area) for name in ("names", "metadata", "tables", "regions", "model")),
+        ("settings", FlightSettings),
         ("order", Order),
     )

@@ -1,18 +1,21 @@
-"""What flight software gives the sequencer, and gets back. The C structures come from these.
+"""What the flight program gives the sequencer, and gets back. The C structures come from these.
 
 Every address is the FPGA's, in the memory that it shares with the ARM.
 """
 
-from ctypes import LittleEndianStructure, c_uint32
+from ctypes import LittleEndianStructure, c_double, c_uint32
 from enum import IntEnum
 
 from cloudsieve_golden.coding.parameters import MAX_BANDS
+from cloudsieve_golden.downlink.layout import PassSettings
 from cloudsieve_golden.formats.fields import SceneFields
 from cloudsieve_golden.payload import QUEUES
 
 MAX_ATTEMPTS = 3  # At a pass that fails, or at an order that an upset spoils.
 # Pass 1 takes a scene in stretches of rows. Short ones start the ARM sooner, but overlap more.
 WANTED_STRETCHES, MIN_STRETCH_ROWS, MAX_STRETCH_ROWS = 4, 1024, 4096
+# The ARM's patience with the FPGA: far more than the FPGA's own, and less than a watchdog's.
+PATIENCES_A_SECOND = 10
 CACHE_LINE_BYTES = 64  # The longest that a port's cache may have.
 
 
@@ -28,6 +31,9 @@ class Outcome(IntEnum):
     BUS_STUCK = 8
     UPSET = 9
     FPGA_FAULTY = 10
+    BAD_MISSION = 11
+    BAD_FRAME = 12
+    NOT_STORED = 13
 
     @property
     def explanation(self) -> str:
@@ -37,8 +43,8 @@ class Outcome(IntEnum):
 _EXPLANATIONS = {
     Outcome.DONE: "the file is whole",
     Outcome.BAD_ORDER: "the order's fields are out of range, or of another version",
-    Outcome.NO_MEMORY: "the work area, or the ARM's own RAM, is too small",
-    Outcome.STORE_FULL: "an area of the mass memory is full",
+    Outcome.NO_MEMORY: "the shared area, or the ARM's own RAM, is too small",
+    Outcome.STORE_FULL: "the file does not fit the shared area",
     Outcome.WRONG_FPGA: "the FPGA is absent, or built for another version, wavelet or bit depth",
     Outcome.BUS_ERROR: "the memory answered the FPGA with an error at every attempt",
     Outcome.CORE_ERROR: "the FPGA gave the wrong amount of output at every attempt",
@@ -46,6 +52,9 @@ _EXPLANATIONS = {
     Outcome.BUS_STUCK: "the FPGA does not come to rest; reset it and its memory",
     Outcome.UPSET: "an upset of the ARM or the FPGA spoiled every attempt",
     Outcome.FPGA_FAULTY: "the FPGA failed its self-test or its parity, and no reload mended it",
+    Outcome.BAD_MISSION: "the mission's blob is damaged, or was exported by another release",
+    Outcome.BAD_FRAME: "the frame's rows, place in memory, figures or regions are out of range",
+    Outcome.NOT_STORED: "the file could not be stored; the device has failed or is full",
 }
 
 
@@ -130,9 +139,7 @@ class Report(LittleEndianStructure):
 
     ``upsets`` counts parity errors, wrong answers in the self-test, and attempts that a failed
     comparison or checksum ended. ``reloads`` are the FPGA's, and ``self_test`` is a `SelfTest`.
-
-    Keep ``anomaly_run`` for the next order, across resets, or a failed sensor will seem a new
-    anomaly each time.
+    ``anomaly_run`` is for the next order, or a failed sensor would seem a new anomaly each time.
     """
 
     _fields_ = _words(
@@ -143,20 +150,39 @@ class Report(LittleEndianStructure):
 # The testbed's map of the processor's addresses.
 PAYLOAD_ADDRESS, CONTROL_ADDRESS, MEMORY_ADDRESS = 0x20000000, 0x20001000, 0x40000000
 DOORBELL_ADDRESS = 0x20002000  # Of mass memory and the radio.
+MAILBOX_ADDRESS = 0x20003000
+MAX_MEMORY_BYTES = 0xE0000000 - MEMORY_ADDRESS  # A Cortex-M keeps the last 512 MiB for itself.
 
 
 class Control(IntEnum):
     """The testbed's own registers, by word."""
 
     SLEEP = 0  # Stops the processor until the payload's interrupt, or for so many ticks.
-    RUNNING = 1  # 1 while an order is carried out.
-    RELOAD = 2  # Of the FPGA.
-    ADDRESS = 3  # Where the next range begins.
-    CLEAN = 4  # These two take the range's size.
-    INVALIDATE = 5
+    RELOAD = 1  # Of the FPGA.
+    ADDRESS = 2  # Where the next range begins.
+    CLEAN = 3  # These two take the range's size.
+    INVALIDATE = 4
+
+
+class Call(IntEnum):
+    """What the testbed's host can ask of the flight program."""
+
+    CAPTURE = 0
+    SEND_PASS = 1  # With the mission's settings, for the bytes of the mailbox's pass.
+    FILL_PASS = 2  # With that pass as it is.
+    OBEY = 3
+    ADD = 4
+    MAKE_ROOM = 5
 
 
 class Mailbox(LittleEndianStructure):
-    """How the testbed's port meets its host, at the start of the shared memory."""
+    """The arguments and results of program.h's calls. ``data`` is a frame, a packet or a file."""
 
-    _fields_ = (("model", Area), ("order", Order), ("report", Report), *_words("model_refusal"))
+    _fields_ = (
+        ("pass", PassSettings),
+        *((name, c_double) for name in ("time", "sun_elevation", "latitude", "exposure_ms")),
+        *((name, Area) for name in ("mission", "shared", "data")),
+        *_words("ticks_per_second opened call result extents"),
+        *_words("rows name place regions region_count"),
+        ("report", Report),
+    )

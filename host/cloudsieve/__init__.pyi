@@ -1,7 +1,7 @@
 from .arm.bench import bench_arm as bench_arm
 from .arm.compile import compile_model as compile_model
-from .arm.export import export_firmware as export_firmware
 from .benchmarks.suite import bench as bench
+from .flight.export import export_firmware as export_firmware
 from .fpga.export import export_rtl as export_rtl
 from .fpga.synthesis import build_ulx3s as build_ulx3s
 from .fpga.synthesis import synthesise_core as synthesise_core

@@ -24,15 +24,14 @@ def sanitized():
     """The exported sources, with the Linux port and the fuzzer built under the sanitizers."""
     fuzzer = Path(__file__).with_name("fuzz.c").read_bytes()
     rule = b"""
-FUZZER = ports/testbed/plain_port.c fuzz.c
-build/fuzz: $(call host_objects,$(CORE) $(SERVICE) $(HOST_KERNELS) $(FUZZER))
+build/fuzz: $(call host_objects,$(CORE) $(SERVICE) $(HOST_KERNELS) fuzz.c)
 \t$(CC) $(CFLAGS) $^ -o $@
 """
     files = source_files() | {"fuzz.c": fuzzer, "fuzz.mk": rule}
 
     def make(folder):
         write_files(folder, files)
-        targets = ["linux", "build/fuzz", f"CFLAGS={SANITIZERS}"]
+        targets = ["build/cloudsieve-arm", "build/fuzz", f"CFLAGS={SANITIZERS}"]
         subprocess.run(["make", "-s", "-fMakefile", "-ffuzz.mk", *targets], cwd=folder, check=True)
 
     if not shutil.which("cc"):

@@ -20,6 +20,7 @@ struct session {
 static const uint8_t *incoming;
 static size_t incoming_bytes, reply_bytes;
 static uint8_t reply[2 * FRAME_MAX_PAYLOAD], sequence;
+static uint32_t ticks;
 static uint64_t state;
 static unsigned long accepted, refused, finished;
 
@@ -39,6 +40,21 @@ void port_write(const uint8_t *bytes, size_t size)
 
 void port_idle(void) {}
 size_t port_fixed_bytes(void) { return 0; }
+uint32_t port_ticks(void) { return ++ticks; }
+void port_kick_watchdog(void) {}
+bool port_repair_code(void) { return false; }
+
+enum { SLOT_BYTES = 512 * 1024 };
+static uint32_t slots[2][SLOT_BYTES / 4];
+
+const uint8_t *port_slot(unsigned slot) { return (const uint8_t *)slots[slot]; }
+size_t port_slot_bytes(void) { return SLOT_BYTES; }
+void port_slot_erase(unsigned slot) { memset(slots[slot], 0xFF, SLOT_BYTES); }
+
+void port_slot_write(unsigned slot, size_t offset, const void *bytes, size_t size)
+{
+    memcpy((uint8_t *)slots[slot] + offset, bytes, size);
+}
 
 static uint32_t below(uint32_t limit)
 {

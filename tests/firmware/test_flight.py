@@ -2,25 +2,28 @@
 
 import io
 from contextlib import closing
+from ctypes import sizeof
 from dataclasses import replace
-from functools import cache, reduce
+from functools import cache, partial, reduce
 
 import numpy as np
 import pytest
 from unicorn import UC_HOOK_CODE
+from unicorn.arm_const import UC_ARM_REG_R0
 
 import cloudsieve
 from cloudsieve.arm.connect import built_image
-from cloudsieve.arm.emulator import testbed
-from cloudsieve.arm.emulator.testbed import Spacecraft
+from cloudsieve.arm.emulator.memory import within
+from cloudsieve.flight import spacecraft
+from cloudsieve.flight.spacecraft import Reset, Spacecraft
 from cloudsieve.mission import Mission, Payload
 from cloudsieve.pipeline import golden
-from cloudsieve.pipeline.flight import memory_for
+from cloudsieve.pipeline.flight import flown_scene
 from cloudsieve.pipeline.job import Job
 from cloudsieve.progress import silent
 from cloudsieve.scenes import generate_scene
 from cloudsieve_firmware.build import image_commands, source_files
-from cloudsieve_firmware.orders import MAX_ATTEMPTS, Outcome
+from cloudsieve_firmware.orders import MAX_ATTEMPTS, Order, Outcome
 from cloudsieve_golden.capture import Band, PartKind
 from cloudsieve_golden.formats import header, parts, records
 from cloudsieve_golden.formats.parts import Context, Rectangle
@@ -51,15 +54,43 @@ def golden_file(job):
     return file.getvalue()
 
 
-def flown(job, sabotage=lambda craft, memory: None, build=Build()):  # noqa: B008
+def on_call(craft, function, action):
+    """Give ``action`` the engine, each time that the function begins."""
+    at, engine = craft.arm.symbols[function] & ~1, craft.arm.engine
+    engine.hook_add(UC_HOOK_CODE, lambda *_: action(engine), begin=at, end=at)
+    engine.ctl_flush_tb()
+
+
+def on_order(craft, action):
+    """Let ``action`` see and change each order, as the program gives it to the sequencer."""
+
+    def change(address):
+        order = Order.from_buffer_copy(craft.arm.engine.mem_read(address, sizeof(Order)))
+        craft.order_address = address
+        action(order)
+        craft.arm.engine.mem_write(address, bytes(order))
+
+    def stop(engine):
+        craft.arm.after(1, partial(change, engine.reg_read(UC_ARM_REG_R0)))
+
+    on_call(craft, "sequencer_run", stop)
+
+
+def spacecraft_for(job, build=Build(), stored=None):  # noqa: B008
+    blob = flown_scene(job, stored).blob(Mission(payload=SPEEDS))
+    return closing(Spacecraft(blob, speeds=SPEEDS, build=build))
+
+
+def flown(job, sabotage=None, build=Build(), stored=None):  # noqa: B008
     """The file, the report and the spacecraft. The frame must be left as it was."""
-    memory = memory_for(job, SPEEDS)
-    frame = memory[memory.frame].copy()
-    with closing(Spacecraft(memory, SPEEDS, build)) as craft:
-        sabotage(craft, memory)
-        craft.fly()
-    np.testing.assert_array_equal(memory[memory.frame], frame)
-    return b"".join(memory.file()), memory.mailbox.report, craft
+    frame = flown_scene(job, stored).frame
+    with spacecraft_for(job, build, stored) as craft:
+        if sabotage:
+            on_order(craft, partial(sabotage, craft))
+        report = craft.attempt(frame)
+    frame.load(loaded := np.zeros(frame.size, np.uint8))
+    np.testing.assert_array_equal(within(craft.memory.ram, craft.mailbox.data), loaded)
+    return b"".join(craft.file()), report, craft
 
 
 def headers(file):
@@ -173,58 +204,55 @@ def span_of(area):
 
 
 def failing_frame(times):
-    return lambda craft, memory: craft.fpga.fail(span_of(memory.frame), times=times)
+    return lambda craft, order: craft.fpga.fail(span_of(craft.frame_store), times=times)
 
 
 def failing_queue(times):
-    return lambda craft, memory: craft.fpga.fail(
-        span_of(memory.mailbox.order.queues[5]), times=times
-    )
+    return lambda craft, order: craft.fpga.fail(span_of(order.queues[5]), times=times)
 
 
-def impatient(craft, memory):
+def impatient(craft, order):
     """Shorten both timeouts, which take seconds to simulate. The FPGA's still ends first."""
-    memory.mailbox.order.timeout_clocks = 5000
-    memory.mailbox.order.patience_ticks = 50_000
+    order.timeout_clocks = 5000
+    order.patience_ticks = 50_000
 
 
 def frozen(times):
-    def sabotage(craft, memory):
-        impatient(craft, memory)
+    def sabotage(craft, order):
+        impatient(craft, order)
         craft.fpga.freeze_core(500, times=times)
 
     return sabotage
 
 
-def silent_memory(craft, memory):
-    impatient(craft, memory)
+def silent_memory(craft, order):
+    impatient(craft, order)
     craft.fpga.silence_memory()
 
 
-def frozen_with_no_timeout(craft, memory):
+def frozen_with_no_timeout(craft, order):
     craft.fpga.freeze_core(500, times=1)
-    memory.mailbox.order.patience_ticks = 50_000
+    order.patience_ticks = 50_000
 
 
 def in_mid_screening(action, attempts=1):
     """Act once in each of the first attempts at the order."""
 
-    def sabotage(craft, memory):
+    def sabotage(craft, order):
         acted_in = set()
 
-        def reached(engine, address, size, data):
+        def reached(engine):
             if attempt not in acted_in and attempt <= attempts:
                 acted_in.add(attempt)
                 craft.arm.after(1, lambda: action(craft.arm))
 
-        def begun(engine, address, size, data):
+        def begun(engine):
             nonlocal attempt
             attempt += 1
 
         attempt = 0
-        for function, hook in (("mask_classify", reached), ("driver_open", begun)):
-            at = craft.arm.symbols[function] & ~1
-            craft.arm.engine.hook_add(UC_HOOK_CODE, hook, begin=at, end=at)
+        on_call(craft, "mask_classify", reached)
+        on_call(craft, "driver_open", begun)
 
     return sabotage
 
@@ -249,21 +277,25 @@ def test_a_passing_fault_is_retried(sabotage):
 
 def test_after_a_reset_the_scene_is_flown_again():
     job, expected = two_segments()
-    file, _, craft = flown(job, in_mid_screening(lambda arm: arm.reset()))
-    assert (file, craft.arm.resets) == (expected, 1)
+    with spacecraft_for(job) as craft:
+        in_mid_screening(lambda arm: arm.reset())(craft, None)
+        with pytest.raises(Reset):
+            craft.capture(flown_scene(job).frame)
+        craft.capture(flown_scene(job).frame)
+    assert (b"".join(craft.file()), craft.arm.resets) == (expected, 1)
 
 
 def ordering(field, value):
     """Overwrite a field of the order, named as "work.bytes" is."""
     *path, name = field.split(".")
-    return lambda craft, memory: setattr(reduce(getattr, path, memory.mailbox.order), name, value)
+    return lambda craft, order: setattr(reduce(getattr, path, order), name, value)
 
 
-def small_queue(craft, memory):
-    memory.mailbox.order.queues[5].bytes = 99
+def small_queue(craft, order):
+    order.queues[5].bytes = 99
 
 
-def command_ignored(craft, memory):
+def command_ignored(craft, order):
     """The core ignores a command unless its wavelet register is right."""
     write = craft.fpga.write
     craft.fpga.write = lambda at, value: write(
@@ -271,15 +303,15 @@ def command_ignored(craft, memory):
     )
 
 
-def flip_a_waiting_part(craft, memory):
+def flip_a_waiting_part(craft, order):
     """The second workspace's copy of the part, found by its own bytes."""
 
     def flip(arm):
-        work = memory[memory.mailbox.order.work]
+        work = within(craft.memory.seen, order.work)
         fields = bytes(header.scene_fields(two_segments()[0].parts[1]))
         work[work.tobytes().rindex(fields) + 20] ^= 1
 
-    in_mid_screening(flip, MAX_ATTEMPTS)(craft, memory)
+    in_mid_screening(flip, MAX_ATTEMPTS)(craft, order)
 
 
 FAILURES = {
@@ -325,10 +357,10 @@ MUTATIONS = [
 @pytest.mark.campaign
 @pytest.mark.parametrize(("name", "right", "wrong", "scene"), MUTATIONS)
 def test_a_mutation_changes_the_file(monkeypatch, name, right, wrong, scene):
-    files, path = source_files(testbed.FLIGHT_RAM_KIB), f"flight/{name}"
+    files, path = source_files(spacecraft.FLIGHT_RAM_KIB), f"flight/{name}"
     assert files[path].count(right.encode()) == 1
     files[path] = files[path].replace(right.encode(), wrong.encode())
     image = built_image(files, image_commands(files, program="flight"))
-    monkeypatch.setattr(testbed, "firmware_image", lambda *_, **__: image)
+    monkeypatch.setattr(spacecraft, "firmware_image", lambda *_, **__: image)
     job = SCENES[scene]()
     assert flown(job)[0] != golden_file(job)

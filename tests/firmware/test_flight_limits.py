@@ -1,22 +1,19 @@
 """The sequencer with areas that only just suffice, odd frames, and a payload that misreports."""
 
-from contextlib import closing
 from dataclasses import replace
 from functools import cache
 
 import numpy as np
 import pytest
 
-from cloudsieve.arm.emulator.testbed import Spacecraft
-from cloudsieve.pipeline.flight import memory_for
+from cloudsieve.arm.emulator.memory import within
 from cloudsieve_firmware.orders import Area, Outcome
 from cloudsieve_golden import cases, payload
 from cloudsieve_golden.formats.header import Reason
 from cloudsieve_golden.formats.parts import Rectangle
 from cloudsieve_golden.interfaces import registers
-from cloudsieve_hdl.build import Build
 from tests.firmware.calling import Functions
-from tests.firmware.test_flight import SPEEDS, flown, golden_file, headers, job_of
+from tests.firmware.test_flight import flown, golden_file, headers, job_of
 from tests.hdl.payload.frames import stored_frame
 
 CANARY = 0xA5
@@ -32,23 +29,24 @@ def outcome_with(name, size):
     """Of the tiny scene, with one area cut down. Nothing may be written beyond the new end."""
     beyond = []
 
-    def shrink(craft, memory):
-        area = getattr(memory.mailbox.order, name)
-        beyond.append(memory[Area(area.address + size, area.bytes - size)])
-        beyond[0][:], area.bytes = CANARY, size
+    def shrink(craft, order):
+        area = getattr(order, name)
+        rest, area.bytes = Area(area.address + size, area.bytes - size), size
+        for memory in (craft.memory.seen, craft.memory.ram):
+            beyond.append(within(memory, rest))
+            beyond[-1][:] = CANARY
 
     file, report, _ = flown(tiny()[0], shrink)
-    assert (beyond[0] == CANARY).all()
+    assert (np.array(beyond) == CANARY).all()
     assert (file == tiny()[1]) == (report.outcome == Outcome.DONE)
     return report.outcome
 
 
 def test_the_records_and_the_extents_fit_to_the_byte():
-    memories = []
-    report = flown(tiny()[0], lambda craft, memory: memories.append(memory))[1]
-    [memory] = memories
-    order = memory.mailbox.order
-    extents = memory[order.extents].view("<u4").reshape(-1, 2)[: report.extents]
+    orders = []
+    _, report, craft = flown(tiny()[0], lambda craft, order: orders.append(order))
+    [order] = orders
+    extents = within(craft.memory.seen, order.extents).view("<u4").reshape(-1, 2)[: report.extents]
     ends = extents.sum(axis=1).astype(int) - order.records.address
     used = {"records": int(ends[ends <= order.records.bytes].max()), "extents": extents.nbytes}
     for name, size in used.items():
@@ -57,8 +55,9 @@ def test_the_records_and_the_extents_fit_to_the_byte():
 
 
 def test_the_work_area_that_it_asks_for_just_suffices():
-    order = memory_for(tiny()[0], SPEEDS).mailbox.order
-    asked = Functions("flight")("sequencer_work_bytes", order)
+    orders = []
+    flown(tiny()[0], lambda craft, order: orders.append(order))
+    asked = Functions("flight")("sequencer_work_bytes", orders[0])
     assert outcome_with("work", asked) == Outcome.DONE
     assert outcome_with("work", asked - 1) == outcome_with("work", 7) == Outcome.NO_MEMORY
 
@@ -78,15 +77,12 @@ def test_a_sensors_frame_with_offsets_tables_and_notes(tmp_path, rng, interleave
     )
     stored, layout = stored_frame(rng, pixels, 12, interleave, style, offsets=True)
     stored.tofile(tmp_path / "frame")
-    memory = memory_for(job, SPEEDS, (tmp_path / "frame", layout))
-    with closing(Spacecraft(memory, SPEEDS, Build())) as craft:
-        craft.fly()
-    assert b"".join(memory.file()) == golden_file(job)
+    assert flown(job, stored=(tmp_path / "frame", layout))[0] == golden_file(job)
 
 
 def test_with_no_model_every_segment_is_kept():
-    def forget(craft, memory):
-        memory.mailbox.model.bytes = 0
+    def forget(craft, order):
+        within(craft.memory.seen, craft.mailbox.mission)[-100:] ^= 1  # The protected copy's end.
 
     file, report, _ = flown(tiny()[0], forget)
     assert report.outcome == Outcome.DONE
@@ -103,8 +99,8 @@ def test_a_payload_of_another_kind_is_not_used():
         (payload.REGISTERS["status"], payload.Status.BUSY),
     ]:
 
-        def misreport(craft, memory, address=register.address, value=int(value)):
-            read, memory.mailbox.order.patience_ticks = craft.fpga.read, 9000
+        def misreport(craft, order, address=register.address, value=int(value)):
+            read, order.patience_ticks = craft.fpga.read, 9000
             craft.fpga.read = lambda at: value if at == address else read(at)
 
         _, report, craft = flown(tiny()[0], misreport)
@@ -116,8 +112,8 @@ def test_a_payload_of_another_kind_is_not_used():
 def test_a_slow_pass_that_moves_is_waited_for():
     job = job_of(130, 200)
 
-    def hurry(craft, memory):
-        memory.mailbox.order.patience_ticks = 60_000  # Each pass takes longer.
+    def hurry(craft, order):
+        order.patience_ticks = 60_000  # Each pass takes longer.
 
     file, report, craft = flown(job, hurry)
     assert (report.outcome, report.retries, file) == (Outcome.DONE, 0, golden_file(job))

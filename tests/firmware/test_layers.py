@@ -11,6 +11,7 @@ MAY_INCLUDE = {
     "core": {"core"},
     "kernels": {"core"},
     "service": {"core", "service"},
+    "program": {"core", "flight", "downlink", "operator", "program"},
     "flight": {"core", "flight", "downlink"},
     "operator": {"core", "downlink", "operator"},
 }

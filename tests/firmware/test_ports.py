@@ -12,8 +12,8 @@ import pytest
 
 from cloudsieve.arm import Arm, firmware_image, open_arm
 from cloudsieve.arm.emulator.board import Board
-from cloudsieve.arm.export import export_firmware
 from cloudsieve.errors import BadInput
+from cloudsieve.flight.export import export_firmware
 from cloudsieve.link import open_link, serve
 from cloudsieve.models import find_model
 from cloudsieve_golden.interfaces.protocol import Device

@@ -3,8 +3,8 @@
 from functools import cache
 
 import pytest
-from unicorn import UC_HOOK_CODE
 
+from cloudsieve.arm.emulator.memory import within
 from cloudsieve_firmware.orders import MAX_ATTEMPTS, Area, Order, Outcome
 from cloudsieve_golden.formats import records
 from cloudsieve_golden.formats.header import Reason
@@ -16,6 +16,7 @@ from tests.firmware.test_flight import (
     headers,
     in_mid_screening,
     job_of,
+    on_call,
     ordering,
 )
 
@@ -30,9 +31,9 @@ def passes(craft):
 def spoiling(runs, *, repeat=True):
     """Flip a bit of the first cell's mLL in memory, as each of these runs over the scene ends."""
 
-    def sabotage(craft, memory):
+    def sabotage(craft, order):
         read, spoiled = craft.fpga.read, set()
-        memory.mailbox.order.repeat_passes = repeat
+        order.repeat_passes = repeat
 
         def spoil_and_read(register):
             value = read(register)
@@ -40,7 +41,8 @@ def spoiling(runs, *, repeat=True):
                 run = len(craft.scene_passes) - 1
                 if craft.reads_scene and run in set(runs) - spoiled:
                     spoiled.add(run)
-                    memory[Area(read(REGISTERS["cells_address"].address) + 1, 1)][0] ^= 0x10
+                    cell = Area(read(REGISTERS["cells_address"].address), 4)
+                    within(craft.memory.ram, cell)[1] ^= 0x10
             return value
 
         craft.fpga.read = spoil_and_read
@@ -66,10 +68,9 @@ def one_segment(**options):
 def test_what_is_done_twice(options, repeat, expected):
     (job, right), walks = one_segment(**options), []
 
-    def count_walks(craft, memory):
-        memory.mailbox.order.repeat_passes = repeat
-        at = craft.arm.symbols["walk_begin"] & ~1
-        craft.arm.engine.hook_add(UC_HOOK_CODE, lambda *_: walks.append(1), begin=at, end=at)
+    def count_walks(craft, order):
+        order.repeat_passes = repeat
+        on_call(craft, "walk_begin", walks.append)
 
     file, report, craft = flown(job, count_walks)
     assert (file, report.retries, passes(craft)) == (right, 0, expected)
@@ -112,10 +113,10 @@ def test_the_digest_finds_a_run_that_wrote_other_packets(run):
     """Two groups of bands make four runs of pass 2. One of them reads a wrong sample."""
     job = job_of(32, 40, bands=7)
 
-    def misread(craft, memory):
-        order, write, flips = memory.mailbox.order, craft.fpga.write, []
+    def misread(craft, order):
+        write, flips = craft.fpga.write, []
         order.repeat_passes = True
-        sample = memory[Area(order.frame.band[4 * (run % 2)].address + 1000, 1)]
+        sample = within(craft.memory.ram, Area(order.frame.band[4 * (run % 2)].address + 1000, 1))
 
         def flip_and_write(register, value):
             # The bit is wrong from the end of the run before to the end of this one.
@@ -152,8 +153,9 @@ def test_after_an_upset_at_each_attempt_the_segment_is_kept_whole():
 
 
 def test_an_upset_of_the_order_gives_no_file():
-    def spoil_the_order(arm):
-        arm.flip(arm.symbols["testbed_run.order"] + Order.frame.offset, 1)
+    def spoil_the_order(craft, order):
+        address = craft.order_address + Order.frame.offset
+        in_mid_screening(lambda arm: arm.flip(address, 1))(craft, order)
 
-    file, report, _ = flown(one_segment()[0], in_mid_screening(spoil_the_order))
+    file, report, _ = flown(one_segment()[0], spoil_the_order)
     assert (report.outcome, file) == (Outcome.UPSET, b"")

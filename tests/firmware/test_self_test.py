@@ -1,13 +1,10 @@
 """The known answers before and after a scene, parity errors, and reloads of the FPGA."""
 
-from contextlib import closing
 from dataclasses import replace
 
 import numpy as np
 import pytest
 
-from cloudsieve.arm.emulator.testbed import Spacecraft
-from cloudsieve.pipeline.flight import memory_for
 from cloudsieve_firmware.known_answers import known_answers
 from cloudsieve_firmware.orders import MAX_ATTEMPTS, Outcome, SelfTest, Trial
 from cloudsieve_golden import payload
@@ -15,8 +12,7 @@ from cloudsieve_golden.formats import parts
 from cloudsieve_golden.formats.parts import Context
 from cloudsieve_golden.interfaces import registers
 from cloudsieve_golden.payload import Status
-from cloudsieve_hdl.build import Build
-from tests.firmware.test_flight import SPEEDS, at_depth, flown, golden_file, job_of
+from tests.firmware.test_flight import at_depth, flown, golden_file, job_of
 from tests.firmware.test_repeats import one_segment, passes
 from tests.hdl.payload.frames import stored_frame
 
@@ -27,7 +23,7 @@ def altered(name, *, from_the_scene_on=False, reloads=1):
     """A register's lowest bit is inverted, as by an upset of the configuration."""
     address = (registers.REGISTERS | payload.REGISTERS)[name].address
 
-    def sabotage(craft, memory):
+    def sabotage(craft, order):
         write, struck = craft.fpga.write, []
 
         def faulty_write(at, value):
@@ -73,8 +69,8 @@ def test_a_scene_is_tried_by_the_logic_that_it_uses(rows, options, used):
     assert (report.outcome, report.self_test, report.upsets) == (Outcome.DONE, SelfTest.PASSED, 0)
     assert len(craft.fpga.spans) - len(craft.scene_passes) == 2 * len(used)
 
-    def spoil_the_last_answer(craft, memory):
-        memory.mailbox.order.known_answers[max(used)] ^= 1
+    def spoil_the_last_answer(craft, order):
+        order.known_answers[max(used)] ^= 1
 
     assert flown(job, spoil_the_last_answer)[1].outcome == Outcome.FPGA_FAULTY
 
@@ -94,7 +90,7 @@ def test_the_answers_hold_for_every_scene_of_a_mission():
     ],
 )
 def test_a_parity_error_runs_the_pass_again_or_reloads(error, times, runs, reloads):
-    def misreport(craft, memory):
+    def misreport(craft, order):
         read, told = craft.fpga.read, set()
 
         def read_with_error(at):
@@ -138,8 +134,5 @@ def test_the_known_frame_is_packed_as_the_camera_packs(
         job = replace(job, capture=capture, pixels=pixels, parts=cut)
     stored, layout = stored_frame(rng, job.pixels, depth, interleave, style, offsets=True)
     stored.tofile(tmp_path / "frame")
-    memory = memory_for(job, SPEEDS, (tmp_path / "frame", layout))
-    with closing(Spacecraft(memory, SPEEDS, Build())) as craft:
-        craft.fly()
-    assert memory.mailbox.report.self_test == SelfTest.PASSED
-    assert b"".join(memory.file()) == golden_file(job)
+    file, report, _ = flown(job, stored=(tmp_path / "frame", layout))
+    assert (report.self_test, file) == (SelfTest.PASSED, golden_file(job))

@@ -144,11 +144,11 @@ def export_command(
     mission: "Mission",
     ram: Annotated[int, typer.Option(metavar="KIB", help="The RAM to link for.")] = 128,
     scene: Annotated[
-        Path | None, typer.Option(help="Also write this scene as an order for the sequencer.")
+        Path | None, typer.Option(help="Also write this scene as a frame, with a blob for it.")
     ] = None,
     force: Force = False,
 ) -> None:
-    """Write C sources that build with make alone, with the FPGA's driver and sequencer."""
+    """Write the flight program's C, the mission's blob, and the files for a Zynq."""
     written = cloudsieve.export_firmware(
         out, mission=mission, ram_kib=ram, scene=scene, force=force
     )

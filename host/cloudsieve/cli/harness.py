@@ -11,6 +11,7 @@ from cloudsieve.cli import groups, shared
 from cloudsieve.cli.app import AsJson, Force, app, print_json
 from cloudsieve.cli.fpga import BuiltWavelet
 from cloudsieve.cli.groups import taking
+from cloudsieve.cli.scene import FlightBoard
 from cloudsieve.cli.shared import Board, print_figures, say, shown_progress
 
 if TYPE_CHECKING:
@@ -30,6 +31,7 @@ def check(
     out: shared.OutFolder = Path("check"),
     arm: Board = None,
     fpga: Board = None,
+    board: FlightBoard = None,
     verilog: shared.Verilog = None,
     wavelet: BuiltWavelet = None,
     select: Annotated[str, typer.Option("-k", help="Only these tests, such as arm or fpga.")] = "",
@@ -41,6 +43,7 @@ def check(
         out,
         arm=arm,
         fpga=fpga,
+        board=board,
         verilog=verilog or (),
         mission=mission,
         wavelet=wavelet and wavelet.value,
@@ -54,6 +57,7 @@ def check(
             for line in f"{name}: {message}".splitlines():
                 say(line)
         where = f"FPGA {fpga or 'simulated'}, ARM {arm or 'emulated'}"
+        where = f"the flight program on {board}" if board else where
         say(f"{checked.tests - len(checked.failures)} of {checked.tests} tests passed ({where}).")
         say(f"JUnit: {checked.junit}")
     _end(checked.passed)

@@ -16,6 +16,11 @@ if TYPE_CHECKING:
     from cloudsieve.mission import Mission
     from cloudsieve.pipeline.summary import Summary
 
+FlightBoard = Annotated[
+    str | None,
+    typer.Option(help="cloudsieve-payload's HOST:PORT, or qemu: to stand in.", metavar="URL"),
+]
+
 
 @app.command()
 @taking(mission=groups.whole_mission, reading=groups.scene_options)
@@ -27,6 +32,7 @@ def run(
     engine: shared.Engine = EngineName.hardware,
     arm: shared.Board = None,
     fpga: shared.Board = None,
+    board: FlightBoard = None,
     verilog: shared.Verilog = None,
     anomaly_run: Annotated[
         int, typer.Option(help="The last scored scene's anomaly_run.", rich_help_panel="Screening")
@@ -43,6 +49,7 @@ def run(
             engine=engine.value,
             arm=arm,
             fpga=fpga,
+            board=board,
             verilog=verilog or (),
             anomaly_run=anomaly_run,
             force=force,

@@ -42,6 +42,7 @@ def check(
     *,
     arm: str | None = None,
     fpga: str | None = None,
+    board: str | None = None,
     verilog: VerilogOptions = (),
     mission: Mission | None = None,
     wavelet: str | None = None,
@@ -50,8 +51,11 @@ def check(
 ) -> Checked:
     """Write ``out/junit.xml``, and each fault's evidence beside it. ``select`` is pytest's -k.
 
-    Of the ``mission``, only the core's wavelet, lanes and depth are read.
+    Of the ``mission``, only the core's wavelet, lanes and depth are read. With a ``board``, the
+    tests are those of the flight program there, in place of each processor's own.
     """
+    if board is not None and (arm or fpga or verilog):
+        raise BadInput("--board goes with none of --arm, --fpga and --verilog")
     extras.require("pytest", extra="test")
     out = Path(out).absolute()
     build = build_of((mission or Mission()).override(wavelet=wavelet), verilog)
@@ -62,15 +66,16 @@ def check(
     inherited = {name: text for name, text in os.environ.items() if not name.startswith("PYTEST_")}
     sizes = f"{build.wavelet} {build.lanes} {build.depth}"
     environment = inherited | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", BUILD_VARIABLE: sizes}
+    tests = "acceptance.py" if board is None else "flight_acceptance.py"
     with tempfile.TemporaryDirectory() as scratch:
-        suite = Path(shutil.copy(Path(__file__).with_name("acceptance.py"), scratch))
+        suite = Path(shutil.copy(Path(__file__).with_name(tests), scratch))
         settings, results = suite.with_name("pytest.ini"), suite.with_name(JUNIT)
         settings.write_text("[pytest]\njunit_suite_name = cloudsieve\n")
         command = [sys.executable, "-P", "-m", "pytest", str(suite), "-c", str(settings)]
         command += ["-p", "cloudsieve.harness.plugin", "-p", "cloudsieve.harness.dead_board"]
         command += ["-v", "--no-header", "--tb=no", "-rN"]
         command += [f"--junitxml={results}", f"--cloudsieve-out={out}", "-k", select]
-        boards = {"arm": arm, "fpga": fpga}
+        boards = {"arm": arm, "fpga": fpga, "board": board}
         command += [f"--{name}={url}" for name, url in boards.items() if url is not None]
         options = dict.fromkeys(option for own in build.own for option in own.options)
         command += [f"--verilog={option}" for option in options]

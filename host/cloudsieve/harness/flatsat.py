@@ -4,13 +4,16 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+import cloudsieve
 from cloudsieve.arm import Arm
 from cloudsieve.errors import Mismatch
+from cloudsieve.files import RHB
 from cloudsieve.fpga import Fpga
 from cloudsieve.fpga.own_verilog import build_of
 from cloudsieve.harness.arrays import scene_of_array
@@ -35,6 +38,7 @@ class Flatsat:
     fpga: Callable[[], Fpga]
     folder: Path | None = None
     urls: Mapping[str, str | None] = field(default_factory=dict)
+    board: str | None = None
 
     def check(self, scene: SceneLike, mission: Mission | None = None) -> Screening:
         """Fly a scene: each processor works on what the other gave."""
@@ -70,6 +74,22 @@ class Flatsat:
             if not screened.keep:
                 return []
             return judge.encode(fpga, screened).records
+
+    def check_flight(self, scene: Scene | NDArray[Any], mission: Mission | None = None) -> bytes:
+        """The whole flight program, on ``board`` or else emulated. Gives the scene's file.
+
+        The evidence is what `run` writes. On a board, the space packets are compared too.
+        """
+        mission = mission or Mission()
+        if not isinstance(scene, Scene):
+            scene = scene_of_array(np.asarray(scene), mission)
+        own = () if self.board or self.urls.get("fpga") else self.fpga().build.own
+        verilog = list(dict.fromkeys(option for each in own for option in each.options))
+        with TemporaryDirectory() as scratch:
+            out = self.folder or Path(scratch)
+            options: dict[str, Any] = {"engine": "flight", "board": self.board, "verilog": verilog}
+            cloudsieve.run(scene, out, mission=mission, **options)
+            return (out / RHB).read_bytes()
 
     def _fpga_for(self, mission: Mission | None) -> Fpga:
         """A simulated core takes the size that the mission gives it."""

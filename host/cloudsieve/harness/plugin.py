@@ -34,6 +34,8 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     for name in _PROCESSORS:
         text = f"The {name.upper()} board's serial port; simulated if left out. Also --{name}."
         group.addoption(f"--cloudsieve-{name}", metavar="URL", help=text)
+    text = "cloudsieve-payload's HOST:PORT, or qemu:; the emulator if left out. Also --board."
+    group.addoption("--cloudsieve-board", metavar="URL", help=text)
     text = "Simulate this in place of our core, payload or component. Also --verilog."
     group.addoption("--cloudsieve-verilog", action="append", metavar="[COMPONENT=]FILE", help=text)
     text = "Where a failed check saves its evidence; the test's tmp_path if left out."
@@ -45,8 +47,9 @@ def pytest_load_initial_conftests(parser: pytest.Parser, args: list[str]) -> Ite
     """Take the short options only when they are typed and the project has not defined them."""
     yield
     unknown = {word.partition("=")[0] for word in parser.parse_known_and_unknown_args(args)[1]}
-    for name, action in (("arm", "store"), ("fpga", "store"), ("verilog", "append")):
+    for name in (*_PROCESSORS, "board", "verilog"):
         if f"--{name}" in unknown:
+            action = "append" if name == "verilog" else "store"
             parser.addoption(f"--{name}", dest=f"cloudsieve_{name}", action=action)
 
 
@@ -55,7 +58,7 @@ def pytest_configure(config: pytest.Config) -> None:
     ports = _ports(config)
     if len(set(ports.values())) < len(ports):
         raise pytest.UsageError(f"--arm and --fpga name the same port, {ports['arm']}")
-    for name, url in urls.items():
+    for name, url in (urls | {"board": config.getoption("cloudsieve_board")}).items():
         # An unset variable in a CI script must not turn a test of the board into a simulation.
         if url == "":
             raise pytest.UsageError(f"--{name} is empty; name a port, or leave the option out")
@@ -145,4 +148,5 @@ def flatsat(request: pytest.FixtureRequest) -> Flatsat:
     else:
         folder = request.getfixturevalue("tmp_path") / "fault"
     openers = (partial(request.getfixturevalue, name) for name in _PROCESSORS)
-    return Flatsat(next(openers), next(openers), folder, _urls(request.config))
+    board = request.config.getoption("cloudsieve_board")
+    return Flatsat(next(openers), next(openers), folder, _urls(request.config), board)

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
@@ -43,6 +44,7 @@ def run(
     sun_elevation: float | None = None,
     arm: str | None = None,
     fpga: str | None = None,
+    board: str | None = None,
     verilog: VerilogOptions = (),
     anomaly_run: int = 0,
     force: bool = False,
@@ -51,6 +53,7 @@ def run(
     """Screen and code a scene into the folder ``out``.
 
     Coding and screening options are the mission's: ``Mission().override(step=4, blank=True)``.
+    ``board`` is where the flight engine finds cloudsieve-payload: ``HOST:PORT``, or ``qemu:``.
     ``verilog`` takes the values of `--verilog`, such as ``["colour=mine.v"]``.
     ``anomaly_run`` is that of the last summary that had one, as the spacecraft would remember it.
     ``force`` replaces files in ``out`` that `run` did not write, but never an input.
@@ -64,7 +67,9 @@ def run(
             "--arm, --fpga and --verilog need --engine hardware; golden uses none of them"
         )
     if engine == "flight" and (fpga or (arm and not arm.startswith("emulator:"))):
-        raise BadInput("boards need --engine hardware; the flight engine simulates both processors")
+        raise BadInput("--arm and --fpga need --engine hardware; the flight engine takes --board")
+    if board is not None and (engine != "flight" or arm or verilog):
+        raise BadInput("--board needs --engine flight, and goes with neither --arm nor --verilog")
     build = build_of(mission, verilog)
     if not isinstance(scene, Scene):
         check_outputs(out, OUTPUTS, inputs=[scene], force=force)
@@ -79,13 +84,16 @@ def run(
         return flown(golden.fly)
     from cloudsieve.pipeline import hardware  # The simulators are slow to import.
 
-    common: dict[str, Any] = {"payload": mission.payload, "build": build, "arm_url": arm}
+    common: dict[str, Any] = {"build": build, "arm_url": arm}
     if engine == "hardware":
-        return flown(partial(hardware.fly, fpga_url=fpga, fault_folder=out / FAULT, **common))
+        common |= {"payload": mission.payload, "fpga_url": fpga, "fault_folder": out / FAULT}
+        return flown(partial(hardware.fly, **common))
     from cloudsieve.pipeline import flight
 
-    with hardware.tracing_faults(job, build, out / FAULT):
-        return flown(partial(flight.fly, stored=scene.stored, **common))
+    with nullcontext() if board else hardware.tracing_faults(job, build, out / FAULT):
+        return flown(
+            partial(flight.fly, mission=mission, stored=scene.stored, board=board, **common)
+        )
 
 
 def _fly_and_report(

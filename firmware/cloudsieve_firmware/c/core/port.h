@@ -25,8 +25,8 @@ void port_clean(uint32_t address, uint32_t size);
  * dirty. Either call may clean more than it is asked to, but must lose no other line's writes. */
 void port_invalidate(uint32_t address, uint32_t size);
 
-/* Every time-out rests on this count. It rises steadily, asleep too, at the mission's
- * `[payload] timer_mhz`, and wraps at 2^32. */
+/* Every time-out rests on this count. It rises steadily, asleep too, at the rate that
+ * program_open is told, and wraps at 2^32. */
 uint32_t port_ticks(void);
 /* Sleeps until the payload's interrupt line is high, or for `ticks`. It may return sooner. */
 void port_sleep(uint32_t ticks);

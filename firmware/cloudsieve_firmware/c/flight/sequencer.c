@@ -386,12 +386,8 @@ RARELY_RUN static void prepare_order(const struct order *order)
         open_parts();
     if (flight.report->outcome)
         return;
-    /* What the ARM once wrote there must not be written back over the FPGA's output. */
-    port_clean(flight.layout.survey.address, survey_bytes(&flight.layout.survey));
-    for (unsigned queue = 0; queue < PAYLOAD_QUEUES; queue++) {
-        port_clean(order->queues[queue].address, order->queues[queue].bytes);
+    for (unsigned queue = 0; queue < PAYLOAD_QUEUES; queue++)
         flight.queue_next[queue] = order->queues[queue].address;
-    }
     file_open(&flight.file, order);
     self_test_prepare(order);
     driver_open(&flight.driver, order, flight.report);

@@ -201,7 +201,7 @@ void models_mend(struct operator *operator)
            try_place(operator, state->in_force) != FATE_DONE && state->in_force) {
         state->in_force = state->old = state->old == state->in_force ? 0 : state->old;
         recent_note(&state->recent, COMMAND_REVERT, 0, FATE_FELL_BACK);
-        state_save(operator);
+        changes_save(operator);
     }
 }
 

@@ -1,7 +1,7 @@
 /* The models on board: uploads, and the choice among them. The caller saves the state. */
 #ifndef OPERATOR_MODELS_H
 #define OPERATOR_MODELS_H
-#include "state.h"
+#include "changes.h"
 
 enum { REPEATED = 0 }; /* In place of a fate: what was noted the first time stands. */
 

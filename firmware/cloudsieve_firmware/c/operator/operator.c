@@ -20,8 +20,8 @@ static int32_t value_of(const struct operator *operator, enum setting_key key)
 /* Makes the store and the queue agree with the state, and that with its files after an upset. */
 static void refresh(struct operator *operator)
 {
-    if (!state_is_sound(&operator->state))
-        state_load(operator);
+    if (!changes_is_sound(&operator->state))
+        changes_load(operator);
     models_mend(operator);
     struct queue_settings settings = *operator->setup.queue_settings;
     if (has_changed(operator, SETTING_KEY_WATER_WEIGHT))
@@ -128,10 +128,10 @@ static void carry_out(struct operator *operator, enum command kind)
     bool has_acted = words_differ((const uint32_t *)state, (const uint32_t *)&operator->before,
                                   sizeof *state / sizeof(uint32_t));
     /* What a reset would undo is not done at all. The queue keeps a discard by itself. */
-    if (has_acted && !state_save(operator) && kind != COMMAND_DISCARD) {
+    if (has_acted && !changes_save(operator) && kind != COMMAND_DISCARD) {
         *state = operator->before;
         recent_note(&state->recent, kind, number, FATE_NOT_STORED);
-        state_seal(state);
+        changes_seal(state);
     }
     refresh(operator);
 }
@@ -223,11 +223,11 @@ void operator_note(struct operator *operator, const struct report *report)
         return;
     }
     struct operator_state *state = &operator->state;
-    if (!state_is_sound(state))
-        state_load(operator);
-    if (state_is_sound(state) && report->anomaly_run != state->anomaly_run) {
+    if (!changes_is_sound(state))
+        changes_load(operator);
+    if (changes_is_sound(state) && report->anomaly_run != state->anomaly_run) {
         state->anomaly_run = report->anomaly_run;
-        state_save(operator);
+        changes_save(operator);
     }
 }
 

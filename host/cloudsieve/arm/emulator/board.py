@@ -33,8 +33,9 @@ RESETS_IN_A_ROW = 3
 @functools.cache
 def _timing_row(code: int, is_thumb: bool) -> tuple[int, ...]:
     if is_thumb:
-        return passing_flags(thumb_condition(code)), *thumb_timing(code)
-    return passing_flags(code >> 28), *arm_timing(code)
+        return passing_flags(thumb_condition(code)), *thumb_timing(code), 0
+    moves_a_pair = code & 0x0E1000D0 == 0xD0  # LDRD or STRD
+    return passing_flags(code >> 28), *arm_timing(code), 7 * moves_a_pair
 
 
 def _require(error: int) -> None:
@@ -51,7 +52,7 @@ class Core:
         self._shared = np.zeros(1, hooks.BOARD)
         self.state = self._shared[0]
         self.state["alarm_cycle"] = self.state["watchdog_cycle"] = NEVER
-        self.state["idle_address"] = -1
+        self.state["idle_address"] = self.state["marked_address"] = -1
         self.add_hook(unicorn.UC_HOOK_CODE, hooks.on_instruction, range(1 << 32))
         shared = self._shared.ctypes.data
         _require(
@@ -72,6 +73,11 @@ class Core:
         _require(
             uclib.uc_hook_add(self.engine._uch, handle, kind, compiled.address, shared, first, last)
         )
+
+    def watch_memory(self) -> None:
+        """From now on an unaligned access is a fault. It slows the emulator."""
+        accesses = unicorn.UC_HOOK_MEM_READ | unicorn.UC_HOOK_MEM_WRITE
+        self.add_hook(accesses, hooks.on_access, range(1 << 32))
 
     @property
     def cycles(self) -> int:
@@ -130,7 +136,7 @@ class Board(Core):
                     self.time_code(base + start, section[start:end], is_thumb=kind == "$t")
         self.state["idle_address"] = at["port_idle"]
         self.state["watchdog_divider"] = watchdog_divider
-        self.resets = 0
+        self.resets, self.reset_cause = 0, Stop.NONE
         self._alarm: Callable[[], None] | None = None
         self._next_address = RESET_VECTOR
         if boot:
@@ -152,7 +158,7 @@ class Board(Core):
         self._next_address = RESET_VECTOR
         self.state["rx_next"] = self.state["rx_end"]
         self.state["watchdog_cycle"] = NEVER
-        self.resets += 1
+        self.resets, self.reset_cause = self.resets + 1, Stop(int(self.state["stop"]))
 
     def after(self, cycles: int, action: Callable[[], None]) -> None:
         """Call ``action`` between two instructions, once so many more cycles have run."""

@@ -14,6 +14,8 @@ from unicorn.arm_const import UC_ARM_REG_CPSR
 from unicorn.unicorn_const import UC_MEM_WRITE
 from unicorn.unicorn_py3.unicorn import uclib
 
+from cloudsieve_firmware.orders import CACHE_LINE_BYTES, MAX_MEMORY_BYTES, MEMORY_ADDRESS
+
 ADDRESS_SPACE = 4 << 20  # Instructions are timed below this address.
 QUEUE_BYTES = 1 << 16
 ALWAYS_PASSES = 0xFFFF
@@ -32,15 +34,18 @@ class Stop(IntEnum):
     IDLE = 1
     ALARM = 2
     WATCHDOG = 3
+    UNALIGNED = 4
 
 
-# The flags for which the condition passes, then the fields of `timing.Timing`.
-INSTRUCTION = ("passing", "cycles", "reads", "accumulates", "result", "stall", "forwards")
+# The flags for which the condition passes, the fields of `timing.Timing`, and 7 if its first access
+# must lie on a multiple of 8.
+INSTRUCTION = ("passing", "cycles", "reads", "accumulates", "result", "stall", "forwards", "pair")
 _COUNTERS = (
     *("cycles", "instructions", "stop", "idle_address", "alarm_cycle"),
     *("last_result", "last_stall", "last_forwards", "late_byte"),
     *("watchdog_cycle", "watchdog_period", "watchdog_divider"),
-    *("cached_line", "line_fill_cycles", "store_cycles"),
+    *("cached_line", "line_fill_cycles", "store_cycles", "pair_mask"),
+    *("marked_address", "marked_cycle"),
     *("rx_next", "rx_end", "tx_end"),
 )
 BOARD = np.dtype(
@@ -49,6 +54,7 @@ BOARD = np.dtype(
         ("cpsr", "u4", 2),
         ("rx", "u1", QUEUE_BYTES),
         ("tx", "u1", QUEUE_BYTES),
+        ("dirty", "u1", MAX_MEMORY_BYTES // CACHE_LINE_BYTES),
         ("timings", "u2", (ADDRESS_SPACE // 2, len(INSTRUCTION))),
     ],
     align=True,
@@ -76,7 +82,9 @@ def on_instruction(engine: int, address: int, size: int, pointer: Any) -> None:
         return
     row = board.timings[address >> 1 if address < ADDRESS_SPACE else 0]
     passing, cycles, reads, accumulates, result = row[0], row[1], row[2], row[3], row[4]
-    stall = 0
+    board.pair_mask, stall = row[7], 0
+    if address == board.marked_address:
+        board.marked_cycle = board.cycles
     if board.last_result & (reads if board.last_forwards else reads | accumulates):
         stall = board.last_stall
     elif board.late_byte & (reads | accumulates):
@@ -95,12 +103,19 @@ def on_instruction(engine: int, address: int, size: int, pointer: Any) -> None:
 
 
 @cfunc(types.void(_ENGINE, types.intc, types.int64, types.intc, types.int64, _BOARD), cache=True)
-def on_shared_memory(
-    engine: int, access: int, address: int, size: int, value: int, pointer: Any
-) -> None:
-    """A write-through cache that holds a single line, which can only overstate the waits."""
+def on_access(engine: int, access: int, address: int, size: int, value: int, pointer: Any) -> None:
+    """Traps an unaligned access, and marks the lines of the shared memory that are written.
+
+    The waits are those of a cache with a single line and no write buffer, which overstates them.
+    """
     board = carray(pointer, 1)[0]
+    if address & (size - 1 | board.pair_mask):
+        board.stop = Stop.UNALIGNED.value
+    board.pair_mask = 0
+    if not 0 <= address - MEMORY_ADDRESS < MAX_MEMORY_BYTES:
+        return
     if access == UC_MEM_WRITE:
+        board.dirty[(address - MEMORY_ADDRESS) // CACHE_LINE_BYTES] = 1
         board.cycles += board.store_cycles
     elif address // LINE_BYTES != board.cached_line:
         board.cached_line = address // LINE_BYTES

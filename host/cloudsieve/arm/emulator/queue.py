@@ -30,13 +30,10 @@ Transmit = Callable[[bytes], object]
 
 
 class EmulatedQueue:
-    """The calls of queue.h, carried out by ports/versatile/queue_main.c on these ``files``.
+    """The calls of queue.h, carried out by ports/versatile/queue_main.c on these ``files``."""
 
-    Pass a `Spacecraft`'s ``board``, with the program "flight and queue", to `fly` scenes into it.
-    """
-
-    def __init__(self, settings: QueueSettings, files: Files, board: Board | None = None) -> None:
-        self.board = board or Board(firmware_image(RAM_KIB, program="queue"))
+    def __init__(self, settings: QueueSettings, files: Files) -> None:
+        self.board = Board(firmware_image(RAM_KIB, program="queue"))
         self.settings, self.doorbell = settings, Doorbell(self.board.engine, files)
         self.board.engine.mem_map(QUEUE_ADDRESS, QUEUE_BYTES)
         self.board.engine.mem_map(_ARGUMENT_ADDRESS, _ARGUMENT_BYTES)
@@ -56,10 +53,6 @@ class EmulatedQueue:
         if len(file) > _ARGUMENT_BYTES:
             raise ValueError(f"the emulated queue takes files of up to {_ARGUMENT_BYTES:,} bytes")
         return bool(self._order("A", file))
-
-    def fly(self) -> bool:
-        """Carry out the order in the shared memory. True if its file is now in the queue."""
-        return bool(self._order("S"))
 
     def make_room(self) -> None:
         self._order("R")

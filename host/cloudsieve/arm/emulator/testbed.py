@@ -3,23 +3,30 @@
 import math
 from bisect import bisect
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from functools import cached_property
+from typing import NamedTuple
 
 import unicorn
 from unicorn.unicorn_py3.unicorn import Uc
 
-from cloudsieve.arm.connect import firmware_image
 from cloudsieve.arm.emulator import hooks
-from cloudsieve.arm.emulator.board import PAGE, Board
-from cloudsieve.arm.shared_memory import SharedMemory
+from cloudsieve.arm.emulator.board import PAGE, Core
+from cloudsieve.arm.emulator.memory import CachedMemory
 from cloudsieve.fpga.payload_simulator import MemoryTiming, SimulatedPayload, Span
 from cloudsieve.mission import Payload
-from cloudsieve_firmware.orders import CONTROL_ADDRESS, MEMORY_ADDRESS, PAYLOAD_ADDRESS, Control
+from cloudsieve_firmware.orders import (
+    CONTROL_ADDRESS,
+    MEMORY_ADDRESS,
+    PAYLOAD_ADDRESS,
+    Area,
+    Control,
+)
 from cloudsieve_golden import payload
 from cloudsieve_hdl.build import Build
 
 # Enough that a strip 4,096 pixels wide is screened in one walk, with no overlap to compute twice.
 FLIGHT_RAM_KIB = 350
+_CACHE_LINES, _CYCLES_A_LINE = 512, 4  # Past the 16 KiB of its cache, a port cleans all of it.
 RELOAD_SECONDS = 0.1  # An ECP5-85F's 15 Mbit, from quad SPI flash at 40 MHz.
 _WORD_BYTES = 4
 _PROGRESS = payload.REGISTERS["progress"].address
@@ -43,7 +50,7 @@ def memory_timing(speeds: Payload) -> MemoryTiming:
 
 
 class Testbed:
-    """Maps the payload and the memory into ``engine``, whose cycle count is ``state["cycles"]``.
+    """Maps the payload and the memory into a processor.
 
     The two processors meet only at the payload's registers, so the FPGA is brought up to the
     processor's time at each access, and the processor then waits for the access to end.
@@ -54,31 +61,48 @@ class Testbed:
 
     def __init__(
         self,
-        engine: Uc,
-        state: Any,
-        memory: SharedMemory,
+        processor: Core,
+        memory_bytes: int,
+        frame_store: Area,
         speeds: Payload,
         build: Build,
         simulator: type[SimulatedPayload] = SimulatedPayload,
     ) -> None:
-        self.fpga = simulator(
-            memory.bytes, base=MEMORY_ADDRESS, build=build, timing=memory_timing(speeds)
-        )
+        engine, state = processor.engine, processor.state
+        self.memory = CachedMemory(memory_bytes, state["dirty"])
         self.on_progress: Callable[[int], None] = lambda pixels: None
-        self._state, self._speeds = state, speeds
-        self._frame = range(memory.frame.address, memory.frame.address + memory.frame.bytes)
+        self._state, self._speeds, self._build, self._simulator = state, speeds, build, simulator
+        self.frame_store = frame_store
         self._pointed: list[tuple[int, bool]] = []  # At each clock, whether to the scene's frame.
         self._clocks_per_cycle = speeds.fpga_mhz / speeds.arm_mhz
         self._wakes: list[int] = []  # The cycles at which it began to work, and to sleep, in turn.
-        self.reloads = self._pixels = self._pixels_in_pass = 0
-        engine.mem_map_ptr(
-            MEMORY_ADDRESS, memory.bytes.size, unicorn.UC_PROT_ALL, memory.bytes.ctypes.data
-        )
+        self.reloads = self._pixels = self._pixels_in_pass = self._range_start = 0
+        line_cycles = hooks.LINE_BYTES * speeds.arm_mhz / speeds.memory_megabytes_per_second
+        latency = speeds.memory_latency_ns * speeds.arm_mhz / 1000
+        state["store_cycles"] = math.ceil(line_cycles)
+        state["line_fill_cycles"] = math.ceil(latency + line_cycles)
+        seen = self.memory.seen
+        engine.mem_map_ptr(MEMORY_ADDRESS, seen.size, unicorn.UC_PROT_ALL, seen.ctypes.data)
         engine.mmio_map(PAYLOAD_ADDRESS, PAGE, self._read, None, self._write, None)
         engine.mmio_map(CONTROL_ADDRESS, PAGE, None, None, self._control, None)
+        processor.watch_memory()
+
+    @cached_property
+    def fpga(self) -> SimulatedPayload:
+        """Built when it is first used, since passes and telecommands need none."""
+        timing = memory_timing(self._speeds)
+        return self._simulator(
+            self.memory.ram, base=MEMORY_ADDRESS, build=self._build, timing=timing
+        )
 
     def close(self) -> None:
-        self.fpga.close()
+        if "fpga" in vars(self):
+            self.fpga.close()
+
+    def _start_timing(self) -> None:
+        self._catch_up()
+        self.fpga.spans.clear()
+        self._wakes, self._pointed, self._pixels = [int(self._state["cycles"])], [], 0
 
     @property
     def working_cycles(self) -> int:
@@ -131,16 +155,21 @@ class Testbed:
     def _write(self, engine: Uc, offset: int, size: int, value: int, data: None) -> None:
         self._catch_up()
         if offset // _WORD_BYTES == _BAND_ADDRESS:
-            self._pointed.append((self.fpga.clock, value in self._frame))
+            is_scene = 0 <= value - self.frame_store.address < self.frame_store.bytes
+            self._pointed.append((self.fpga.clock, is_scene))
         self.fpga.write(offset // _WORD_BYTES, value)
         self._wait_for_fpga()
 
     def _control(self, engine: Uc, offset: int, size: int, value: int, data: None) -> None:
         control, now = offset // _WORD_BYTES, int(self._state["cycles"])
-        if control == Control.INVALIDATE:
+        if control == Control.ADDRESS:
+            self._range_start = value
+        elif control in (Control.CLEAN, Control.INVALIDATE):
+            self._catch_up()
+            act = self.memory.clean if control == Control.CLEAN else self.memory.invalidate
+            act(Area(self._range_start, value))
             self._state["cached_line"] = 0
-        elif control == Control.RUNNING and bool(value) != len(self._wakes) % 2:
-            self._wakes.append(now)  # A reset starts the order again with no pause.
+            self._state["cycles"] += _CYCLES_A_LINE * min(value // hooks.LINE_BYTES, _CACHE_LINES)
         elif control == Control.RELOAD:
             self._catch_up()
             self.fpga.reload()
@@ -158,31 +187,3 @@ class Testbed:
         self.fpga.run(math.ceil(cycles * self._clocks_per_cycle))
         self._wait_for_fpga()
         self._wakes += [now, int(self._state["cycles"])]
-
-
-class Spacecraft(Testbed):
-    """The testbed around the ARM926 and its flight image."""
-
-    def __init__(
-        self,
-        memory: SharedMemory,
-        speeds: Payload,
-        build: Build,
-        ram_kib: int = FLIGHT_RAM_KIB,
-        *,
-        program: str = "flight",
-        simulator: type[SimulatedPayload] = SimulatedPayload,
-    ) -> None:
-        self.arm = arm = Board(firmware_image(ram_kib, program=program), boot=False)
-        super().__init__(arm.engine, arm.state, memory, speeds, build, simulator)
-        cycles_per_byte = speeds.arm_mhz / speeds.memory_megabytes_per_second
-        latency = speeds.memory_latency_ns * speeds.arm_mhz / 1000
-        arm.state["store_cycles"] = math.ceil(hooks.LINE_BYTES * cycles_per_byte)
-        arm.state["line_fill_cycles"] = math.ceil(latency + hooks.LINE_BYTES * cycles_per_byte)
-        shared = range(MEMORY_ADDRESS, MEMORY_ADDRESS + memory.bytes.size)
-        accesses = unicorn.UC_HOOK_MEM_READ | unicorn.UC_HOOK_MEM_WRITE
-        arm.add_hook(accesses, hooks.on_shared_memory, shared)
-
-    def fly(self) -> None:
-        """Boot, and run until the order in the memory has its report."""
-        self.arm.exchange(b"")

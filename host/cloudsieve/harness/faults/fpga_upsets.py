@@ -10,9 +10,9 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from cloudsieve.arm.emulator.testbed import Spacecraft
-from cloudsieve.arm.shared_memory import FlownScene, SharedMemory
 from cloudsieve.errors import BadInput, LinkError, Mismatch
+from cloudsieve.flight.mission_blob import FlownScene
+from cloudsieve.flight.spacecraft import Spacecraft
 from cloudsieve.fpga import designs
 from cloudsieve.fpga.payload_simulator import SimulatedPayload
 from cloudsieve.fpga.probes import Site, exposed, sites_of
@@ -125,19 +125,18 @@ class _Rig:
     def __init__(self, height: int, payload: Payload) -> None:
         case = _case(height)
         self._payload, self._pixels = payload, np.asarray(case.pixels)
-        self._memory = SharedMemory(FlownScene(case.capture, case.pixels, case.model), payload)
-        order = self._memory.mailbox.order
-        order.timeout_clocks, order.patience_ticks = _TIMEOUT_CLOCKS, _PATIENCE_TICKS
-        self._loaded = self._memory.bytes.copy()
+        scene = FlownScene(case.capture, case.pixels, case.model)
+        self._frame = scene.frame
+        self._blob = scene.blob(Mission(payload=payload), _TIMEOUT_CLOCKS)
         self._power_up()
-        self._craft.fly()
-        self.clean = b"".join(self._memory.file())
+        self._craft.capture(self._frame)
+        self.clean = b"".join(self._craft.file())
         self._exact = self._exact_pixels(self.clean)
-        if self._memory.mailbox.report.retries or not 0 < self._exact.mean() < 1:
+        if self._craft.report.retries or not 0 < self._exact.mean() < 1:
             raise Mismatch("before any upset, the scene does not come out partly blanked")
 
     def _power_up(self) -> None:
-        self._craft = Spacecraft(self._memory, self._payload, Build(), simulator=ProbedPayload)
+        self._craft = Spacecraft(self._blob, speeds=self._payload, simulator=ProbedPayload)
         assert isinstance(self._craft.fpga, ProbedPayload)
         self.fpga = self._craft.fpga
 
@@ -150,21 +149,20 @@ class _Rig:
         def give_up() -> None:
             raise LinkError("The sequencer runs on without end.")
 
-        self._memory.bytes[:] = self._loaded
-        self._craft.arm.reset()
+        self._craft.mailbox.ticks_per_second = _PATIENCE_TICKS * orders.PATIENCES_A_SECOND
+        self._craft.reopen()
         self._craft.arm.after(_ENDLESS_CYCLES, give_up)
-        report = self._memory.mailbox.report
         try:
-            self._craft.fly()
-        except LinkError:  # The registers' bus has hung, or the ARM has.
-            report.outcome = orders.Outcome.BUS_STUCK
+            report = self._craft.attempt(self._frame)
+        except (LinkError, Mismatch):  # The registers' bus has hung, or the ARM has.
+            report = orders.Report(outcome=orders.Outcome.BUS_STUCK)
         if report.outcome in _STUCK:
             self.close()
             self._power_up()
             return Effect.HANG, b""
         if report.outcome:
             return Effect.DETECTED, b""
-        if (file := b"".join(self._memory.file())) != self.clean:
+        if (file := b"".join(self._craft.file())) != self.clean:
             return Effect.SILENTLY_WRONG, file
         return Effect.DETECTED if report.retries else Effect.HARMLESS, file
 

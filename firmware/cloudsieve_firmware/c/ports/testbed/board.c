@@ -1,8 +1,7 @@
+/* The testbed's registers and cache. The host plays both. */
 #include "port.h"
 
-#include "sequencer.h"
-#include "store.h"
-#include "testbed.h"
+#include "support.h"
 
 #define PAYLOAD ((volatile uint32_t *)TESTBED_PAYLOAD_ADDRESS)
 #define CONTROL ((volatile uint32_t *)TESTBED_CONTROL_ADDRESS)
@@ -27,22 +26,3 @@ void port_invalidate(uint32_t address, uint32_t size)
 }
 
 bool port_reload_fpga(void) { return CONTROL[CONTROL_RELOAD] = true; }
-
-static enum refusal load_model(struct area area)
-{
-    return store_adopt(port_memory(area.address), area.bytes);
-}
-
-void testbed_run(void *pool, size_t pool_bytes)
-{
-    static struct order order;
-    static struct report report;
-    store_init(pool, pool_bytes);
-    if (MAILBOX->model.bytes && (MAILBOX->model_refusal = load_model(MAILBOX->model)))
-        return;
-    CONTROL[CONTROL_RUNNING] = true;
-    order = MAILBOX->order;
-    sequencer_run(&order, &report);
-    MAILBOX->report = report;
-    CONTROL[CONTROL_RUNNING] = false;
-}

@@ -1,11 +1,10 @@
-/* The testbed: the payload's registers and the shared memory, around an emulated processor. */
+/* The testbed: the flight program on an emulated processor, with a host that calls it. */
 #ifndef TESTBED_H
 #define TESTBED_H
 #include "support.h"
 
-#define MAILBOX ((struct mailbox *)TESTBED_MEMORY_ADDRESS)
-
-/* Loads the mailbox's model, carries out its order, and leaves the report there. */
-void testbed_run(void *pool, size_t pool_bytes);
+/* Each takes its arguments from the mailbox, and leaves its result there. */
+void testbed_open(void *fast_ram, size_t size);
+void testbed_call(void);
 
 #endif

@@ -1,4 +1,4 @@
-/* The image that flies a scene on the testbed. After a reset it begins the same order again. */
+/* The flight program on the testbed. Each byte on the UART says that the mailbox holds a call. */
 #include "../testbed/testbed.h"
 #include "bench_port.h"
 #include "versatile.h"
@@ -6,9 +6,11 @@
 int main(void)
 {
     struct arena pool = versatile_init();
-    testbed_run(pool.next, pool.left);
-    for (;;) {
-        port_idle();
-        port_kick_watchdog();
+    testbed_open(pool.next, pool.left);
+    for (uint8_t byte;; port_kick_watchdog()) {
+        if (port_read(&byte, 1))
+            testbed_call();
+        else
+            port_idle();
     }
 }

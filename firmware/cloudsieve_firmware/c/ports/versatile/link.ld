@@ -7,7 +7,7 @@ slots_start = 0x00100000;
 slots_end = 0x00200000;
 ram_start = 0x00200000;
 ram_bytes = 128K;
-stack_bytes = 1472; /* a multiple of 64 */
+stack_bytes = DEFINED(program_open) ? 3072 : 1472; /* a multiple of 64 */
 
 SECTIONS
 {

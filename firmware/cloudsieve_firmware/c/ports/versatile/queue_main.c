@@ -4,9 +4,6 @@
 #include "bench_port.h"
 #include "versatile.h"
 
-/* Only the image that also holds the sequencer defines it. */
-__attribute__((weak)) bool fly_into_queue(struct queue *queue, struct arena pool);
-
 /* An order is a letter, and the host's bytes for it. */
 struct queue_order {
     uint32_t letter, size;
@@ -36,8 +33,6 @@ static uint32_t carry_out(struct queue *queue, struct queue_order order, struct 
         return telecommand_obey(queue, bytes, order.size);
     if (order.letter == 'P')
         return pass_send(queue, bytes, order.bytes + fixed, order.size - fixed, pool);
-    if (order.letter == 'S' && fly_into_queue)
-        return fly_into_queue(queue, pool);
     if (order.letter == 'R')
         queue_make_room(queue);
     else if (order.letter == 'C')

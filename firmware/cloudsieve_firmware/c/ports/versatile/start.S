@@ -79,8 +79,11 @@ restore_code:
     pop     {r4-r10, pc}
 3:  stmdb   r2, {r4-r7}
     mov     r0, #1
+    sub     r4, r2, #16             /* These 16 bytes lie in one line. */
+    mcr     p15, 0, r4, c7, c10, 1  /* Clean it from the data cache, */
     mov     r4, #0
-    mcr     p15, 0, r4, c7, c5, 0   /* Invalidate the instruction cache. */
+    mcr     p15, 0, r4, c7, c10, 4  /* drain the write buffer, */
+    mcr     p15, 0, r4, c7, c5, 0   /* and invalidate the instruction cache. */
     b       2b
 
     .global stack_unused_bytes

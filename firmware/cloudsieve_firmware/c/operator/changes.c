@@ -1,20 +1,20 @@
-#include "state.h"
+#include "changes.h"
 
 #include "blob.h"
 #include "files.h"
 
-bool state_is_sound(const struct operator_state *state)
+bool changes_is_sound(const struct operator_state *state)
 {
     return state->check == check_of(state, sizeof *state, STATE_SEED) &&
            state->in_force < MODEL_PLACES && state->old < MODEL_PLACES;
 }
 
-void state_seal(struct operator_state *state)
+void changes_seal(struct operator_state *state)
 {
     state->check = check_of(state, sizeof *state, STATE_SEED);
 }
 
-void state_load(struct operator *operator)
+void changes_load(struct operator *operator)
 {
     struct operator_state *state = &operator->state, *stored = &operator->before;
     bool has_failed = false;
@@ -22,7 +22,7 @@ void state_load(struct operator *operator)
     for (unsigned copy = 0; copy < STATE_COPIES; copy++) {
         int32_t size = files_read(STATE_FILE + copy, 0, stored, sizeof *stored);
         has_failed |= size < 0;
-        if (size == sizeof *stored && state_is_sound(stored) &&
+        if (size == sizeof *stored && changes_is_sound(stored) &&
             stored->generation > state->generation) {
             *state = *stored;
             operator->sound_copy = copy;
@@ -31,7 +31,7 @@ void state_load(struct operator *operator)
     const struct blob_header *first = operator->setup.first_model;
     state->model[0] = (struct model_name){.crc = first->crc, .bytes = first->bytes};
     memcpy(state->model[0].digest, first->digest, sizeof first->digest);
-    state_seal(state);
+    changes_seal(state);
     state->check += has_failed && !state->generation;
 }
 
@@ -43,11 +43,11 @@ static bool write_copy(const struct operator_state *state, unsigned copy)
     return !files_sync() && !failure;
 }
 
-bool state_save(struct operator *operator)
+bool changes_save(struct operator *operator)
 {
     unsigned first = !operator->sound_copy;
     operator->state.generation++;
-    state_seal(&operator->state);
+    changes_seal(&operator->state);
     if (!write_copy(&operator->state, first))
         return false;
     operator->sound_copy = first;

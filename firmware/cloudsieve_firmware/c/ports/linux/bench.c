@@ -1,4 +1,5 @@
-/* The Linux port: the link is a tty, and a mapped file holds the slots. */
+/* cloudsieve-arm, which serves the hardware engine: the link is a tty, and a mapped file holds the
+ * slots. */
 #define _DEFAULT_SOURCE
 #include "bench_port.h"
 
@@ -9,24 +10,15 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <termios.h>
-#include <time.h>
 #include <unistd.h>
 
 #include "service.h"
+#include "system.h"
 
 enum { SLOT_BYTES = 512 * 1024, POOL_BYTES = 1024 * 1024, IDLE_MILLISECONDS = 500 };
 
-static int tty, watchdog = -1;
+static int tty;
 static uint8_t *slots;
-
-static void require(bool holds, const char *what)
-{
-    if (!holds) {
-        perror(what);
-        exit(EXIT_FAILURE);
-    }
-}
 
 size_t port_read(uint8_t *bytes, size_t room)
 {
@@ -52,15 +44,6 @@ void port_idle(void)
         exit(EXIT_SUCCESS);
 }
 
-uint32_t port_ticks(void) /* in microseconds */
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (uint32_t)now.tv_sec * 1000000u + now.tv_nsec / 1000;
-}
-
-void port_kick_watchdog(void) { require(watchdog < 0 || write(watchdog, "", 1) == 1, "watchdog"); }
-
 size_t port_slot_bytes(void) { return SLOT_BYTES; }
 const uint8_t *port_slot(unsigned slot) { return slots + slot * SLOT_BYTES; }
 void port_slot_erase(unsigned slot) { memset(slots + slot * SLOT_BYTES, 0xFF, SLOT_BYTES); }
@@ -72,20 +55,7 @@ void port_slot_write(unsigned slot, size_t offset, const void *bytes, size_t siz
     require(msync(slots, 2 * SLOT_BYTES, MS_SYNC) == 0, "writing the slots");
 }
 
-/* The kernel owns the code's pages, and the size of the stack. */
-bool port_repair_code(void) { return false; }
-size_t port_fixed_bytes(void) { return 0; }
-
-static void open_tty(const char *path)
-{
-    struct termios mode;
-    tty = open(path, O_RDWR | O_NOCTTY);
-    require(tty >= 0 && tcgetattr(tty, &mode) == 0, path);
-    cfmakeraw(&mode);
-    mode.c_cflag |= CLOCAL | CREAD;
-    mode.c_cc[VMIN] = mode.c_cc[VTIME] = 0;
-    require(tcsetattr(tty, TCSANOW, &mode) == 0, path);
-}
+size_t port_fixed_bytes(void) { return 0; } /* The kernel owns the stack. */
 
 static void open_slots(const char *path)
 {
@@ -109,10 +79,10 @@ int main(int count, char **arguments)
                 arguments[0]);
         return 2;
     }
-    open_tty(arguments[1]);
+    tty = open_tty(arguments[1]);
     open_slots(arguments[2]);
     if (count == 4)
-        require((watchdog = open(arguments[3], O_WRONLY)) >= 0, arguments[3]);
+        watchdog_open(arguments[3]);
     service_init(pool, sizeof pool);
     service_run();
 }

@@ -1,6 +1,6 @@
 /* What commands have changed: in RAM under a check, and in two files. */
-#ifndef OPERATOR_STATE_H
-#define OPERATOR_STATE_H
+#ifndef CHANGES_H
+#define CHANGES_H
 #include "setup.h"
 
 enum { PIECE_BITS_BYTES = (MAX_UPLOAD_PIECES + 7) / 8 };
@@ -33,12 +33,12 @@ static inline uint32_t check_of(const void *checked, size_t size, uint32_t seed)
     return crc32_of(seed, (const uint32_t *)checked + 1, size - sizeof(uint32_t));
 }
 
-bool state_is_sound(const struct operator_state *state);
-void state_seal(struct operator_state *state);
+bool changes_is_sound(const struct operator_state *state);
+void changes_seal(struct operator_state *state);
 /* If neither file can be read, the state is that of the launch, and is left unsound. */
-void state_load(struct operator *operator);
+void changes_load(struct operator *operator);
 /* Seals the state. Returns whether it will outlast a reset. */
-bool state_save(struct operator *operator);
+bool changes_save(struct operator *operator);
 
 /* The index of a recent command, or RECENT_COMMANDS. */
 unsigned recent_find(const struct recent_commands *recent, enum command command, uint64_t number);

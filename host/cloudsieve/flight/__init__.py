@@ -1,0 +1,1 @@
+"""The flight program from outside: its mission, its export, and a handle on it as it runs."""
