@@ -3,6 +3,8 @@ import os
 import re
 import subprocess
 import sys
+import tomllib
+from itertools import chain
 from pathlib import Path
 
 import pytest
@@ -59,3 +61,10 @@ def test_the_first_guide_runs_as_it_stands(tmp_path):
     assert len(json.loads((tmp_path / "week" / "plan.json").read_text())["passes"]) >= 7
     assert (tmp_path / "catalogue" / "index.html").exists()
     assert (tmp_path / "out" / "scene.tif").exists()
+
+
+def test_every_dependency_has_its_licence_listed():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    needs = chain(project["dependencies"], *project["optional-dependencies"].values())
+    listed = re.findall(r"[\w-]+", (ROOT / "docs" / "licences.md").read_text())
+    assert {re.match(r"[\w-]+", need)[0] for need in needs} - set(listed) == {"cloudsieve"}
