@@ -142,6 +142,30 @@ bool journal_load(struct queue *queue, const struct entry *entry)
     return is_good;
 }
 
+static void move_record(struct entry *entry, uint32_t end)
+{
+    entry->check += entry->journal_end - end;
+    entry->journal_end = end;
+}
+
+/* A pass comes back to a scene for each of its tiles, and only the last record need be written. */
+static void withdraw_if_buffered(struct queue *queue, uint32_t end)
+{
+    struct journal *journal = &queue->journal;
+    struct journal_head head;
+    uint32_t start = end - sizeof head, at = start - journal->stored;
+    uint32_t buffered = min_u32(journal->buffered, JOURNAL_BUFFER_BYTES);
+    if (!end || at >= buffered || !get(queue, start, &head, sizeof head))
+        return;
+    uint32_t size = min_u32(sizeof head + head.size + CHECK_BYTES, buffered - at);
+    journal->buffered = buffered - size;
+    for (uint32_t step; (step = min_u32(size, journal->buffered - at)); at += step)
+        memcpy(journal->buffer + at, journal->buffer + at + size, step);
+    for (uint32_t number = entries_used(queue); number--;)
+        if (queue->entries[number].journal_end > end)
+            move_record(&queue->entries[number], queue->entries[number].journal_end - size);
+}
+
 void journal_save(struct queue *queue, struct entry *entry)
 {
     struct scene *scene = &queue->scene;
@@ -154,6 +178,7 @@ void journal_save(struct queue *queue, struct entry *entry)
     if (check == scene->saved_check)
         return;
     scene->saved_check = check;
+    withdraw_if_buffered(queue, entry->journal_end);
     entry->journal_end = length_of(&queue->journal) + sizeof head;
     put_record(queue, chunks, PROGRESS_CHUNKS);
 }
@@ -210,8 +235,7 @@ static void rewrite(struct queue *queue)
             continue;
         if (!read_record(queue, old, start, true))
             fail(queue, FILES_FAILED);
-        entry->check += entry->journal_end - end;
-        entry->journal_end = end;
+        move_record(entry, end);
     }
     journal->totals_check = ~check_of(0, &queue->totals, sizeof queue->totals);
     journal_commit(queue);

@@ -16,7 +16,7 @@ struct source {
     const uint8_t *(*at)(struct source *source, uint32_t offset, uint32_t *run);
 };
 
-/* The RAM that queue_open takes: 6 kB, 40 bytes for each of `max_scenes`, and 16 for each of
+/* The RAM that queue_open takes: 19 kB, 44 bytes for each of `max_scenes`, and 16 for each of
  * `max_ranges`. It need not be fast. */
 size_t queue_ram_bytes(const struct queue_settings *settings);
 

@@ -6,7 +6,7 @@
 #define STATE_H
 #include "stored.h"
 
-enum { SECTOR_BYTES = 512, JOURNAL_BUFFER_BYTES = 8 * SECTOR_BYTES, MAX_RANGES = 1 << 20 };
+enum { SECTOR_BYTES = 512, JOURNAL_BUFFER_BYTES = 32 * SECTOR_BYTES, MAX_RANGES = 1 << 20 };
 #define NOWHERE UINT32_MAX
 
 enum entry_flag {

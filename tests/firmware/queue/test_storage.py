@@ -1,0 +1,312 @@
+"""The queue on storage that fails, with upsets in its RAM, and the ports of files.h."""
+
+import subprocess
+from collections import Counter
+from contextlib import suppress
+from ctypes import sizeof
+from functools import cache
+
+import numpy as np
+import pytest
+
+from cloudsieve.arm.emulator.doorbell import Folder
+from cloudsieve.arm.emulator.queue import QUEUE_ADDRESS, EmulatedQueue
+from cloudsieve.errors import Mismatch
+from cloudsieve.ground.downlink import UNLIMITED
+from cloudsieve_golden.downlink.index import file_id
+from cloudsieve_golden.downlink.layout import (
+    FILES_A_SCENE,
+    FIRST_SCENE_FILE,
+    GRADES,
+    Grade,
+    Loss,
+    PassSettings,
+    QueueSettings,
+)
+from cloudsieve_golden.downlink.queue import Queue
+from tests.firmware.conftest import SANITIZERS
+from tests.firmware.queue.devices import (
+    BLOCK,
+    QUEUE_UNITS,
+    Card,
+    Fault,
+    LittleFs,
+    NativeQueue,
+    Posix,
+    compiled,
+)
+from tests.firmware.queue.making import Ground, random_file, request, sent_by, settings, tiled
+
+FILES = [tiled([[1, 0], [seed / 5, 0.9]], seed, payload=60) for seed in range(5)]
+TIGHT = sum(map(len, FILES)) // 3
+MAX_CALLS = 1_000_000  # For files, in a mission that needs a few thousand. More means a hang.
+JOURNAL_FILLER = 0x5A5A5A5A
+campaign = pytest.mark.campaign
+
+
+class Mission:
+    """Scenes come between short, lossy passes. Then the ground asks until nothing more comes.
+
+    ``before_call`` runs before each call to the queue.
+    """
+
+    def __init__(self, kind, device, memory):
+        self.device, self.ground = device, Ground(FILES, forgives=True)
+        self.before_call = lambda name: None
+        self.queue = kind(settings(memory, max_scenes=6, max_ranges=32), device)
+        self.handed_over, self.resets = [], 0
+
+    def call(self, name, *arguments):
+        """As the flight program would: a reset ends the call, and the queue is opened again."""
+        assert self.device.reads + self.device.writes < MAX_CALLS
+        self.before_call(name)
+        with suppress(Mismatch):
+            result = getattr(self.queue, name)(*arguments)
+            if not self.device.is_off:
+                return result
+        self.resets += 1
+        self.device.arm(Fault.NONE, 0, 0)
+        self.device.boot()
+        self.queue.open()
+        return None
+
+    def contact(self, size, loss=0.0, rng=None):
+        def hear(packet):
+            if not self.device.is_off and not (loss and rng.random() < loss):
+                self.ground.hear(packet)
+
+        self.call("fill_pass", PassSettings(size, size // 10, 512), hear)
+        for packet in self.ground.report():
+            self.call("command", packet)
+
+    def fly(self):
+        rng = np.random.default_rng(0)
+        for file in FILES:
+            if self.call("add", file) or self.call("add", file):
+                self.handed_over.append(file)
+            self.call("make_room")
+            if file is FILES[2]:
+                self.call("command", request(file, 3, (300, 10, 9, 9)))
+            self.contact(2500, 0.2, rng)
+        self.contact(15_000, 0.2, rng)
+        return self
+
+    def lost(self):
+        """The files that have not come whole, by whether the ground was told that memory was full."""
+        self.device.arm(Fault.NONE, 0, 0)
+        for _ in range(3):
+            for file in filter(self.ground.lacks, self.handed_over):
+                self.call("command", request(file, 1))
+            self.contact(100_000)
+        told = {each.file_id for each in self.ground.notices if each.reason is Loss.MEMORY_FULL}
+        lost = list(filter(self.ground.lacks, self.handed_over))
+        return Counter("given up" if file_id(file) in told else "silently" for file in lost)
+
+
+@cache
+def calls_in_a_mission(device, memory):
+    flown = Mission(NativeQueue, device(np.random.default_rng(0)), memory).fly().device
+    return flown.reads, flown.writes
+
+
+def strike(kind, device, seed):
+    """One fault in one mission. Only a full memory may give anything up."""
+    rng, fault = np.random.default_rng(seed), Fault(1 + seed % 4)
+    memory = TIGHT if seed // 4 % 3 == 2 else UNLIMITED
+    reads, writes = calls_in_a_mission(device, memory)
+    if fault is Fault.FULL_DEVICE:
+        storage = device(rng, BLOCK * int(rng.integers(12, 26)))
+    else:
+        storage = device(rng)
+        length = rng.choice([1, 2, 3, 4, 7, 60, 600]) if fault is Fault.FAILED_CALL else 1
+        calls = writes + reads * (fault is Fault.FAILED_CALL)
+        storage.arm(fault, int(rng.integers(calls)), int(length))
+    mission = Mission(kind, storage, memory).fly()
+    lost, errors = mission.lost(), mission.queue.figures().storage_errors
+    own = [x for x in storage.hit if x >= FIRST_SCENE_FILE and x % FILES_A_SCENE < GRADES]
+    assert lost["silently"] <= len(own), seed
+    assert memory == TIGHT or fault is Fault.FULL_DEVICE or not lost["given up"], seed
+    if fault in (Fault.POWER_CUT, Fault.TORN_SECTOR):
+        assert len(mission.handed_over) == len(FILES), seed
+    assert own or not mission.queue.figures().scenes, seed
+    felt = bool(errors or mission.resets or storage.spoiled)
+    return lost + Counter({fault.name: felt, "handed over": len(mission.handed_over)})
+
+
+@pytest.mark.parametrize(
+    ("kind", "device", "seeds"),
+    [
+        (EmulatedQueue, Card, range(12)),
+        (NativeQueue, Card, range(12, 48)),
+        (NativeQueue, LittleFs, range(24)),
+        pytest.param(NativeQueue, Card, range(1000, 2200), marks=campaign),
+        pytest.param(NativeQueue, LittleFs, range(3000, 4200), marks=campaign),
+    ],
+)
+def test_no_fault_of_storage_loses_a_scene_that_it_did_not_hit(kind, device, seeds):
+    found = sum((strike(kind, device, seed) for seed in seeds), Counter())
+    print(dict(found))
+    assert all(found[fault.name] >= len(seeds) / 8 for fault in list(Fault)[1:])
+
+
+def upset(seed):
+    """A mission in which nearly every call is struck, in or beside a word that is in use."""
+    rng, found = np.random.default_rng(seed), Counter()
+    mission = Mission(EmulatedQueue, Card(rng), UNLIMITED)
+    board, first = (
+        mission.queue.board,
+        sizeof(QueueSettings) // 4,
+    )  # The host's copy is not its RAM.
+
+    def flip():
+        words = np.frombuffer(board.engine.mem_read(QUEUE_ADDRESS, mission.queue.ram_bytes), "u4")
+        used = np.flatnonzero((words != 0) & (words != JOURNAL_FILLER))
+        word = max(rng.choice(used[used >= first]) + rng.integers(-1, 2), first)
+        board.flip(QUEUE_ADDRESS + int(4 * word + rng.integers(4)), int(rng.integers(8)))
+        found["upsets"] += 1
+
+    def aim(name):
+        cycles = {"add": 600_000, "fill_pass": 500_000, "command": 100_000}.get(name, 15_000)
+        board.after(int(rng.integers(cycles)), flip)
+
+    mission.before_call = aim
+    mission.fly().before_call = lambda name: None
+    assert len(mission.handed_over) == len(FILES) and not mission.lost(), seed
+    return found + Counter(noticed=mission.queue.figures().upsets, resets=mission.resets)
+
+
+@pytest.mark.parametrize("missions", [2, pytest.param(150, marks=campaign)])
+def test_upsets_of_the_queues_ram_lose_no_scene(missions):
+    found = sum(map(upset, range(missions)), Counter())
+    print(dict(found))
+    assert found["upsets"] >= 12 * missions and found["noticed"]
+
+
+@pytest.mark.parametrize("spoil", ["head", "item", "all"])
+def test_a_damaged_index_is_rebuilt_from_its_scene(rng, spoil):
+    card, golden = Card(rng), Queue(settings())
+    queue, index = EmulatedQueue(settings(), card), FIRST_SCENE_FILE + GRADES
+    for each in (queue, golden):
+        each.add(FILES[0])
+    whole = bytes(card.files[index])
+    span = {"head": slice(9, 10), "item": slice(200, 201), "all": slice(None)}[spoil]
+    card.files[index][span] = b"" if spoil == "all" else b"?"
+    queue.open()
+    assert card.files[index] == whole
+    assert sent_by(queue, 20_000) == sent_by(golden, 20_000)
+
+
+def test_a_scene_that_has_lost_both_copies_of_its_index_is_removed_and_the_ground_told(rng):
+    queue = EmulatedQueue(settings(), card := Card(rng))
+    assert queue.add(FILES[0]) and queue.add(FILES[1])
+    for file in (Grade.LEADS, GRADES):
+        card.files[FIRST_SCENE_FILE + file][200] ^= 1
+    queue.open()
+    ground = Ground(FILES).hear(*sent_by(queue, 20_000))
+    assert ground.notices == [(file_id(FILES[0]), Loss.NOT_ON_BOARD, None)]
+    assert not ground.lacks(FILES[1]) and not card.files.get(FIRST_SCENE_FILE + Grade.CLEAR)
+
+
+def test_scenes_stay_through_a_boot_at_which_the_device_is_out(rng):
+    queue, ground = EmulatedQueue(settings(max_scenes=3), card := Card(rng)), Ground(FILES)
+    assert queue.add(FILES[0]) and queue.add(FILES[1])
+    ground.hear(*sent_by(queue, 3000))
+    card.arm(Fault.FAILED_CALL, 0, 1 << 30)
+    queue.open()
+    assert not queue.add(FILES[2]) and queue.command(request(FILES[0], 1))
+    assert not sent_by(queue, 3000)
+    card.arm(Fault.NONE, 0, 0)
+    rest = sent_by(queue, 50_000)
+    assert sum(map(len, rest)) < 1.1 * (len(FILES[0]) + len(FILES[1])) - 2000, "it goes on"
+    assert not ground.hear(*rest).notices and not any(map(ground.lacks, FILES[:2]))
+
+
+def test_the_journal_stays_small_and_outlasts_any_cut_in_its_compaction(rng):
+    queue = EmulatedQueue(settings(max_scenes=3), card := Card(rng))
+    assert queue.add(FILES[0]) and queue.add(FILES[1])
+    sent_by(queue, 9000)
+    owed, files = queue.figures().owed_bytes, Counter()
+    for turn in range(200):
+        if len(card.files.get(0, b"")) > 31_000 and turn < 160:
+            card.arm(Fault.POWER_CUT, card.writes + 2 + files["cuts"] % 5, 1)
+        queue.command(request(FILES[0], turn % 2))
+        if card.is_off:
+            card.boot()
+            queue.open()
+            files["cuts"] += 1
+        files.update(file for file in (0, 1) if file in card.files)
+        assert sum(len(card.files.get(file, b"")) for file in (0, 1)) < 40_000
+    assert files[0] and files[1] and files["cuts"] and queue.figures().owed_bytes == owed
+
+
+def test_a_device_that_fills_early_gives_up_cloud_for_ground_but_not_ground_for_cloud(rng):
+    queue = EmulatedQueue(settings(), Card(rng, 32 * BLOCK))
+    files = [tiled([share] * 4, seed, payload=600) for seed, share in enumerate([0, 0, 1, 1, 0])]
+    assert [queue.add(file) for file in files] == [True] * 4 + [False]
+    ground = Ground(files).hear(*sent_by(queue, 200_000))
+    assert [not ground.lacks(file) for file in files] == [False, False, True, True, False]
+    assert {each.file_id for each in ground.notices} == set(map(file_id, files[:2]))
+
+
+@pytest.mark.parametrize("device", [Card, LittleFs])
+def test_a_scene_programs_little_more_than_its_size_and_a_pass_little(rng, device):
+    storage, files = device(rng, 1 << 23), [tiled(rng.random((2, 2)), n) for n in range(150)]
+    queue = NativeQueue(settings(max_scenes=160, max_ranges=2048), storage)
+    large = tiled(rng.random((8, 8)), payload=3300)
+    assert 3e6 < len(large) < 3.2e6 and all(map(queue.add, files))
+    before = storage.programmed
+    assert queue.add(large)
+    costs, ground = [(storage.programmed - before) / len(large)], Ground([*files, large])
+    for _ in range(4):
+        before, sent = storage.programmed, sent_by(queue, 720_000, 72_000, 1024)
+        costs.append(storage.programmed - before)
+        for packet in ground.hear(*(each for each in sent if rng.random() > 0.1)).report():
+            queue.command(packet)
+    print(costs)
+    assert costs[0] <= 1.2 and max(costs[1:]) <= 64_000
+
+
+@pytest.mark.parametrize("port", ["posix", "littlefs", "folder"])
+def test_each_port_keeps_the_contract(tmp_path, rng, port):
+    files = {"posix": Posix, "littlefs": lambda _: LittleFs(rng), "folder": Folder}[port](tmp_path)
+    model = dict.fromkeys([0, 1, 255, 256, 0x1000FF], b"")
+    for _ in range(300):
+        file, other = map(int, rng.choice(list(model), 2, replace=False))
+        offset, size = map(int, rng.integers(rng.choice([10, 9000]), size=2))
+        assert files.read(file, offset, size) == model[file][offset : offset + size]
+        if rng.random() < 0.2:
+            files.remove(file)
+            model[file] = b""
+        for _ in range(rng.integers(3)):
+            files.append(file, data := rng.bytes(size + 1))
+            model[file] += data
+            if rng.random() < 0.5:
+                assert files.read(other, 0, 99) == model[other][:99]
+        files.sync()
+        assert files.read(file, offset, 9000) == model[file][offset : offset + 9000]
+
+
+def test_the_posix_port_reports_what_fails(tmp_path):
+    files, folder = Posix(tmp_path), Folder(tmp_path)
+    assert not files.library.files_use_posix(bytes(tmp_path / "absent"))
+    files = Posix(tmp_path)
+    folder.path(3).mkdir(parents=True)
+    for call, *arguments in ((files.read, 3, 0, 1), (files.append, 3, b"?"), (files.remove, 3)):
+        with pytest.raises(OSError, match="the port failed"):
+            call(*arguments)
+    files.sync()
+    files.append(0x1234, b"named alike")
+    files.sync()
+    assert folder.read(0x1234, 0, 99) == b"named alike"
+
+
+@pytest.mark.parametrize("rounds", [400, pytest.param(30_000, marks=campaign)])
+def test_no_scene_command_or_stored_byte_leads_the_queue_astray(tmp_path, rng, rounds):
+    paths = [tmp_path / str(number) for number in range(12)]
+    for path in paths:
+        path.write_bytes(random_file(rng))
+    command = [compiled([*QUEUE_UNITS, "fuzz.c"], SANITIZERS.split()), str(rounds), *paths]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=3000)
+    assert done.returncode == 0, done.stderr
+    print(done.stdout)
+    assert min(map(int, done.stdout.split())) > rounds / 2
