@@ -134,8 +134,8 @@ class Card:
     """FAT on a card, as far as files.h speaks of it. It fails any caller that breaks the contract.
 
     A cut or failed write keeps some of what was not synced, and spoils the last sector that it
-    reached. A stored sector may also become zeros, noise or unreadable: its file is then in ``hit``.
-    The card's own tables are taken to be safe.
+    reached. A stored sector may also become zeros, noise or unreadable: its file is then in
+    ``hit``. The card's own tables are taken to be safe.
     """
 
     def __init__(self, rng, capacity=1 << 30):

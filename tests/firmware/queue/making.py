@@ -76,7 +76,7 @@ def random_file(rng):
     for number in range(count):
         kind = PartKind(rng.choice(3, p=[0.9, 0.05, 0.05]))
         levels, bands = int(rng.integers(2, 5)), int(rng.choice([1, 1, 2, 6]))
-        height = int(rng.choice([1, 70, 383, 384, 512, 660] if bands < 6 else [40]))
+        height = int(rng.choice([1, 70, 383, 384, 512, 530, 660] if bands < 6 else [40]))
         extent = Extent(top, int(rng.integers(3)), count - 1 - number, 0, count, kind)
         coding = Coding(
             *(int(rng.choice([9, 64, 150])), height, bands, 8),

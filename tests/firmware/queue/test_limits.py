@@ -6,6 +6,7 @@ from spacepackets.ccsds.spacepacket import PacketType
 
 from cloudsieve.arm.emulator.queue import CheckedQueue
 from cloudsieve.ground.downlink import UNLIMITED
+from cloudsieve_golden.coding.parameters import Coding
 from cloudsieve_golden.downlink import commands
 from cloudsieve_golden.downlink.index import build_index, file_id
 from cloudsieve_golden.downlink.layout import VERSION, Command, PassSettings
@@ -13,7 +14,8 @@ from cloudsieve_golden.downlink.packets import space_packet
 from cloudsieve_golden.formats import records
 from cloudsieve_golden.formats.fields import SceneFields
 from cloudsieve_golden.formats.records import Kind, Place
-from tests.firmware.queue.making import APID, Ground, request, sent_by, settings, tiled
+from cloudsieve_golden.screening import cells
+from tests.firmware.queue.making import APID, Ground, part, request, sent_by, settings, tiled
 from tests.host.making import cloudy, rhb_of
 
 SMALL = tiled(0.7, payload=20)
@@ -48,6 +50,15 @@ def test_an_empty_file_and_a_queue_with_no_room_are_refused():
     for ranges in (0, 1 << 20, 1 << 28):
         with pytest.raises(ValueError, match="refused the queue's settings"):
             CheckedQueue(settings(max_ranges=ranges))
+
+
+@pytest.mark.parametrize("levels", [2, 4])
+def test_every_byte_arrives_whatever_the_last_tiles_height(rng, levels):
+    heights = [255, 257, 383, 384, 511, 513, 639, 640, 769]
+    codings = [Coding(9, height, 1, 8, levels=levels, fill=7) for height in heights]
+    files = [part(each, np.zeros(cells.mask_shape(each)), rng, payload=4) for each in codings]
+    ground = Ground(files).hear(*sent_by(queue_with(*files), 100_000))
+    assert not any(map(ground.lacks, files))
 
 
 def test_a_piece_too_long_for_its_length_field_is_cut():

@@ -92,7 +92,7 @@ class Mission:
         return self
 
     def lost(self):
-        """The files that have not come whole, by whether the ground was told that memory was full."""
+        """Counts the files that have not come whole, by what the ground was told of them."""
         self.device.arm(Fault.NONE, 0, 0)
         for _ in range(3):
             for file in filter(self.ground.lacks, self.handed_over):

@@ -238,8 +238,10 @@ static void take_span(struct indexer *indexer, struct stream *stream, unsigned s
     }
     if (!span.size)
         return;
-    /* Two tiles of one grade store the span that they share once. */
-    if (span.start != stream->last.start || item->head.grade != stream->last_grade) {
+    /* Two tiles of one grade store the span that they share once. A tall last one's goes further.
+     */
+    if (span.start != stream->last.start || span.size != stream->last.size ||
+        item->head.grade != stream->last_grade) {
         place_span(indexer, &span);
         stream->last = span;
         stream->last_grade = item->head.grade;
