@@ -7,9 +7,11 @@ from collections import Counter
 from collections.abc import Callable, Mapping
 from copy import copy
 from ctypes import sizeof
+from typing import NamedTuple
 
-from cloudsieve_golden.downlink.layout import CRC_BYTES, Command, PassSettings
-from cloudsieve_golden.downlink.queue import Queue, Use
+from cloudsieve_golden.downlink.layout import CRC_BYTES, Command, PassSettings, QueueSettings
+from cloudsieve_golden.downlink.packets import Stored
+from cloudsieve_golden.downlink.queue import Queue, State, Use
 from cloudsieve_golden.operator import commands
 from cloudsieve_golden.operator.keys import KEYS, PASS_SHARE_BITS
 from cloudsieve_golden.operator.layout import (
@@ -38,29 +40,44 @@ from cloudsieve_golden.operator.layout import (
 _STATE_SEED = int.from_bytes(STATE_SEED, "little")
 
 
-class Operator:
-    """``judge`` says whether a blob may fly. ``files`` are all that outlasts a reset, by number."""
+class Launch(NamedTuple):
+    """The mission's own settings and model. ``judge`` says whether another, whole blob may fly."""
 
-    def __init__(
-        self,
-        queue: Queue,
-        mission: FlightSettings,
-        first_model: ModelName,
-        judge: Callable[[bytes], Fate],
-        files: Mapping[int, bytes] | None = None,
-    ) -> None:
-        self.queue, self.files, self.health = queue, dict(files or {}), HealthFields()
-        self._mission, self._judge = mission, judge
-        stored = self.files.get(STATE_FILE, bytes(sizeof(OperatorState)))
-        self._state = state = OperatorState.from_buffer_copy(stored)
-        if self.files and state.check != check_of(stored, _STATE_SEED):
-            raise ValueError("what commands have changed is damaged")
-        state.model[0] = first_model
-        while self._try(state.in_force) is not Fate.DONE:
-            state.in_force = state.old = 0 if state.old == state.in_force else state.old
+    settings: FlightSettings
+    model: ModelName
+    judge: Callable[[bytes], Fate]
+
+
+class OperatedQueue(Queue):
+    """``stored`` has the files that commands have written, by number."""
+
+    def __init__(self, settings: QueueSettings, launch: Launch) -> None:
+        super().__init__(settings)
+        self.launch, self.stored, self.health = launch, dict[int, bytes](), HealthFields()
+        self._state = OperatorState()
+        self._state.model[0] = launch.model
+
+    def state(self) -> State:
+        return super().state() | {"commanded": {str(n): x.hex() for n, x in self.stored.items()}}
+
+    def restore(self, state: State, files: Mapping[bytes, Stored]) -> None:
+        try:
+            self.stored = {int(n): bytes.fromhex(x) for n, x in state["commanded"].items()}
+            saved = self.stored[STATE_FILE] if self.stored else b""
+        except (AttributeError, LookupError, TypeError) as error:
+            raise ValueError(f"what commands have changed is damaged: {error}") from None
+        if saved:
+            self._state = OperatorState.from_buffer_copy(saved)
+            if self._state.check != check_of(saved, _STATE_SEED):
+                raise ValueError("what commands have changed is damaged")
+        own = self._state
+        own.model[0] = self.launch.model
+        while self._try(own.in_force) is not Fate.DONE:
+            own.in_force = own.old = 0 if own.old == own.in_force else own.old
             self._note(Command.REVERT, 0, Fate.FELL_BACK)
             self._save()
         self._rank()
+        super().restore(state, files)
 
     @property
     def changed(self) -> dict[str, int]:
@@ -78,8 +95,8 @@ class Operator:
     def command(self, packet: bytes) -> None:
         """Obey any telecommand. Raises ValueError, having only counted it, if it is bad."""
         try:
-            if not (parsed := commands.parse(packet, self.queue.settings.apid)):
-                return self.queue.command(packet)
+            if not (parsed := commands.parse(packet, self.settings.apid)):
+                return super().command(packet)
         except ValueError:
             self.health.bad_commands += 1
             raise
@@ -99,13 +116,13 @@ class Operator:
             self._save()
 
     def fill_pass(
-        self, settings: PassSettings, transmit: Callable[[bytes], object]
+        self, settings: PassSettings, transmit: Callable[[bytes], object], housekeeping: bytes = b""
     ) -> Counter[Use]:
         settings, changed = copy(settings), self.changed
         settings.anomalies = changed.get("anomalies_per_pass", settings.anomalies)
         if (share := changed.get("preview_share")) is not None:
             settings.preview_bytes = min(settings.bytes, 0xFFFF_FFFF) * share >> PASS_SHARE_BITS
-        return self.queue.fill_pass(settings, transmit, self.housekeeping())
+        return super().fill_pass(settings, transmit, housekeeping or self.housekeeping())
 
     def housekeeping(self) -> bytes:
         state, changed = self._state, self.changed
@@ -115,14 +132,14 @@ class Operator:
         fields = HousekeepingFields(
             bytes=sizeof(HousekeepingFields) + len(bits),
             changed=sum(1 << at for at, key in enumerate(KEYS) if key in changed),
-            queue=self.queue.figures(),
-            memory_bytes=self.queue.settings.memory_bytes,
+            queue=super().figures(),
+            memory_bytes=self.settings.memory_bytes,
             highest_number=max(*state.set_number, *state.upload_number, state.choice_number),
             recent=state.recent,
             model=self.model,
             old_model=ModelName() if state.old == state.in_force else state.model[state.old],
             upload=state.model[latest],
-            settings=FlightSettings(tuple(map(changed.get, KEYS, self._mission.value))),
+            settings=FlightSettings(tuple(map(changed.get, KEYS, self.launch.settings.value))),
             health=self.health,
         )
         fields.check = check_of(bytes(fields) + bits)
@@ -140,13 +157,13 @@ class Operator:
         return fate
 
     def _rank(self) -> None:
-        settings = copy(self.queue.settings)
+        settings = copy(self.settings)
         settings.water_steps = self.changed.get("water_weight", settings.water_steps)
-        if settings.water_steps != self.queue.settings.water_steps:
-            self.queue.configure(settings)
+        if settings.water_steps != self.settings.water_steps:
+            super().configure(settings)
 
     def _discard(self, fields: DiscardCommand) -> Fate | None:
-        if self.queue.discard(bytes(fields.id)):
+        if super().discard(bytes(fields.id)):
             return Fate.DONE
         is_repeat = (fields.number, Command.DISCARD) in self._recent()
         return None if is_repeat else Fate.NOT_ON_BOARD
@@ -158,13 +175,15 @@ class Operator:
                 return Fate.SUPERSEDED
             spare = (place for place in files if place not in (state.in_force, state.old))
             place = min(spare, key=lambda place: state.upload_number[place])
-            self.files.pop(MODEL_FILE + place, None)
+            self.stored.pop(MODEL_FILE + place, None)
             state.model[place] = fields.model
         state.upload_number[place] = max(state.upload_number[place], fields.number)
         if fields.piece not in self._pieces(place):
             stored = StoredPiece(0, fields.piece, fields.data)
             stored.check = check_of(bytes(stored), fields.model.crc)
-            self.files[MODEL_FILE + place] = self.files.get(MODEL_FILE + place, b"") + bytes(stored)
+            self.stored[MODEL_FILE + place] = self.stored.get(MODEL_FILE + place, b"") + bytes(
+                stored
+            )
         return Fate.DONE if len(self._pieces(place)) == pieces_of(fields.model) else Fate.UNDER_WAY
 
     def _adopt(self, fields: ChoiceCommand) -> Fate:
@@ -201,7 +220,7 @@ class Operator:
         return next((at for at in places if is_same(self._state.model[at], model)), None)
 
     def _pieces(self, place: int) -> dict[int, bytes]:
-        file, model, pieces = self.files.get(MODEL_FILE + place, b""), self._state.model[place], {}
+        file, model, pieces = self.stored.get(MODEL_FILE + place, b""), self._state.model[place], {}
         for at in range(0, len(file) - sizeof(StoredPiece) + 1, sizeof(StoredPiece)):
             stored = StoredPiece.from_buffer_copy(file, at)
             if stored.check == check_of(bytes(stored), model.crc):
@@ -218,8 +237,8 @@ class Operator:
         is_whole = check_of(blob) == model.crc == int.from_bytes(blob[:CRC_BYTES], "little")
         if not is_whole:
             # Else its pieces would count as held, and it could never be sent again.
-            del self.files[MODEL_FILE + place]
-        return self._judge(blob) if is_whole else Fate.DAMAGED
+            del self.stored[MODEL_FILE + place]
+        return self.launch.judge(blob) if is_whole else Fate.DAMAGED
 
     def _recent(self) -> list[tuple[int, int]]:
         return list(zip(self._state.recent.number, self._state.recent.command, strict=True))
@@ -240,4 +259,4 @@ class Operator:
         self._state.generation += 1
         self._state.check = check_of(bytes(self._state), _STATE_SEED)
         for copy_number in range(STATE_COPIES):
-            self.files[STATE_FILE + copy_number] = bytes(self._state)
+            self.stored[STATE_FILE + copy_number] = bytes(self._state)

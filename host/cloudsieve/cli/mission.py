@@ -10,11 +10,13 @@ import cloudsieve
 from cloudsieve.cli import groups, shared
 from cloudsieve.cli.app import AsJson, Force, app
 from cloudsieve.cli.groups import Keywords, taking
+from cloudsieve.cli.housekeeping import print_housekeeping
 from cloudsieve.cli.shared import EngineName, print_figures, say, shown_progress
 from cloudsieve.reports.units import duration, percent, size
 
 if TYPE_CHECKING:
     from cloudsieve.mission import Mission
+    from cloudsieve.operations.figures import Plan
 
 
 class QueueEngine(StrEnum):
@@ -113,7 +115,7 @@ def plan(
     requests: shared.Holdings = None,
     commands: Annotated[
         list[Path] | None,
-        typer.Option(help="A file from `request`; repeat it for more.", metavar="REQUEST.bin"),
+        typer.Option(help="From `request` or `command`; repeat it for more.", metavar="FILE.bin"),
     ] = None,
     loss: shared.Loss = None,
     burst: shared.Burst = None,
@@ -156,4 +158,15 @@ def plan(
         say(line)
     if made.health_warning:
         say(made.health_warning)
+    if any(each.sent_commands for each in made.passes):
+        _print_commanding(made)
     say(f"Report: {out / 'report.html'}")
+
+
+def _print_commanding(made: "Plan") -> None:
+    sent = sum(each.sent_commands for each in made.passes)
+    lost = sum(each.lost_commands for each in made.passes)
+    say(f"Command packets sent: {sent}; lost: {lost}; unconfirmed: {made.unconfirmed_commands}.")
+    if heard := [each.housekeeping for each in made.passes if each.housekeeping]:
+        print_housekeeping(heard[-1])
+    say("These scenes were screened beforehand, so a new model or key changes none of their masks.")

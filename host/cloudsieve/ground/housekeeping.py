@@ -120,11 +120,11 @@ def _parse(data: bytes) -> Housekeeping | None:
     if len(data) < sizeof(HousekeepingFields):
         return None
     fields = HousekeepingFields.from_buffer_copy(data)
-    bits = data[sizeof(fields) : fields.bytes]
-    if fields.check != check_of(data[: fields.bytes]) or 8 * len(bits) < pieces_of(fields.upload):
+    size = sizeof(fields) + -(-pieces_of(fields.upload) // 8)
+    if not fields.bytes == size <= len(data) or fields.check != check_of(data[:size]):
         return None
     queue, health, recent = fields.queue, fields.health, fields.recent
-    held = int.from_bytes(bits, "little")
+    held = int.from_bytes(data[sizeof(fields) : size], "little")
     try:
         return Housekeeping(
             packets=queue.packets,

@@ -3,7 +3,7 @@
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from mmap import mmap
 from pathlib import Path
@@ -12,20 +12,24 @@ import numpy as np
 
 from cloudsieve.errors import BadInput
 from cloudsieve.ground.downlink import fade_odds, mapped, pass_bytes, pass_settings, queue_settings
+from cloudsieve.ground.housekeeping import Housekeeping
 from cloudsieve.ground.receive import Reception, intact_packets
 from cloudsieve.ground.requests import Holding, Range, gaps, merged, note_gone, report
-from cloudsieve.mission import Link
+from cloudsieve.mission import Link, Mission
 from cloudsieve.mission.tables import Pass
+from cloudsieve.operations.launch import launch_of
 from cloudsieve.operations.screened import Screened
 from cloudsieve.operations.state import State, Taken
+from cloudsieve.operations.uplink import Commands, Uplink
 from cloudsieve_golden.downlink.layout import MAX_SCENES, Grade
 from cloudsieve_golden.downlink.packets import Piece, size_of
-from cloudsieve_golden.downlink.queue import Queue, Use, saved_ids
+from cloudsieve_golden.downlink.queue import Use, saved_ids
+from cloudsieve_golden.operator.onboard import OperatedQueue
 
 
-def losses(link: Link, seed: int, number: int) -> Iterator[bool]:
+def losses(link: Link, seed: int, number: int, up: bool = False) -> Iterator[bool]:
     """Whether each packet of a pass in turn is lost. No earlier pass has a say."""
-    rng, odds = np.random.default_rng([seed, number]), fade_odds(link)
+    rng, odds = np.random.default_rng([seed, number, up]), fade_odds(link)
     lost = rng.random() < link.loss
     while True:
         yield bool(lost)
@@ -79,38 +83,50 @@ class Contact:
     recovered_packets: int
     report_bytes: int
     arm_cycles: int | None
+    housekeeping: Housekeeping | None
+    sent_commands: int
+    lost_commands: int
 
 
 class Operations(ExitStack):
     """A spacecraft and its ground station, which go on from ``past`` one pass at a time.
 
-    ``scenes`` are in order of capture. ``commands`` has the operator's, by the file that they name.
+    ``scenes`` are in order of capture. ``commands`` are the operator's. Whichever names a scene
+    waits for that scene.
     """
 
     def __init__(
         self,
         scenes: Sequence[Screened],
-        link: Link,
+        mission: Mission,
         past: State,
-        commands: Mapping[bytes, Sequence[bytes]],
+        commands: Commands,
         *,
         emulated: bool = False,
         seed: int = 0,
     ) -> None:
         super().__init__()
-        self._scenes, self._link, self._seed, self._emulated = scenes, link, seed, emulated
-        self._state, self._commands, self._taken = past.model_copy(deep=True), commands, 0
+        self._scenes, self._link, self._seed = scenes, mission.link, seed
+        self._state, self._requests, self._taken = past.model_copy(deep=True), commands.requests, 0
+        known = self._state.unconfirmed
+        known += [packet.hex() for packet in commands.numbered if packet.hex() not in known]
         self._memory = self.enter_context(_MassMemory())
-        settings = queue_settings(link)
+        settings = queue_settings(mission.link)
         settings.max_scenes = min(max(settings.max_scenes, len(scenes)), MAX_SCENES)
+        camera = scenes[0].capture
+        self._queue: OperatedQueue
         if emulated:
-            from cloudsieve.arm.emulator.queue import CheckedQueue  # unicorn and numba load slowly
-        self._queue = CheckedQueue(settings) if emulated else Queue(settings)
+            from cloudsieve.operations.checked import CheckedPayload  # unicorn loads slowly
+
+            checked = CheckedPayload(settings, mission, camera, max(x.size for x in scenes))
+            self._queue = self.enter_context(closing(checked))
+        else:
+            self._queue = OperatedQueue(settings, launch_of(mission, camera))
         if past.queue is not None:
             self._restore(past.queue)
-            for file_id in commands:
+            for file_id, packets in self._requests.items():
                 if file_id.hex() in past.scenes:
-                    self._obey(commands[file_id])
+                    self._obey(packets)
 
     def _restore(self, saved: dict[str, object]) -> None:
         files = {scene.file_id: _OnBoard(scene, self._memory) for scene in self._scenes}
@@ -135,7 +151,11 @@ class Operations(ExitStack):
         """Write the pass's packets to ``folder``, and on a lossy link also those that are heard."""
         state, link = self._state, self._link
         state.passes, state.last_start = state.passes + 1, planned.start or state.last_start
-        self._take_scenes(planned.start.timestamp() if planned.start else float("inf"))
+        uplink = Uplink(
+            state.unconfirmed, link.apid, losses(link, self._seed, state.passes, up=True)
+        )
+        self._obey(uplink.send(None, *map(bytes.fromhex, state.scenes)))
+        self._take_scenes(planned.start.timestamp() if planned.start else float("inf"), uplink)
         capacity = pass_bytes(planned, link)
         stream = folder / pass_name("pass", state.passes)
         recording = folder / pass_name("heard", state.passes) if link.loss else stream
@@ -147,8 +167,10 @@ class Operations(ExitStack):
         heard = _ranges(reception)
         held = {file_id: self._hold(file_id, ranges) for file_id, ranges in heard.items()}
         note_gone(state.ground, reception.gone)
-        uplink = report(state.ground, len(held), link.apid) if link.uplink else []
-        self._obey(uplink)
+        if housekeeping := next(iter(reception.housekeeping.found), None):
+            state.unconfirmed = uplink.unanswered(housekeeping)
+        reported = report(state.ground, len(held), link.apid) if link.uplink else []
+        self._obey(reported)
         parity = stream.stat().st_size - uses.total()
         return Contact(
             number=state.passes,
@@ -160,8 +182,11 @@ class Operations(ExitStack):
             held=held,
             lost_packets=lost,
             recovered_packets=reception.recovered,
-            report_bytes=sum(map(len, uplink)),
+            report_bytes=sum(map(len, reported)),
             arm_cycles=arm_cycles,
+            housekeeping=housekeeping,
+            sent_commands=uplink.sent,
+            lost_commands=uplink.lost,
         )
 
     def state(self) -> State:
@@ -173,7 +198,7 @@ class Operations(ExitStack):
             scene.given_up |= grade is Grade.LEADS
         return state
 
-    def _take_scenes(self, until: float) -> None:
+    def _take_scenes(self, until: float, uplink: Uplink) -> None:
         """A scene's holding and commands reach the queue before it makes room for that scene."""
         first, state = self._taken, self._state
         self._taken = bisect_right(self._scenes, until, first, key=lambda x: x.capture.time or 0)
@@ -182,13 +207,14 @@ class Operations(ExitStack):
             if key in state.scenes:
                 continue
             state.scenes[key] = Taken(path=str(scene.path))
+            commands = [*self._requests.get(scene.file_id, ()), *uplink.send(scene.file_id)]
             if holding and holding.closed:
                 state.scenes[key].given_up = bool(holding.missing)
-                self._obey(self._commands.get(scene.file_id, ()))
+                self._obey(commands)
                 continue
             self._queue.add(_OnBoard(scene, self._memory), make_room=False)
             self._obey(report({key: holding}, 1, self._link.apid) if holding else ())
-            self._obey(self._commands.get(scene.file_id, ()))
+            self._obey(commands)
             self._queue.make_room()
 
     def _obey(self, packets: Iterable[bytes]) -> None:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from cloudsieve.ground.findings import Finding
+from cloudsieve.ground.housekeeping import Housekeeping
 from cloudsieve.reports.units import size
 
 OURS = "cloudsieve"
@@ -34,6 +35,8 @@ class PassFigures(Shares):
 
     ``packets`` names the file that was sent, and ``heard`` the one that arrived. ``report_bytes``
     go up after the pass. ``arm_seconds`` is modelled, and only the hardware engine has it.
+    The ``sent_commands`` are packets from `command` that go up before it. ``housekeeping`` is None
+    if it was lost.
     """
 
     number: int
@@ -47,6 +50,9 @@ class PassFigures(Shares):
     recovered_packets: int
     report_bytes: int
     arm_seconds: float | None
+    sent_commands: int
+    lost_commands: int
+    housekeeping: Housekeeping | None
 
 
 @dataclass(frozen=True)
@@ -75,7 +81,8 @@ class Plan(Shares):
     """``gain`` is our useful share over each baseline's; None where that delivers nothing.
 
     The baselines lose no packets. ``loss_free_pixels`` is what the plan gives on their link.
-    ``unlisted`` scenes lie in a batch's folder, but its last run did not list them.
+    ``unlisted`` scenes lie in a batch's folder, but its last run did not list them. No
+    housekeeping has answered ``unconfirmed_commands`` packets, which the next plan sends again.
     """
 
     version: int = 2
@@ -86,6 +93,7 @@ class Plan(Shares):
     labelled_scenes: int
     health_warning: str | None
     unlisted: list[str]
+    unconfirmed_commands: int
     passes: list[PassFigures]
     scenes: list[SceneFigures]
 

@@ -18,9 +18,9 @@ from cloudsieve.operations.baselines import BASELINES, Baseline, payload_bytes
 from cloudsieve.operations.contacts import Contact, Operations, pass_name
 from cloudsieve.operations.figures import OURS, PassFigures, Plan, SceneFigures
 from cloudsieve.operations.report import mission_report
-from cloudsieve.operations.request import read_commands
 from cloudsieve.operations.screened import Screened, load_batches, unlisted
 from cloudsieve.operations.state import STATE, State, read_state, state_path
+from cloudsieve.operations.uplink import read_commands
 from cloudsieve.operations.worth import Delivery, Ground, total
 from cloudsieve.progress import Progress, silent
 from cloudsieve.reports.page import is_page
@@ -53,7 +53,7 @@ def plan(
     ``out`` gets `plan.json`, `report.html`, `state.json`, and each pass's space packets as
     `pass-01.bin` on. The link's options are the mission's: ``Mission().override(loss=0.1)``.
     ``after`` is the folder of a plan to go on from. ``requests`` is a ground station's
-    `missing.json`, and ``commands`` are files from `request`.
+    `missing.json`, and ``commands`` are files from `request` and `command`.
     """
     mission, out = mission or Mission(), Path(out)
     batches = list(map(Path, [screened] if isinstance(screened, Path | str) else screened))
@@ -71,7 +71,7 @@ def plan(
     known = {scene.file_id for scene in scenes} | set(map(bytes.fromhex, past.scenes))
     orders = read_commands(map(Path, commands), link.apid, known)
 
-    def fly(stage: str, over: Link, folder: Path, emulated: bool) -> tuple[list[Contact], State]:
+    def fly(stage: str, over: Mission, folder: Path, emulated: bool) -> tuple[list[Contact], State]:
         progress(stage, 0)
         with Operations(scenes, over, past, orders, emulated=emulated, seed=seed) as operations:
             if holdings is not None:
@@ -87,13 +87,13 @@ def plan(
         for key, each in (past.ground if holdings is None else holdings).items()
     }
     with writing(out, _OUTPUTS, patterns=_PASSES, inputs=inputs, force=force) as drafts:
-        contacts, state = fly("Flying the passes", link, drafts, engine == "hardware")
+        contacts, state = fly("Flying the passes", mission, drafts, engine == "hardware")
         deliveries = _deliveries(scenes, contacts, before, progress)
         ground = {OURS: _by_pass(deliveries, contacts)}
         ground |= _baselines(scenes, contacts, link, past, before)
         loss_free = total(ground[OURS])
         if link.loss:
-            perfect = mission.override(loss=0, parity=0).link
+            perfect = mission.override(loss=0, parity=0)
             with draft_folder(out) as scratch:
                 flown, _ = fly("Flying them with no loss", perfect, scratch, False)
             loss_free = total(_by_pass(_deliveries(scenes, flown, before, silent), flown))
@@ -111,6 +111,7 @@ def plan(
             labelled_scenes=sum(scene.labelled for scene in scenes),
             health_warning=health_warning(listed),
             unlisted=[name for batch in batches for name in unlisted(batch)],
+            unconfirmed_commands=len(state.unconfirmed),
             passes=[
                 _pass_figures(mission, contact, {name: each[at] for name, each in ground.items()})
                 for at, contact in enumerate(contacts)
@@ -196,6 +197,9 @@ def _pass_figures(mission: Mission, contact: Contact, ground: Mapping[str, Groun
         lost_packets=contact.lost_packets,
         recovered_packets=contact.recovered_packets,
         report_bytes=contact.report_bytes,
+        sent_commands=contact.sent_commands,
+        lost_commands=contact.lost_commands,
+        housekeeping=contact.housekeeping,
         arm_seconds=None if cycles is None else cycles / mission.payload.arm_mhz / 1e6,
     )
 

@@ -1,7 +1,6 @@
 """`request`: an operator's telecommand that puts a scene, or an area of it, first."""
 
-from collections import defaultdict
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,7 +9,7 @@ from numpy.typing import NDArray
 
 from cloudsieve.errors import BadInput
 from cloudsieve.files import writing_file
-from cloudsieve.ground.downlink import id_of, is_packets, mapped, packet_at
+from cloudsieve.ground.downlink import id_of, is_packets, mapped
 from cloudsieve.ground.requests import Holding, merged, read_holdings, total_bytes
 from cloudsieve.ground.rhb import Rhb, has_pass_2, open_rhb
 from cloudsieve.ground.store import REQUESTS, id_in_name
@@ -172,29 +171,6 @@ def _needed(coding: Coding, areas: list[Area]) -> NDArray[np.float64]:
             sent[_strips(coding, area), top - top % height : bottom + -bottom % height] = True
         shares += sent * (3 if resolution else 1) / 4**level
     return shares
-
-
-def read_commands(
-    paths: Iterable[Path], apid: int, known: Container[bytes]
-) -> dict[bytes, list[bytes]]:
-    """The telecommands in some files from `request`, by the id of the file that each names."""
-    found = defaultdict(list)
-    for path in paths:
-        data, start, count = path.read_bytes(), 0, 0
-        while start < len(data) or not count:
-            packet = packet_at(data, start) or b""
-            start, count = start + len(packet), count + 1
-            try:
-                content = commands.parse(packet, apid)
-                # A report would tell the queue, but not the modelled ground, what has arrived.
-                if not isinstance(content, commands.AreaRequest):
-                    raise ValueError("it is a report; give the ground's missing.json to --requests")
-                if content.file_id not in known:
-                    raise ValueError("it asks for a file that is in no batch; was it run again?")
-            except ValueError as error:
-                raise BadInput(f"{path}, packet {count}: {error}") from None
-            found[content.file_id].append(packet)
-    return dict(found)
 
 
 def is_telecommands(path: Path) -> bool:

@@ -2,9 +2,9 @@
 
 from datetime import datetime
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, NonNegativeInt, ValidationError
+from pydantic import BaseModel, NonNegativeInt, StringConstraints, ValidationError
 
 from cloudsieve.errors import BadInput
 from cloudsieve.ground.requests import Holding
@@ -21,13 +21,17 @@ class Taken(BaseModel):
 
 
 class State(BaseModel):
-    """``passes`` have been flown. ``scenes`` and ``ground`` go by file id. ``queue`` is its own."""
+    """``passes`` have been flown. ``scenes`` and ``ground`` go by file id. ``queue`` is its own.
+
+    ``unconfirmed`` has the operator's packets, in hex, that no housekeeping has answered yet.
+    """
 
     version: Literal[1] = 1
     passes: NonNegativeInt = 0
     last_start: datetime | None = None
     scenes: dict[str, Taken] = {}
     ground: dict[str, Holding] = {}
+    unconfirmed: list[Annotated[str, StringConstraints(pattern="^([0-9a-f]{2})+$")]] = []
     queue: dict[str, Any] | None = None
 
 

@@ -266,7 +266,8 @@ def test_with_enough_passes_every_file_arrives_byte_for_byte(queue, tmp_path, li
     assert sum(each.lost_packets for each in made.passes) > 100
     originals = {path.read_bytes() for path in (queue / "screened").glob("*/scene.rhb")}
     assert {file.path.read_bytes() for file in landed(made, tmp_path).files} == originals
-    assert (sum(made.passes[-1].spent_bytes.values()) == 0) == link.get("uplink", True)
+    last = made.passes[-1].spent_bytes
+    assert (sum(last.values()) == last["housekeeping"]) == link.get("uplink", True)
 
 
 def test_only_what_was_lost_is_sent_again(queue, tmp_path):
