@@ -6,6 +6,7 @@ import runpy
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -65,7 +66,12 @@ def test_a_file_says_what_it_replaces_by_its_modules_name_or_its_ports(tmp_path)
     for file in (core, payload, colour):
         [own] = read_own(file)
         assert own.name == file.stem and designs.own_verilog(Build(own=(own,)))
+    for name, body in (("a", ""), ("b", "wire other;")):
+        top = f"module {name}; helper inner(); endmodule\n"
+        (tmp_path / f"{name}.v").write_text(f"{top}module helper; {body} endmodule")
+    assert len(read_own([f"tap={tmp_path}/a.v", f"coder={tmp_path}/a.v"])) == 2
     for options, message in (
+        ([f"tap={tmp_path}/a.v", f"coder={tmp_path}/b.v"], "two different modules called helper"),
         ([f"color={colour}"], "color is no component; choose from intake"),
         (["colour=absent.v"], "no file .*absent.v"),
         ([core, f"colour={colour}"], "whole core, so it cannot replace a component too"),
@@ -114,11 +120,12 @@ def test_the_acceptance_cases_pass_through_a_payloads_dma(name):
 def spoiled(name, port, folder):
     """A copy of ours, in which a memory file chooses whether a bit of ``port`` is flipped."""
     path = export_component(name, folder)
-    text = path.read_text().replace(f"module cloudsieve_{name}(", "module ours(")
+    text = path.read_text().replace(f"module cloudsieve_{name}(", f"module our_{name}(")
     ports = ports_of(name, Build())
     pins = ", ".join(f".{each}({'right' if each == port else each})" for each in ports)
     body = f"""reg flip [0:0]; initial $readmemh("{name}.hex", flip);
-        wire [{ports[port][1] - 1}:0] right; ours inner({pins}); assign {port} = right ^ flip[0];"""
+        wire [{ports[port][1] - 1}:0] right; our_{name} inner({pins});
+        assign {port} = right ^ flip[0];"""
     path.write_text(text + module_of(f"my_{name}", ports, body))
     (folder / f"{name}.hex").write_text("0")
     return f"{name}={path}"
@@ -181,10 +188,11 @@ def test_a_users_payload_flies_and_is_blamed_for_its_own_fault(tmp_path_factory,
 @campaign
 def test_every_size_of_core_gives_one_file_and_fewer_lanes_take_longer(tmp_path):
     scene = generate_scene(100, 300)[0]
+    scene = replace(scene, pixels=scene.pixels[:, :, :] % 4096, depth=12)
     run(scene, tmp_path / "golden", engine="golden")
     clocks = []
-    for lanes in (1, 2, 4):
-        out, mission = tmp_path / str(lanes), Mission(payload={"lanes": lanes})
+    for lanes, depth in ((1, 12), (2, 16), (4, 16)):
+        out, mission = tmp_path / str(lanes), Mission(payload={"lanes": lanes, "depth": depth})
         flown = run(scene, out, mission=mission, engine="flight")
         assert (out / "scene.rhb").read_bytes() == (tmp_path / "golden/scene.rhb").read_bytes()
         estimated = run(scene, out, mission=mission, engine="golden").timeline

@@ -47,12 +47,24 @@ def read_own(options: VerilogOptions) -> tuple[Own, ...]:
                 raise BadInput(f"--verilog gives the {name} twice")
             source = _with_top_named(text, f"cloudsieve_{name}", paths[0])
             found[name] = Own(name, source, tuple(f"{typed}{path}" for path in paths))
+    _refuse_namesakes(own.verilog for own in found.values())
     inner = [name for name in found if name != "payload"]
     if "core" in found and inner != ["core"]:
         raise BadInput("--verilog replaces the whole core, so it cannot replace a component too")
     if inner and "payload" in found and "cloudsieve_core" not in found["payload"].verilog:
         raise BadInput(f"your payload has no cloudsieve_core, so your {inner[0]} would not run")
     return tuple(found[name] for name in sorted(found))
+
+
+def _refuse_namesakes(texts: Iterable[str]) -> None:
+    """Verilator would use the first of two modules with one name for both."""
+    bodies: dict[str, list[str]] = {}
+    for text in texts:
+        for module in re.sub(r"`line .*", "", text).split("endmodule"):
+            if found := _MODULE.search(module):
+                words = module[found.end() :].split()
+                if bodies.setdefault(found[1], words) != words:
+                    raise BadInput(f"your Verilog has two different modules called {found[1]}")
 
 
 def preprocessed(files: Sequence[Path]) -> str:
