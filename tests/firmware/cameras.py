@@ -5,7 +5,7 @@ from functools import partial
 
 from cloudsieve.flight.mission_blob import CameraFrame, read_into
 from cloudsieve.mission import Exposure, load_mission, mission_text
-from cloudsieve.pipeline.job import Job
+from cloudsieve.pipeline.data_take import DataTake
 from cloudsieve.scenes import read_scene
 from cloudsieve.scenes.sensor.column_tables import write_responses
 from cloudsieve.scenes.synthetic.cameras import RECORDERS
@@ -39,7 +39,7 @@ def job_for(mission, path, regions=(), time=None, **known):
     time = time and datetime.fromtimestamp(time, UTC)
     entry = Exposure(file=path.name, time=time, **known)
     mission = mission.model_copy(update={"frames": (entry,)}).with_regions(*regions)
-    return Job.of(read_scene(path, mission=mission), mission)
+    return DataTake.of(read_scene(path, mission=mission), mission)
 
 
 def file_for(mission, path, regions=(), **known):

@@ -18,8 +18,8 @@ from cloudsieve.flight import spacecraft
 from cloudsieve.flight.spacecraft import Reset, Spacecraft
 from cloudsieve.mission import Mission, Payload
 from cloudsieve.pipeline import golden
+from cloudsieve.pipeline.data_take import DataTake
 from cloudsieve.pipeline.flight import flown_scene
-from cloudsieve.pipeline.job import Job
 from cloudsieve.progress import silent
 from cloudsieve.scenes import generate_scene
 from cloudsieve_firmware.build import image_commands, source_files
@@ -39,7 +39,7 @@ def job_of(height, width, *, bands=None, regions=(), hole=False, **options):
         pixels = scene.pixels.copy()
         pixels[:, height // 5 : height // 2, width // 2 :] = 0
         scene = replace(scene, pixels=pixels, fill=0)
-    job = Job.of(scene, Mission().override(**{"blank": True} | options))
+    job = DataTake.of(scene, Mission().override(**{"blank": True} | options))
     capture, pixels = job.capture, job.pixels
     if bands:
         pixels = np.concatenate([np.roll(pixels, turn, 2) for turn in range(4)])[:bands]

@@ -14,8 +14,8 @@ from onnx import TensorProto, helper, numpy_helper
 from cloudsieve.ground.assembly import scene_strips
 from cloudsieve.ground.rhb import Rhb
 from cloudsieve.mission import Mission
+from cloudsieve.pipeline.data_take import DataTake
 from cloudsieve.pipeline.golden import fly
-from cloudsieve.pipeline.job import Job
 from cloudsieve.progress import silent
 from cloudsieve.scenes import Band, Scene, generate_scene
 from cloudsieve_firmware.compiler import quantise
@@ -73,8 +73,8 @@ def rhb_of(scene, regions=(), **options):
     mission, file = Mission().override(**PAPERS_RULE | options), io.BytesIO()
     mission = mission.with_regions(*regions) if regions else mission
     model = load_model(threshold_model(mission.coding.wavelet, mission.coding.levels))
-    with mock.patch("cloudsieve.pipeline.job.mission_model", return_value=model):
-        fly(Job.of(scene, mission), file, silent)
+    with mock.patch("cloudsieve.pipeline.data_take.mission_model", return_value=model):
+        fly(DataTake.of(scene, mission), file, silent)
     return file.getvalue()
 
 

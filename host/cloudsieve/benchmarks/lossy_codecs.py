@@ -14,8 +14,8 @@ from rasterio.io import MemoryFile
 from cloudsieve.ground.assembly import scene_strips
 from cloudsieve.ground.rhb import Rhb, RhbPart
 from cloudsieve.mission import Mission
+from cloudsieve.pipeline.data_take import DataTake
 from cloudsieve.pipeline.golden import fly
-from cloudsieve.pipeline.job import Job
 from cloudsieve.progress import silent
 from cloudsieve.scenes import Scene
 from cloudsieve_golden.coding.parameters import Coding
@@ -45,7 +45,7 @@ class Flown(Coded):
 def flown(scene: Scene, mission: Mission) -> Flown:
     """By the golden engine, whose file every engine writes."""
     file = io.BytesIO()
-    flight = fly(Job.of(scene, mission), file, silent)
+    flight = fly(DataTake.of(scene, mission), file, silent)
     rhb = Rhb(file, scene.name)
     mask = np.empty((scene.height, scene.width), np.uint8)
     decoded = np.empty((len(scene.bands), *mask.shape), scene.pixels.dtype)

@@ -43,7 +43,7 @@ class Judge:
     """
 
     def __init__(self, case: Case, progress: Progress = silent) -> None:
-        self.take(case, progress)
+        self.go_on_to(case, progress)
         self.checks: list[Check] = []
         self.links: dict[str, Link] = {}
         self.fault: Fault | None = None
@@ -55,8 +55,8 @@ class Judge:
         self.encoded = Encoded([], 0)
         self.pass_2_cycles: list[int] = []
 
-    def take(self, case: Case, progress: Progress = silent) -> None:
-        """Go on to another part of the same scene."""
+    def go_on_to(self, case: Case, progress: Progress = silent) -> None:
+        """Another part of the same scene."""
         self.case, self._progress = case, progress
         self._golden_survey: Survey | None = None
 

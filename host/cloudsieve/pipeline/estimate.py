@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from cloudsieve.mission import Payload
-from cloudsieve.pipeline.job import FlownPart, Job
+from cloudsieve.pipeline.data_take import DataTake, FlownPart
 from cloudsieve.pipeline.timeline import PASS_1, PASS_2, SCREENING, Span
 from cloudsieve_golden.capture import PartKind
 from cloudsieve_golden.coding.budget_forecast import MAX_SAMPLED_COLUMNS, MAX_SAMPLED_ROWS
@@ -64,10 +64,13 @@ class _Task(NamedTuple):
 
 
 def estimated_spans(
-    job: Job, parts: Sequence[FlownPart], speeds: Payload, stored: tuple[Path, FrameLayout] | None
+    take: DataTake,
+    parts: Sequence[FlownPart],
+    speeds: Payload,
+    stored: tuple[Path, FrameLayout] | None,
 ) -> list[Span]:
     """``stored`` is a raw frame's own layout; other scenes lie band after band."""
-    fetches = _fetches(job.capture.coding, stored and stored[1])
+    fetches = _fetches(take.capture.coding, stored and stored[1])
     surveys, codings = [], []
     for part, rows in zip(parts, _surveyed_rows(parts), strict=True):
         coding = part.capture.coding
@@ -82,8 +85,8 @@ def estimated_spans(
             rows = part.capture.survey_coding.height
             hashing = 2 * _hash_seconds(_cell_bytes(coding, rows), speeds)
             codings.append(_Task(PASS_1, _pass_1(coding, rows, fetches[0], speeds), 1, hashing))
-    screenings = [_screening(part, job.model, speeds) for part in parts]
-    return _schedule(surveys, screenings, codings, arm_waits=bool(job.capture.max_bytes))
+    screenings = [_screening(part, take.model, speeds) for part in parts]
+    return _schedule(surveys, screenings, codings, arm_waits=bool(take.capture.max_bytes))
 
 
 def _task(name: str, work: _Work, runs: int, hashing: float, speeds: Payload) -> _Task:
@@ -226,7 +229,7 @@ class _Processors:
 def _schedule(
     surveys: Sequence[_Task], screenings: Sequence[float], codings: Sequence[_Task], arm_waits: bool
 ) -> list[Span]:
-    """As the sequencer orders them: the FPGA takes a pass 1 whenever a slot is free.
+    """As the sequencer orders them: the FPGA takes a pass 1 whenever a workspace is free.
 
     With ``arm_waits``, the ARM screens a part only once the part before has been coded.
     """
@@ -237,7 +240,7 @@ def _schedule(
             processors.screen(screenings[len(decided)])
             continue
         may_survey = may_code = math.inf
-        # A slot's cells are read until the next part is screened.
+        # A workspace's cells are read until the next part is screened.
         last_reader = surveyed - _SLOTS + 1
         if surveyed < min(len(surveys), coded + _SLOTS) and last_reader < len(decided):
             may_survey = max(fpga_free, decided[last_reader] if surveyed >= _SLOTS else 0)

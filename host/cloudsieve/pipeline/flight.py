@@ -1,6 +1,6 @@
 """The flight engine: the host gives the flight program a mission and a frame, and nothing more.
 
-The golden engine flies the same job afterwards, to judge the file and draw the low-pass picture.
+The golden engine flies the scene afterwards, to judge the file and draw the low-pass picture.
 """
 
 from collections.abc import Iterator
@@ -25,7 +25,7 @@ from cloudsieve.ground.rhb import Rhb
 from cloudsieve.harness.checks import Check, compare_records
 from cloudsieve.mission import Mission
 from cloudsieve.pipeline import golden
-from cloudsieve.pipeline.job import Flight, FlownPart, Job
+from cloudsieve.pipeline.data_take import DataTake, Flight, FlownPart
 from cloudsieve.pipeline.timeline import Span
 from cloudsieve.progress import Progress
 from cloudsieve_golden.downlink.layout import CRC_BYTES, PLAIN_HEAD_BYTES, PacketKind
@@ -42,7 +42,7 @@ _WHOLE_PASS_BYTES = 1 << 40
 
 
 def fly(
-    job: Job,
+    take: DataTake,
     rhb: IO[bytes],
     progress: Progress,
     *,
@@ -57,10 +57,10 @@ def fly(
     On a ``board`` the file is also sent in one pass, and the packets are judged too.
     """
     progress(FLYING, 0)
-    scene, packets = flown_scene(job, stored), None
+    scene, packets = flown_scene(take, stored), None
     blob = scene.blob(mission)
     frame_bytes, shared_bytes = memory_needs(blob)
-    needs = MemoryNeeds(frame_bytes, shared_bytes + len(job.parts) * _BYTES_A_PART)
+    needs = MemoryNeeds(frame_bytes, shared_bytes + len(take.parts) * _BYTES_A_PART)
     if board is None:
         ram_kib = emulator_ram(arm_url) if arm_url else FLIGHT_RAM_KIB
         with closing(Spacecraft(blob, needs, mission.payload, build, ram_kib=ram_kib)) as craft:
@@ -77,7 +77,7 @@ def fly(
         flight = Flight([], measured=stood_in if board == STAND_IN else real)
     progress(FLYING, 1)
     with TemporaryFile(dir=cache_dir()) as expected:
-        judged = golden.fly(job, expected, lambda stage, done: progress(JUDGING, 0))
+        judged = golden.fly(take, expected, lambda stage, done: progress(JUDGING, 0))
         checks = [_compare_files(expected, rhb)]
         if packets is not None:
             checks.append(_compare_packets(expected, packets, mission, blob))
@@ -85,9 +85,9 @@ def fly(
     return replace(flight, parts=_parts_in(rhb, judged.parts, checks[0]), checks=checks)
 
 
-def flown_scene(job: Job, stored: tuple[Path, FrameLayout] | None = None) -> FlownScene:
+def flown_scene(take: DataTake, stored: tuple[Path, FrameLayout] | None = None) -> FlownScene:
     return FlownScene(
-        job.capture, job.pixels, job.model, job.tables, job.segment_rows, job.regions, stored
+        take.capture, take.pixels, take.model, take.tables, take.segment_rows, take.regions, stored
     )
 
 

@@ -10,7 +10,7 @@ from typing import IO
 
 from cloudsieve.files import cache_dir
 from cloudsieve.parallel import coded_strips, threaded_survey
-from cloudsieve.pipeline.job import Flight, Job
+from cloudsieve.pipeline.data_take import DataTake, Flight
 from cloudsieve.progress import PASS_1, PASS_2, SCREENING, Progress
 from cloudsieve_golden.capture import Capture, PartKind
 from cloudsieve_golden.coding import budget
@@ -24,22 +24,22 @@ from cloudsieve_golden.screening.survey import Survey
 _QUEUE_BYTES_IN_MEMORY = 16 << 20
 
 
-def fly(job: Job, rhb: IO[bytes], progress: Progress) -> Flight:
-    return Flight(job.fly_parts(partial(_fly_part, job, rhb), rhb, progress))
+def fly(take: DataTake, rhb: IO[bytes], progress: Progress) -> Flight:
+    return Flight(take.fly_parts(partial(_fly_part, take, rhb), rhb, progress))
 
 
 def _fly_part(
-    job: Job, rhb: IO[bytes], part: Capture, progress: Progress
+    take: DataTake, rhb: IO[bytes], part: Capture, progress: Progress
 ) -> tuple[Survey | None, Screening]:
     if part.extent.kind is PartKind.REGION:
         surveyed, screened = None, decision.pass_region(part)
     else:
-        pixels = parts.surveyed_pixels(part, job.pixels)
-        surveyed = threaded_survey(part, pixels, job.model, job.tables, partial(progress, PASS_1))
+        pixels = parts.surveyed_pixels(part, take.pixels)
+        surveyed = threaded_survey(part, pixels, take.model, take.tables, partial(progress, PASS_1))
         progress(SCREENING, 0)
-        screened = decision.screen(part, surveyed, job.model)
+        screened = decision.screen(part, surveyed, take.model)
         progress(SCREENING, 1)
-    with closing(_Queues(parts.coded_pixels(part, job.pixels), screened, progress)) as queues:
+    with closing(_Queues(parts.coded_pixels(part, take.pixels), screened, progress)) as queues:
         if surveyed and part.max_bytes:
             screened = budget.spend(part, surveyed, screened, queues.run_pass_2)
         elif screened.keep:

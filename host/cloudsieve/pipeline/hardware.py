@@ -17,7 +17,7 @@ from cloudsieve.harness.flatsat import Flatsat
 from cloudsieve.harness.judge import Judge
 from cloudsieve.link.client import BITS_PER_BYTE
 from cloudsieve.mission import Payload
-from cloudsieve.pipeline.job import Flight, Job
+from cloudsieve.pipeline.data_take import DataTake, Flight
 from cloudsieve.progress import PASS_1, PASS_2, SCREENING, Progress
 from cloudsieve_golden.capture import Capture
 from cloudsieve_golden.coding import budget
@@ -33,7 +33,7 @@ _MIN_LOOK_AHEAD_PIXELS = 1 << 15  # A smaller pass 2 is over before a second cor
 class _Relay:
     """Carries each part between the two processors, and adds up what they spend."""
 
-    job: Job
+    take: DataTake
     rhb: IO[bytes]
     judge: Judge
     arm: Arm
@@ -41,8 +41,8 @@ class _Relay:
     on_arm: list[tuple[int | None, int]] = field(default_factory=list)  # cycles, bytes of RAM
 
     def fly(self, part: Capture, progress: Progress) -> tuple[Survey | None, Screening]:
-        job = self.job
-        self.judge.take(Case.of_part(part, job.pixels, job.model, job.tables), progress)
+        take = self.take
+        self.judge.go_on_to(Case.of_part(part, take.pixels, take.model, take.tables), progress)
         with self._pass_2_ahead(part):
             return self._relay(part, progress)
 
@@ -81,7 +81,7 @@ class _Relay:
 
 
 def fly(
-    job: Job,
+    take: DataTake,
     rhb: IO[bytes],
     progress: Progress,
     *,
@@ -91,7 +91,7 @@ def fly(
     build: Build,
     fault_folder: Path,
 ) -> Flight:
-    judge = Judge(Case.of_part(job.parts[0], job.pixels, job.model, job.tables))
+    judge = Judge(Case.of_part(take.parts[0], take.pixels, take.model, take.tables))
     with ExitStack() as stack:
         urls = {"arm": arm_url, "fpga": fpga_url}
         stack.enter_context(judge.keeping_evidence(fault_folder, urls))
@@ -102,8 +102,8 @@ def fly(
         arm = stack.enter_context(open_arm(arm_url))
         judge.load(arm)
         progress(START, 1)
-        before_the_scene, relay = _link_bytes(arm), _Relay(job, rhb, judge, arm, fpga)
-        flown = job.fly_parts(relay.fly, rhb, progress)
+        before_the_scene, relay = _link_bytes(arm), _Relay(take, rhb, judge, arm, fpga)
+        flown = take.fly_parts(relay.fly, rhb, progress)
         counted = [cycles for cycles, _ in relay.on_arm if cycles is not None]
         measured: dict[str, object] = {
             "fpga_cycles": sum(judge.pass_2_cycles) if judge.pass_2_cycles else None,
@@ -119,7 +119,7 @@ def fly(
 
 
 @contextmanager
-def tracing_faults(job: Job, build: Build, fault_folder: Path) -> Iterator[None]:
+def tracing_faults(take: DataTake, build: Build, fault_folder: Path) -> Iterator[None]:
     """If the flight engine goes wrong, try the FPGA alone, which names any component at fault."""
     try:
         yield
@@ -127,8 +127,8 @@ def tracing_faults(job: Job, build: Build, fault_folder: Path) -> Iterator[None]
         try:
             with open_fpga(build=build) as fpga:
                 alone = Flatsat(NotImplemented, lambda: fpga, fault_folder)
-                for part in job.parts:
-                    alone.check_fpga(Case.of_part(part, job.pixels, job.model, job.tables))
+                for part in take.parts:
+                    alone.check_fpga(Case.of_part(part, take.pixels, take.model, take.tables))
         except (LinkError, Mismatch) as cause:
             raise type(error)(f"{error}\nWith the FPGA alone, {cause}") from None
         raise

@@ -14,7 +14,7 @@ from cloudsieve.ground.masks import Mask
 from cloudsieve.ground.rhb import Rhb, RhbPart
 from cloudsieve.ground.strips import decode_strip
 from cloudsieve.mission import Link
-from cloudsieve.pipeline.job import FlownPart
+from cloudsieve.pipeline.data_take import FlownPart
 from cloudsieve.pipeline.round_trip import RoundTrip, thinned, window_of
 from cloudsieve.pipeline.sending import Arrival, Order, tile_window
 from cloudsieve.pipeline.summary import Summary

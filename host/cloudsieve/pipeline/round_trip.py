@@ -16,7 +16,7 @@ from cloudsieve.ground.rhb import Rhb, has_pass_2
 from cloudsieve.ground.strips import Flags, Strip
 from cloudsieve.harness.checks import Check, first_difference
 from cloudsieve.parallel import each_strip
-from cloudsieve.pipeline.job import FlownPart
+from cloudsieve.pipeline.data_take import FlownPart
 from cloudsieve.progress import Progress
 from cloudsieve.scenes.scene import Scene
 from cloudsieve_golden.capture import Capture, PartKind

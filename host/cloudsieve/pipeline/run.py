@@ -15,7 +15,7 @@ from cloudsieve.ground.masks import is_mask
 from cloudsieve.ground.rhb import Rhb, is_rhb
 from cloudsieve.mission import Mission
 from cloudsieve.pipeline import golden
-from cloudsieve.pipeline.job import Flight, Job
+from cloudsieve.pipeline.data_take import DataTake, Flight
 from cloudsieve.pipeline.report import scene_report
 from cloudsieve.pipeline.round_trip import round_trip
 from cloudsieve.pipeline.sending import destroyed_by_papers_rule, order_of, papers_rule
@@ -78,8 +78,8 @@ def run(
             scene, bands=bands, sensor=sensor, sun_elevation=sun_elevation, mission=mission
         )
         progress("Reading", 1)
-    job = Job.of(scene, mission, anomaly_run)
-    flown = partial(_fly_and_report, scene, job, mission, engine, out, force, progress)
+    take = DataTake.of(scene, mission, anomaly_run)
+    flown = partial(_fly_and_report, scene, take, mission, engine, out, force, progress)
     if engine == "golden":
         return flown(golden.fly)
     from cloudsieve.pipeline import hardware  # The simulators are slow to import.
@@ -90,7 +90,7 @@ def run(
         return flown(partial(hardware.fly, **common))
     from cloudsieve.pipeline import flight
 
-    with nullcontext() if board else hardware.tracing_faults(job, build, out / FAULT):
+    with nullcontext() if board else hardware.tracing_faults(take, build, out / FAULT):
         return flown(
             partial(flight.fly, mission=mission, stored=scene.stored, board=board, **common)
         )
@@ -98,27 +98,27 @@ def run(
 
 def _fly_and_report(
     scene: Scene,
-    job: Job,
+    take: DataTake,
     mission: Mission,
     engine: Engine,
     out: Path,
     force: bool,
     progress: Progress,
-    fly: Callable[[Job, IO[bytes], Progress], Flight],
+    fly: Callable[[DataTake, IO[bytes], Progress], Flight],
 ) -> Summary:
     with (
         writing(out, OUTPUTS, inputs=scene.files, force=force) as drafts,
         (drafts / RHB).open("w+b") as rhb,
     ):
-        flight = fly(job, rhb, progress)
+        flight = fly(take, rhb, progress)
         file = _read_back(rhb, flight)
-        over_budget = bytes_over_budget(job, file)
+        over_budget = bytes_over_budget(take, file)
         trip = round_trip(scene, flight.parts, file, mission.coding.step, drafts / MASK, progress)
-        summary = summarise(scene, job, mission, engine, flight, trip, file.size, over_budget)
+        summary = summarise(scene, take, mission, engine, flight, trip, file.size, over_budget)
         progress("Report", 0)
         order = order_of(rhb, flight.parts, trip, mission.link.water_weight)
         summary, destroyed = replace(summary, sending=order.summary if order else None), None
-        if job.capture.max_cloud >= 1 and not job.capture.blank and not summary.not_screened:
+        if take.capture.max_cloud >= 1 and not take.capture.blank and not summary.not_screened:
             destroyed = destroyed_by_papers_rule(flight.parts, trip)
             summary = replace(summary, papers_rule=papers_rule(destroyed, trip.mask))
         page = scene_report(

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cloudsieve.ground.masks import Mask
-from cloudsieve.pipeline.job import FlownPart
+from cloudsieve.pipeline.data_take import FlownPart
 from cloudsieve.pipeline.round_trip import RoundTrip, thinned, window_of
 from cloudsieve.pipeline.summary import PapersRule, Sending
 from cloudsieve_golden.capture import PartKind

@@ -4,17 +4,17 @@ from collections import Counter
 
 from cloudsieve.errors import BadInput
 from cloudsieve.ground.rhb import Rhb
-from cloudsieve.pipeline.job import Job
+from cloudsieve.pipeline.data_take import DataTake
 from cloudsieve_golden.capture import PartKind
 from cloudsieve_golden.formats.records import Kind
 
 
-def bytes_over_budget(job: Job, file: Rhb) -> int | None:
+def bytes_over_budget(take: DataTake, file: Rhb) -> int | None:
     """What an error bound or regions made the file take beyond its budget; None with no budget.
 
     Raises `BadInput` if the headers and the masks alone do not fit.
     """
-    scene = job.capture
+    scene = take.capture
     if not scene.max_bytes:
         return None
     sizes: Counter[int] = Counter()
@@ -22,7 +22,7 @@ def bytes_over_budget(job: Job, file: Rhb) -> int | None:
     for part in file.parts():
         capture = part.header.capture
         # The budget is each segment's only if the mission asked for segments.
-        payer = job.segment_number(capture) if job.segment_rows else 0
+        payer = take.segment_number(capture) if take.segment_rows else 0
         sizes[payer] += sum(map(part.bytes_of, Kind))
         if capture.extent.kind is PartKind.SEGMENT and not scene.has_bound:
             needs[payer] += part.bytes_of(Kind.HEADER) + part.bytes_of(Kind.MASK)

@@ -1,12 +1,12 @@
-"""From a flown job and its round trip to its summary."""
+"""From a flown data take and its round trip to its summary."""
 
 from pathlib import Path
 
 from cloudsieve.ground.findings import Finding, finding_of, health_warning, overall, real_score
 from cloudsieve.ground.masks import Mask
 from cloudsieve.mission import Mission
+from cloudsieve.pipeline.data_take import DataTake, Flight, FlownPart
 from cloudsieve.pipeline.estimate import estimated_spans
-from cloudsieve.pipeline.job import Flight, FlownPart, Job
 from cloudsieve.pipeline.round_trip import RoundTrip, is_starved
 from cloudsieve.pipeline.summary import RegionSummary, Segment, Summary
 from cloudsieve.pipeline.timeline import timeline
@@ -20,7 +20,7 @@ _CALIBRATION_REFUSED = {Reason.NO_CALIBRATION, Reason.CONTRADICTED, Reason.TOO_D
 
 def summarise(
     scene: Scene,
-    job: Job,
+    take: DataTake,
     mission: Mission,
     engine: str,
     flight: Flight,
@@ -28,7 +28,7 @@ def summarise(
     rhb_bytes: int,
     over_budget_bytes: int | None,
 ) -> Summary:
-    capture, coding, scale = job.capture, job.capture.coding, scene.geometry.scale
+    capture, coding, scale = take.capture, take.capture.coding, scene.geometry.scale
     flown = [part for part in flight.parts if part.capture.extent.kind is not PartKind.REGION]
     segments, verdicts = [_segment(part, scale) for part in flown], [part.verdict for part in flown]
     screened = [verdict for verdict in verdicts if verdict.screened]
@@ -40,27 +40,27 @@ def summarise(
     refused = scene.calibration and _CALIBRATION_REFUSED & {each.reason for each in verdicts}
     advice = [f"The ARM could not use this calibration. {HOW_TO_CALIBRATE}"] if refused else []
     if over_budget_bytes:
-        causes = ["the error bound"] * capture.has_bound + ["the regions"] * bool(job.regions)
+        causes = ["the error bound"] * capture.has_bound + ["the regions"] * bool(take.regions)
         advice.append(
             f"The file passes its budget by {over_budget_bytes:,} bytes, for the sake of "
             f"{' and '.join(causes)}."
         )
     if starved := sum(map(is_starved, flown)):
-        where = " outside the regions" * bool(job.regions)
+        where = " outside the regions" * bool(take.regions)
         where += f" in {starved} of the {len(flown)} segments" * (len(flown) > 1)
         advice.append(f"The budget leaves no room for pixels{where}; raise --max-bytes.")
     no_data, order = int(trip.counts[Mask.NO_DATA]), scene.file_order
     bounds = coding.max_error or (0,) * coding.bands
     with_data = max(int(trip.counts.sum()) - no_data, 1)
-    detector, payload = job.model.detector, mission.payload
-    spans = flight.spans or estimated_spans(job, flight.parts, payload, scene.stored)
+    detector, payload = take.model.detector, mission.payload
+    spans = flight.spans or estimated_spans(take, flight.parts, payload, scene.stored)
     source = "simulated" if flight.spans else "estimated"
     return Summary(
         scene=scene.name,
         engine=engine,
         sure_fraction=sum(each.sure_pixels for each in screened) / valid if valid else None,
         segments=segments,
-        regions=[RegionSummary(*(scale * side for side in region)) for region in job.regions],
+        regions=[RegionSummary(*(scale * side for side in region)) for region in take.regions],
         max_cloud=capture.max_cloud,
         polar=capture.polar,
         guess=scene.guess,

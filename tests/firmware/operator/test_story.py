@@ -15,7 +15,7 @@ from cloudsieve.ground.downlink import packet_at
 from cloudsieve.ground.masks import Mask
 from cloudsieve.models import mission_model, read_model
 from cloudsieve.pipeline import golden
-from cloudsieve.pipeline.job import Job
+from cloudsieve.pipeline.data_take import DataTake
 from cloudsieve.progress import silent
 from cloudsieve_firmware.orders import Outcome
 from tests.firmware.operator.making import housekeeping_in
@@ -197,7 +197,7 @@ def test_keys_that_are_set_give_the_file_of_a_mission_that_had_them(tmp_path):
             craft.reopen()
             craft.capture(flown.frame)
             keys, expected = keys | step, io.BytesIO()
-            golden.fly(Job.of(scene, plain.override(**keys)), expected, silent)
+            golden.fly(DataTake.of(scene, plain.override(**keys)), expected, silent)
             assert b"".join(craft.file()) == expected.getvalue()
 
 

@@ -8,8 +8,8 @@ from cloudsieve import Mission, receive
 from cloudsieve.ground.masks import Mask
 from cloudsieve.ground.rhb import Rhb, open_rhb
 from cloudsieve.operations.ledger import LEDGER, make_ledger
+from cloudsieve.pipeline.data_take import DataTake
 from cloudsieve.pipeline.golden import fly
-from cloudsieve.pipeline.job import Job
 from cloudsieve.progress import silent
 from cloudsieve.scenes import write_scene
 from cloudsieve_golden.formats.records import Kind, Place
@@ -25,7 +25,7 @@ def screen(scene, clear, folder, mission=None):
     """What `batch` does for a scene, less the report."""
     folder.mkdir(parents=True)
     with (folder / "scene.rhb").open("w+b") as file:
-        fly(Job.of(scene, mission or Mission()), file, silent)
+        fly(DataTake.of(scene, mission or Mission()), file, silent)
         make_ledger(scene, Rhb(file, scene.name), clear, "").save(folder / LEDGER)
     return folder
 

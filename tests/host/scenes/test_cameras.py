@@ -14,8 +14,8 @@ from cloudsieve import Mission, Reading, calibrate, decode, demo, load_mission, 
 from cloudsieve.errors import BadInput
 from cloudsieve.ground.masks import Mask
 from cloudsieve.mission import mission_text
+from cloudsieve.pipeline.data_take import DataTake
 from cloudsieve.pipeline.golden import fly
-from cloudsieve.pipeline.job import Job
 from cloudsieve.progress import silent
 from cloudsieve.scenes.datasets.catalogue import open_dataset
 from cloudsieve.scenes.datasets.entries import Label
@@ -97,7 +97,7 @@ def flown(path, pixels, camera, **options):
     scene = read_scene(
         write(path, pixels, COLOURS[:3] if pixels[2:].size else None), mission=mission
     )
-    fly(Job.of(scene, mission), file := io.BytesIO(), silent)
+    fly(DataTake.of(scene, mission), file := io.BytesIO(), silent)
     return scene, file.getvalue()
 
 

@@ -32,7 +32,7 @@ _CELLS_SHOWN = 1024  # Along either side of the report's low-pass picture.
 
 @dataclass(frozen=True, eq=False)
 class FlownPart:
-    """``low_pass`` is thinned by `Job.cell_stride`, and is empty for a region.
+    """``low_pass`` is thinned by `DataTake.cell_stride`, and is empty for a region.
 
     Under a byte budget, ``capture`` has the coding that was chosen, after ``budget_runs`` runs.
     """
@@ -65,8 +65,8 @@ FlyPart = Callable[[Capture, Progress], tuple[Survey | None, Screening]]
 
 
 @dataclass(frozen=True, eq=False)
-class Job:
-    """``parts`` is what the golden model cuts ``capture`` into."""
+class DataTake:
+    """One scene under its mission. ``parts`` is what the golden model cuts ``capture`` into."""
 
     capture: Capture
     pixels: Frame
