@@ -71,7 +71,9 @@ int files_remove(uint32_t file)
 
 void port_send_packet(const uint8_t *packet, size_t size)
 {
-    assert(size <= mission->pass.packet_bytes && crc32_of(0, packet, size) + 1);
+    uint32_t stated = __builtin_bswap32(read_little(packet + size - QUEUE_CRC_BYTES, 4));
+    assert(size <= mission->pass.packet_bytes);
+    assert(crc32_of(0, packet, size - QUEUE_CRC_BYTES) == stated);
 }
 
 uint32_t port_ticks(void) { return 0; }
@@ -109,8 +111,9 @@ static void boot(void)
     struct arena own_ram = renewed(&blocks[2], operator_ram_bytes());
     store_init(pool.next, pool.left);
     assert(queue = queue_open(&mission->queue, &queue_ram));
-    struct operator_setup setup = {queue, &mission->queue, &mission->settings, &mission->order.scene,
-                                   (const void *)((const uint8_t *)mission + mission->model.address)};
+    const void *model = (const uint8_t *)mission + mission->model.address;
+    struct operator_setup setup = {queue, &mission->queue, &mission->settings,
+                                   &mission->order.scene, model};
     assert(operator = operator_open(&setup, &own_ram));
     queue_add(queue, &(struct source){scene.size, scene_at});
 }
@@ -120,7 +123,10 @@ static void spoil(uint8_t *packet, size_t size)
     static const uint8_t edges[] = {0, 1, 2, 3, 4, 7, 8, 9, 0x7F, 0x80, 0xFF};
     /* Most of an upload is data, and its fields come first. */
     uint8_t *byte = packet + below(below(2) ? min(size, 40) : (int)size);
-    *byte = below(2) ? *byte ^ 1 << below(8) : below(2) ? edges[below(sizeof edges)] : below(256);
+    if (below(2))
+        *byte ^= 1 << below(8);
+    else
+        *byte = below(2) ? edges[below(sizeof edges)] : below(256);
 }
 
 /* Returns whether it was obeyed. */
@@ -143,7 +149,7 @@ static bool send(struct bytes good, bool is_spoiled)
     return is_obeyed;
 }
 
-/* Whatever was sent, the next frame has valid fields and a whole model. Returns that model's CRC. */
+/* Whatever was sent, the next frame has valid fields and a whole model. Returns its CRC. */
 static uint32_t check_next_frame(void)
 {
     struct order order = mission->order;

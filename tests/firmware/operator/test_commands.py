@@ -212,16 +212,17 @@ def test_a_reset_at_any_moment_of_an_upload_leaves_one_whole_model(craft, rng, r
             is_begun = heard.upload and heard.upload.digest == digest_of(new)
             missing = heard.missing_pieces if is_begun else range(len(pieces))
             for packet in [*(pieces[at] for at in rng.permutation(missing)), adoption]:
-                is_due = rng.random() < (0.8 if packet is adoption else 0.1)
+                is_due = rng.random() < (0.7 if packet is adoption else 0.25)
                 cycles, was_reset = cut_short(craft, packet, rng, cycles if is_due else 0)
                 if was_reset:
-                    done, adoptions = done + 1, adoptions + (packet is adoption)
+                    adoptions += packet is adoption
+                    done += packet is not adoption
                     assert craft.running_model() in ((old, new) if packet is adoption else (old,))
             heard = craft.send()
             assert heard.model.digest == digest_of(craft.running_model())
         assert (craft.running_model(), heard.old_model.digest) == (new, digest_of(old))
         old = new
-    print(f"{done} resets, {adoptions} of them in an adoption, over {number // 2} uploads")
+    print(f"{done} resets in pieces and {adoptions} in adoptions, over {number // 2} uploads")
     assert adoptions
 
 
