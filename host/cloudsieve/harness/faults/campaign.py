@@ -1,7 +1,7 @@
 """`faults`: campaigns of upsets on both processors, counted by outcome."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import get_args
@@ -22,14 +22,16 @@ CAMPAIGNS: dict[str, Callable[..., list[Upset]]] = {
         for name in get_args(fpga_upsets.Target)
     },
 }
-UPSETS_FOR_ONE_SILENT = 500
+UPSETS_FOR_ONE_WRONG = 500  # Where everything is done twice.
+CAUGHT_SHARE = 0.9  # Of lasting faults.
 
 
 @dataclass(frozen=True)
 class Tally:
-    """``lost_data`` counts scenes that were dropped, blanked or spoiled where a clean run is not.
+    """A count for each `Effect`. ``not_recovered`` counts wrong next scenes.
 
-    ``not_recovered`` counts wrong next scenes.
+    ``lost_data`` counts scenes that were dropped, blanked or spoiled where a clean run is not.
+    ``spoilt_a_year`` weights them by `rates`, and ``silent_a_year`` those that nothing marks.
     """
 
     target: str
@@ -37,14 +39,15 @@ class Tally:
     harmless: int
     detected: int
     hang: int
+    marked: int
+    mask_only: int
+    before_tap: int
     silently_wrong: int
     lost_data: int
     not_recovered: int
-
-    @property
-    def passed(self) -> bool:
-        allowed = self.upsets // UPSETS_FOR_ONE_SILENT
-        return not self.not_recovered and not self.lost_data and self.silently_wrong <= allowed
+    spoilt_a_year: float
+    silent_a_year: float
+    passed: bool
 
 
 def faults(
@@ -69,7 +72,8 @@ def faults(
     payload, tallies = (mission or Mission()).payload, []
     for name in dict.fromkeys(chosen):
         shown = partial(_show, progress, name)
-        tallies.append(_tally(name, CAMPAIGNS[name](count, seed, progress=shown, payload=payload)))
+        upsets = CAMPAIGNS[name](count, seed, progress=shown, payload=payload)
+        tallies.append(tally(name, upsets, payload.repeat_passes))
     return tallies
 
 
@@ -77,12 +81,36 @@ def _show(progress: Progress, target: str, _stage: str, done: float) -> None:
     progress(target, done)
 
 
-def _tally(target: str, upsets: list[Upset]) -> Tally:
-    outcomes = Counter(upset.outcome for upset in upsets)
+def tally(target: str, upsets: list[Upset], repeats: bool) -> Tally:
+    def a_year(chosen: Iterable[Upset]) -> float:
+        return float(f"{sum(upset.scenes_a_year for upset in chosen) / len(upsets):.2g}")
+
+    counts = Counter(upset.outcome for upset in upsets)
+    lost = [upset for upset in upsets if upset.lost_ground]
     return Tally(
         target,
         len(upsets),
-        **{outcome.name.lower(): outcomes[outcome] for outcome in Effect},
-        lost_data=sum(upset.lost_ground for upset in upsets),
+        **{outcome.name.lower(): counts[outcome] for outcome in Effect},
+        lost_data=len(lost),
         not_recovered=sum(not upset.recovered for upset in upsets),
+        spoilt_a_year=a_year(lost),
+        silent_a_year=a_year(upset for upset in lost if upset.outcome is not Effect.MARKED),
+        passed=_passes(target, upsets, repeats),
     )
+
+
+def _passes(target: str, upsets: list[Upset], repeats: bool) -> bool:
+    """A file must be right, or have its wrong samples marked, or differ only in a harmless mask."""
+    effects = [upset.outcome for upset in upsets]
+    if target.removeprefix("fpga-") in fpga_upsets.LASTING:  # Repeats cannot find these.
+        is_caught_enough = effects.count(Effect.DETECTED) >= CAUGHT_SHARE * len(effects)
+        return is_caught_enough and Effect.SILENTLY_WRONG not in effects
+    if not all(upset.recovered for upset in upsets):
+        return False
+    if target == "fpga-memories":
+        return all(effect.is_right for effect in effects)
+    if repeats:
+        wrong = sum(not effect.is_right and effect is not Effect.HANG for effect in effects)
+        is_lost = any(upset.lost_ground for upset in upsets)
+        return not is_lost and wrong <= len(effects) // UPSETS_FOR_ONE_WRONG
+    return Effect.SILENTLY_WRONG not in effects
