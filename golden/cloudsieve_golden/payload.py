@@ -55,44 +55,31 @@ class Packing(IntEnum):
 
 
 REGISTERS = addressed({
-    "identity": Register(32, "0xC51F0000, plus the map's version times 256", writable=False),
+    "identity": Register(32, f"0x{IDENTITY:X}", writable=False),
     "status": Register(9, "Bit 0 busy, 1 done, 2 read error, 3 write error, 4 overflow, 5 core "
-                       "error, 6 timeout, 7 RAM error, 8 table error. A command clears bits 1 to 8",
-                       writable=False),
-    "interrupt": Register(1, "1 lets the done bit raise `irq`; write 0 to lower it"),
-    "timeout": Register(24, "Clocks in which nothing moves before a pass is given up; 2^18 after "
-                        "reset"),
-    "progress": Register(32, "Pixels that the core has taken in this pass", writable=False),
-    "frame_width": Register(15, "Pixels in a row of a band. Columns wrap around here"),
-    "frame_bytes": Register(32, "`row_bytes` times the frame's rows. Rows wrap around here"),
-    "row_bytes": Register(24, "From one row of a band to the next"),
-    "step_bits": Register(9, "From one pixel of a band to the next, 8 to 256"),
-    "sample_bits": Register(5, "Bits that a stored sample takes, 8 to 16"),
-    "low_bits": Register(4, "Unused bits below a sample that lies at the top of its word; 2 for "
-                         "GigE Vision's samples of 10 bits in 12"),
-    "packing": Register(2, "0 least significant bit first, 1 most significant first, 2 MIPI, "
-                        "3 GigE Vision"),
-    "band_address": Register(32, "For each band, the byte where the pass's first row has its "
-                             "column 0", words=LANES),
-    "band_first_bit": Register(8, "For each band, its place within a pixel's `step_bits`",
-                               words=LANES),
-    "band_column": Register(14, "For each band, the frame's column of the pass's first pixel",
-                            words=LANES),
-    "band_rows": Register(21, "For each band, the rows from `band_address` to the frame's end",
-                          words=LANES),
-    "tables_address": Register(32, "Pass 1 with `corrected`: a row of gains, then one of offsets; "
-                               "a column is four 16-bit words, one for each band"),
-    "mask_address": Register(32, "Pass 2 with `blank`: rows of cells, two bits a cell from bit 0 "
-                             "up. Class 2 is blanked"),
-    "mask_row_bytes": Register(12, "From one row of the mask to the next"),
-    "cells_address": Register(32, "Pass 1: the grid of cells, 40 bytes each, in raster order"),
-    "cells_end": Register(32, "The first byte that cells may not reach"),
-    "queue_next": Register(32, "Pass 2: for each queue, the byte where its next record goes. It "
-                           "moves on as records are written", words=QUEUES),
-    "queue_end": Register(32, "For each queue, the first byte that it may not reach",
-                          words=QUEUES),
-    "digest": Register(32, "A checksum of the bytes that this pass wrote, and of their addresses",
-                       writable=False),
+                       "error, 6 timeout, 7 RAM error, 8 table error", writable=False),
+    "interrupt": Register(1, "Lets done raise `irq`"),
+    "timeout": Register(24, "Idle clocks that end a pass; 2^18 after reset"),
+    "progress": Register(32, "Pixels taken in this pass", writable=False),
+    "frame_width": Register(15, "Columns wrap around here"),
+    "frame_bytes": Register(32, "`row_bytes` times the rows, which wrap around here"),
+    "row_bytes": Register(24, "Between a band's rows"),
+    "step_bits": Register(9, "Between a band's pixels, 8 to 256"),
+    "sample_bits": Register(5, "As stored, 8 to 16"),
+    "low_bits": Register(4, "Unused below a sample; 2 for GigE's 10 bits"),
+    "packing": Register(2, "0 little-endian, 1 big-endian, 2 MIPI, 3 GigE Vision"),
+    "band_address": Register(32, "Column 0 of the pass's first row", words=LANES),
+    "band_first_bit": Register(8, "Within `step_bits`", words=LANES),
+    "band_column": Register(14, "Of the pass's first pixel", words=LANES),
+    "band_rows": Register(21, "From `band_address` to the frame's end", words=LANES),
+    "tables_address": Register(32, "A row of gains, then offsets; four 16-bit words a column"),
+    "mask_address": Register(32, "Rows of classes, two bits a cell from bit 0"),
+    "mask_row_bytes": Register(12, "Between those rows"),
+    "cells_address": Register(32, "Pass 1's grid, in raster order"),
+    "cells_end": Register(32, "The first byte beyond it"),
+    "queue_next": Register(32, "By queue: where its next record goes", words=QUEUES),
+    "queue_end": Register(32, "The first byte beyond it", words=QUEUES),
+    "digest": Register(32, "Of this pass's writes and their addresses", writable=False),
 }, FIRST_ADDRESS)  # fmt: skip
 
 

@@ -12,7 +12,7 @@ from cloudsieve_golden.coding import encoder
 from cloudsieve_golden.coding.lifting import SCHEMES
 from cloudsieve_golden.coding.parameters import FILL_IN_ROWS, MAX_BANDS, MAX_ERROR, MAX_SIDE, Coding
 from cloudsieve_golden.interfaces import registers
-from cloudsieve_golden.screening import cells
+from cloudsieve_golden.screening import cells, survey
 from cloudsieve_hdl.build import Build
 from tests.hdl.checking import assert_pass_1, assert_pass_2, assert_random_scene
 
@@ -97,6 +97,17 @@ def test_a_long_hole_is_filled_afresh_at_fixed_rows(fpga, rng):
     pixels = rng.integers(1, 256, (2, 2 * FILL_IN_ROWS + 9, 70))
     pixels[1, 200:, 3:60] = 0
     assert_pass_1(fpga, Coding(70, len(pixels[0]), 2, 8, levels=2, strip_width=64, fill=0), pixels)
+
+
+@pytest.mark.parametrize(("levels", "widest"), [(2, 256), (3, 280), (4, 304)])
+def test_dead_columns_at_the_start_of_a_full_window(fpga, rng, levels, widest):
+    coding = Coding(2 * widest + 9, 20, 4, 12, levels=levels)
+    first, second, _ = survey.windows(coding)
+    assert first.columns == slice(0, widest)
+    tables = cases.random_tables(rng, coding)
+    for band, (before, after) in enumerate([(0, 1), (3, 2), (0, 3 << levels), (9, 70)]):
+        tables.gain[band, second.columns.start - before : second.columns.start + after] = 0
+    assert_pass_1(fpga, coding, cases.random_pixels(rng, coding), True, tables)
 
 
 @every_wavelet

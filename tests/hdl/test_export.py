@@ -106,8 +106,6 @@ def test_a_core_that_cannot_be_built_is_refused(tmp_path):
         export_rtl(tmp_path, lanes=3)
 
 
-@pytest.mark.parametrize(
-    "page, entries", [("fpga.md", registers.REGISTERS), ("payload.md", payload.REGISTERS)]
-)
-def test_the_manual_holds_the_register_maps(page, entries):
-    assert register_table(entries) in (Path(__file__).parents[2] / "docs" / page).read_text()
+@pytest.mark.parametrize("entries", [registers.REGISTERS, payload.REGISTERS])
+def test_the_manual_holds_the_register_maps(entries):
+    assert register_table(entries) in (Path(__file__).parents[2] / "docs/registers.md").read_text()

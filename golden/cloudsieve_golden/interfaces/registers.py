@@ -48,54 +48,41 @@ def addressed(registers: dict[str, Register], first: int = 0) -> dict[str, Regis
 
 
 REGISTERS = addressed({
-    "identity": Register(32, "0xC51E0000, plus the map's version times 256, plus the code of "
-                         "the wavelet that was built", writable=False),
-    "busy": Register(1, "1 from a command until its last beat has left", writable=False),
-    "cycles": Register(32, "Clocks for which the last command kept the core busy", writable=False),
-    "command": Register(2, "Any write empties the core; 1 then starts pass 1, 2 starts pass 2"),
-    "wavelet": Register(2, "0 for 5/3, 1 for Haar, 2 for Symlet-2. The core ignores commands "
-                        "unless this is the wavelet that was built"),
-    "width": Register(15, "Pixels in a row, 1 to 16384"),
-    "height": Register(15, "Rows, 1 to 16384"),
-    "bands": Register(3, "Bands in this group, 1 to 4"),
-    "depth": Register(5, "Bits of a sample, 8 to 16"),
-    "signed": Register(1, "1 if samples are two's complement, extended to 16 bits"),
-    "levels": Register(3, "Wavelet levels, 2 to 4"),
-    "strip_width": Register(9, "Pixels across a strip: 64, 128 or 256"),
-    "has_fill": Register(1, "1 if a sample that equals `fill` has no data"),
+    "identity": Register(32, f"0xC51E{MAP_VERSION:02X}00, plus the built wavelet's code",
+                         writable=False),
+    "busy": Register(1, "From a command to its last beat", writable=False),
+    "cycles": Register(32, "Clocks that the last command took", writable=False),
+    "command": Register(2, "Empties the core; 1 or 2 then starts that pass"),
+    "wavelet": Register(2, "0 5/3, 1 Haar, 2 Symlet-2; must be the built one"),
+    "width": Register(15, "1 to 16384"),
+    "height": Register(15, "1 to 16384"),
+    "bands": Register(3, "In this group, 1 to 4"),
+    "depth": Register(5, "8 to `max_depth`"),
+    "signed": Register(1, "Samples are sign-extended to 16 bits"),
+    "levels": Register(3, "2 to 4"),
+    "strip_width": Register(9, "64, 128 or 256"),
+    "has_fill": Register(1, "Enables `fill`"),
     "fill": Register(16, "The no-data value"),
-    "colour_transform": Register(1, "Pass 2: 1 applies the colour transform to bands 0 to 2 of "
-                                 "group 0, and gives every group one more bit plane"),
-    "blank": Register(1, "Pass 2: 1 reads a mask beat for each row of cells, and blanks the "
-                      "cells that it marks"),
-    "stand_in": Register(16, "For each band, what replaces a no-data pixel with no valid pixel "
-                         "above it in pass 1, and a blanked pixel in pass 2", words=LANES),
-    "dropped": Register(32, "Pass 2: two words for each band, with four bits of dropped planes "
-                        "for LL, then HL, LH and HH of level 1, 2, 3 and 4, from bit 0 up",
-                        words=LANES * DROP_WORDS),
-    "despeckle": Register(1, "Pass 1: 1 takes the median of three along rows, and gives the "
-                          "speckle plane"),
-    "corrected": Register(1, "Pass 1: 1 if each strip begins with a row of gains and a row of "
-                          "offsets for its columns"),
-    "continued": Register(1, "Pass 2: 1 if a segment follows, so that the last rows may lie in "
-                          "one more row of cells"),
-    "group": Register(records.GROUP_BITS, "Pass 2: the group of bands, for each record's head"),
-    "stamp": Register(32, "Pass 2: XORed into each record's CRC, to mark its part"),
-    "bias": Register(9, "Pass 2: for each band, what is added to a sample, counted from the "
-                     "lowest, before the error bound divides it", words=LANES),
-    "reciprocal": Register(RECIPROCAL_BITS + 1, "Pass 2: for each band, 2^26 / (2N + 1) rounded "
-                           "up, where N is the error bound; 2^26 after reset", words=LANES,
-                           after_reset=1 << RECIPROCAL_BITS),
-    "first_lane": Register(2, "The band of the group that the first lane takes, a multiple of "
-                           "`lanes`. The core ignores commands unless this is below `bands`"),
-    "lanes": Register(3, "The bands that the core was built to take in one pass: 1, 2 or 4",
-                      writable=False),
-    "max_depth": Register(5, "The depth that the core was built for. It ignores commands while "
-                          "`depth` is greater", writable=False),
-    "cloud_floor": Register(2, "Pass 2: if not 0, each row of cells takes one more mask beat, "
-                            "which marks cloud; there, quantised magnitudes up to this become 0"),
-    "parity_errors": Register(2, "Since the last command: bit 0 in a RAM, bit 1 in a code table",
-                              writable=False),
+    "colour_transform": Register(1, "Of bands 0 to 2; adds a bit plane to every group"),
+    "blank": Register(1, "Pass 2 blanks the mask's cells"),
+    "stand_in": Register(16, "By band: for no-data in pass 1, and blanked pixels in pass 2",
+                         words=LANES),
+    "dropped": Register(32, "Two words a band: four bits of planes for LL, then each level's HL, "
+                        "LH and HH", words=LANES * DROP_WORDS),
+    "despeckle": Register(1, "Pass 1 takes the median of three"),
+    "corrected": Register(1, "Pass 1 applies column tables"),
+    "continued": Register(1, "A segment follows"),
+    "group": Register(records.GROUP_BITS, "For each record's head"),
+    "stamp": Register(32, "XORed into each record's CRC"),
+    "bias": Register(9, "By band: added to a sample, counted from the lowest, before dividing",
+                     words=LANES),
+    "reciprocal": Register(RECIPROCAL_BITS + 1, "By band: 2^26/(2N+1) rounded up, for a bound N; "
+                           "2^26 after reset", words=LANES, after_reset=1 << RECIPROCAL_BITS),
+    "first_lane": Register(2, "The first lane's band: a multiple of `lanes`, below `bands`"),
+    "lanes": Register(3, "Bands a pass: 1, 2 or 4", writable=False),
+    "max_depth": Register(5, "As built", writable=False),
+    "cloud_floor": Register(2, "Under cloud, quantised magnitudes up to this become 0"),
+    "parity_errors": Register(2, "Since the command: bit 0 RAM, 1 code table", writable=False),
 })  # fmt: skip
 ADDRESS_BITS = (sum(register.words for register in REGISTERS.values()) - 1).bit_length()
 

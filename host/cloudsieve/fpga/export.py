@@ -67,13 +67,12 @@ targets:
 
 
 def register_table(entries: dict[str, Register] = registers.REGISTERS) -> str:
-    rows = ["| Address | Name | Bits | Access | Meaning |", "|---|---|---|---|---|"]
+    rows = ["| Word | Register | Meaning |", "|---|---|---|"]
     for name, entry in entries.items():
-        span = f" to {entry.address + entry.words - 1}" * (entry.words > 1)
-        access = "read, write" if entry.writable else "read"
-        rows.append(
-            f"| {entry.address}{span} | `{name}` | {entry.bits} | {access} | {entry.meaning}. |"
-        )
+        words = f"{entry.address}" + f"-{entry.address + entry.words - 1}" * (entry.words > 1)
+        bits = f"[{entry.bits - 1}:0]" * (entry.bits > 1)
+        access = "" if entry.writable else "Read-only. "
+        rows.append(f"| {words} | `{name}{bits}` | {access}{entry.meaning} |")
     return "\n".join(rows) + "\n"
 
 

@@ -11,12 +11,12 @@ from cloudsieve.arm import Arm, firmware_image
 from cloudsieve.cli import app
 from cloudsieve.errors import BadInput
 from cloudsieve.fpga import designs
-from cloudsieve.fpga.probes import exposed
 from cloudsieve.harness.cases import CASES
 from cloudsieve.harness.evidence import Case
+from cloudsieve.harness.faults import planting
 from cloudsieve.harness.faults.arm_upsets import _Rig
-from cloudsieve.harness.faults.campaign import CAMPAIGNS, faults
-from cloudsieve.harness.faults.outcomes import Effect
+from cloudsieve.harness.faults.campaign import CAMPAIGNS, faults, tally
+from cloudsieve.harness.faults.outcomes import Effect, Upset
 from cloudsieve.harness.flatsat import Flatsat
 from cloudsieve.harness.judge import Judge
 from cloudsieve.harness.wire import Wire, WiredBoard
@@ -29,40 +29,69 @@ from cloudsieve_hdl.build import Build
 from tests.host.harness.planting import planted_image
 
 ONCE = Mission(payload={"repeat_passes": False})
+TWICE = Mission(payload={"repeat_passes": True})
+PASSING = [name for name in CAMPAIGNS if name not in ("fpga-logic", "fpga-tables")]
 SUMMED = ["arm-weights", "arm-thresholds", "arm-calibration", "arm-counters"]
 
 
 @pytest.mark.parametrize("count", [12, pytest.param(250, marks=pytest.mark.campaign)])
 @pytest.mark.parametrize("target", SUMMED)
 def test_checksums_guard_these_even_without_repeats(target, count):
-    [tally] = faults([target], count=count, mission=ONCE)
-    print(tally)
-    assert (tally.lost_data, tally.not_recovered) == (0, 0)
-    assert tally.detected > count / 4
+    [found] = faults([target], count=count, mission=ONCE)
+    print(found)
+    assert (found.lost_data, found.not_recovered) == (0, 0)
+    assert found.detected > count / 4
 
 
 @pytest.mark.campaign
-@pytest.mark.parametrize("target", CAMPAIGNS)
-def test_no_upset_loses_ground_and_one_in_500_at_most_is_silent(target):
-    [tally] = faults([target], count=500)
-    print(tally)
-    assert (tally.lost_data, tally.not_recovered) == (0, 0) and tally.silently_wrong <= 1
-    assert tally.detected, "the upsets do not seem to land"
+@pytest.mark.parametrize("mission", [ONCE, TWICE], ids=["once", "twice"])
+@pytest.mark.parametrize("target", PASSING)
+def test_passing_upsets_keep_the_rule(target, mission):
+    [found] = faults([target], count=500, mission=mission)
+    print(found)
+    assert found.passed and found.detected, "the rule is broken, or the upsets do not land"
 
 
 @pytest.mark.campaign
-@pytest.mark.parametrize("target", ["fpga-registers", "fpga-memories"])
-def test_without_repeats_the_fpgas_campaign_fails(target):
-    [tally] = faults([target], count=60, mission=ONCE)
-    assert tally.silently_wrong >= tally.lost_data > 0 and not tally.passed
+@pytest.mark.parametrize(("target", "count"), [("fpga-logic", 300), ("fpga-tables", 30)])
+def test_lasting_faults_are_caught_on_board_or_marked(target, count):
+    [found] = faults([target], count=count)
+    print(found)
+    assert found.passed and not found.harmless
 
 
-def test_every_memory_that_the_fpga_writes_can_be_upset():
-    verilog = exposed(designs.core_verilog(Build()) + designs.payload_verilog())
-    memories = re.findall(r"^  reg \[\d+:0\] (\S+) +\[\d+:0\](.*);", verilog, re.MULTILINE)
-    fixed = [name for name, mark in memories if "public" not in mark]
-    assert len(memories) > 100
-    assert not any(re.search(rf"^ +{re.escape(name)} ?\[.*\] <= ", verilog, re.M) for name in fixed)
+@pytest.mark.parametrize(
+    ("target", "effect", "count", "once", "twice"),
+    [
+        ("fpga-registers", Effect.MARKED, 50, True, False),
+        ("fpga-registers", Effect.BEFORE_TAP, 1, True, False),
+        ("fpga-registers", Effect.MASK_ONLY, 1, True, True),
+        ("fpga-registers", Effect.MASK_ONLY, 2, True, False),
+        ("fpga-registers", Effect.SILENTLY_WRONG, 1, False, False),
+        ("fpga-memories", Effect.MARKED, 1, False, False),
+        ("fpga-logic", Effect.MARKED, 50, True, True),
+        ("fpga-logic", Effect.HANG, 51, False, False),
+        ("fpga-logic", Effect.SILENTLY_WRONG, 1, False, False),
+    ],
+)
+def test_the_rule_of_a_campaign(target, effect, count, once, twice):
+    is_lost = effect not in (Effect.MASK_ONLY, Effect.HANG)
+    upsets = [Upset("", effect, is_lost, True, 1000)] * count
+    upsets += [Upset("", Effect.DETECTED, False, True, 1000)] * (500 - count)
+    assert [tally(target, upsets, repeats).passed for repeats in (False, True)] == [once, twice]
+    found = tally(target, upsets, False)
+    assert found.spoilt_a_year == 2 * count * is_lost
+    assert found.silent_a_year == found.spoilt_a_year * (effect is not Effect.MARKED)
+
+
+def test_every_register_and_memory_of_the_payload_can_be_upset():
+    verilog = designs.core_verilog(Build()) + designs.payload_verilog()
+    registers = [net for net in planting.nets_of(verilog) if net.is_register]
+    clocked = re.findall(r"^ +\S+ +<= ", verilog, re.MULTILINE)
+    assert len(registers) == sum(not re.search(r"^ +\w+\[.*\] +<= ", each) for each in clocked)
+    faulty = planting.with_faults(verilog, [])
+    marks = re.findall(r"^  reg \[\d+:0\] \S+ +\[\d+:0\](.*);", faulty, re.MULTILINE)
+    assert len(marks) > 100 and all("public" in mark for mark in marks)
 
 
 @pytest.mark.parametrize("byte", [1, 9], ids=["the model's band", "only the preview's"])
@@ -94,7 +123,7 @@ def test_the_table_accounts_for_every_upset_and_a_seed_repeats_it():
     assert "silently wrong" in head
     assert [line.split() for line in lines] == [list(map(str, row.values())) for row in rows]
     for row in rows:
-        assert row["harmless"] + row["detected"] + row["hang"] + row["silently_wrong"] == 8
+        assert sum(row[effect.name.lower()] for effect in Effect) == 8
 
 
 def test_a_campaign_fails_on_firmware_without_its_guard(monkeypatch, tmp_path):

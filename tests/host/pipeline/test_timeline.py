@@ -50,7 +50,7 @@ def test_the_estimate_is_within_a_tenth_of_the_simulation(tmp_path, size, option
     [(4, 12_288, 2048, ONCE), (7, 6144, 1024, ONCE), (4, 12_288, 2048, {})],
 )
 def test_a_long_strip_keeps_up_with_the_camera(tmp_path, bands, lines, segment_rows, payload):
-    """With ``-s``, this prints the figures of docs/payload.md."""
+    """With ``-s``, this prints the figures of docs/figures.md."""
     tile = generate_scene(1024, 1024, seed=7)[0].pixels[np.arange(bands) % 4]
     names = [*COLOURS, *(f"extra {n}" for n in range(4, bands))]
     path = write(tmp_path / "in.tif", np.tile(tile, (1, lines // 1024, 4)), names, 1e-4)

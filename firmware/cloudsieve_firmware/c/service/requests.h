@@ -1,4 +1,4 @@
-/* What each request does. docs/link.md gives their bytes. */
+/* What each request does. docs/registers.md gives their bytes. */
 #ifndef REQUESTS_H
 #define REQUESTS_H
 #include "support.h"

@@ -1,4 +1,4 @@
-"""The flight program and a payload with faults in it, and the verdict on the file that they give."""
+"""The flight program with a faulty payload, and the verdict on the file that they give."""
 
 import re
 from collections.abc import Callable
