@@ -64,6 +64,7 @@ class RegisterFile(wiring.Component):
             ]
             for name, entry in REGISTERS.items()
         }
+        m.d.sync += self.bus.read_data.eq(0)
         with m.Switch(self.bus.address):
             for name, entry in REGISTERS.items():
                 for address, word in enumerate(words[name], entry.address):

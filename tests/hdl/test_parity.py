@@ -60,6 +60,4 @@ def test_every_module_with_a_memory_gives_an_alarm():
         if re.search(r"^  reg (\[\d+:0\] )?\S+ +\[\d+:0\];", body, re.MULTILINE)
     }
     assert len(holders) > 100
-    # Amaranth's own FIFO is checked from outside.
-    unheard = [name for name, ports in holders.items() if "parity_alarm" not in ports]
-    assert unheard == ["cloudsieve_payload.dma.pixels"]
+    assert [name for name, ports in holders.items() if "parity_alarm" not in ports] == []

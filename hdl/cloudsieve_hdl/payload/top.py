@@ -13,14 +13,13 @@ from amaranth import (
     Signal,
 )
 from amaranth.lib import wiring
-from amaranth.lib.fifo import SyncFIFO
 from amaranth.lib.wiring import In, Out
 
 from cloudsieve_golden.coding.parameters import LANES, MAX_DEPTH
 from cloudsieve_golden.interfaces.registers import MASK_ROW_BYTES, Command
 from cloudsieve_hdl import parity
 from cloudsieve_hdl.control import REGISTER_PORT
-from cloudsieve_hdl.layouts import CELL, PARITY_ERRORS
+from cloudsieve_hdl.layouts import CELL, PARITY_ERRORS, RAW_PIXEL
 from cloudsieve_hdl.payload import layouts, mask
 from cloudsieve_hdl.payload.control import Registers, Supervisor
 from cloudsieve_hdl.payload.digest import Digest
@@ -29,7 +28,7 @@ from cloudsieve_hdl.payload.placers import CellPlacer, RecordPlacer
 from cloudsieve_hdl.payload.unpacker import Unpacker
 from cloudsieve_hdl.payload.walker import Walker
 from cloudsieve_hdl.payload.writer import Writer
-from cloudsieve_hdl.plumbing import assign, flag, reg
+from cloudsieve_hdl.plumbing import Queue, assign, flag, handshake, reg
 
 # Enough words to keep a pixel a clock coming while a read is on its way.
 _BAND_BUFFER = Buffer(depth=64, max_burst=layouts.BURST_WORDS)
@@ -87,9 +86,7 @@ class Dma(wiring.Component):
         walker, mask_reader = Walker(), mask.MaskReader()
         fetcher = Fetcher([_BAND_BUFFER] * LANES + [_MASK_BUFFER])
         unpackers = [Unpacker() for _ in range(LANES)]
-        # It has no output register, so the core's late `tready` has little to drive.
-        pixel = parity.sealed(Cat(unpacker.o.payload for unpacker in unpackers))
-        pixels = SyncFIFO(width=len(pixel), depth=4)
+        pixels = Queue(RAW_PIXEL, depth=16, slack=1)
         cells, records, writer = CellPlacer(), RecordPlacer(), Writer()
         parts = {"walker": walker, "mask": mask_reader, "fetcher": fetcher, "pixels": pixels}
         parts |= {"cells": cells, "records": records, "writer": writer}
@@ -98,7 +95,6 @@ class Dma(wiring.Component):
         with parity.listening() as alarms:
             for name, part in parts.items():
                 m.submodules[name] = Fragment.get(DomainRenamer("cleared")(part), platform)
-            parity.check(m, pixels.r_data, pixels.r_rdy)
         setup = registers.setup
         for part in (supervisor, walker, mask_reader, *unpackers, cells, records):
             m.d.comb += part.setup.eq(setup)
@@ -121,11 +117,11 @@ class Dma(wiring.Component):
         unused = reg(m, Cat(setup.bands <= lane for lane in range(1, LANES)))
         offered = Cat(unpacker.o.valid for unpacker in unpackers)
         m.d.comb += [
-            pixels.w_en.eq((offered | unused << 1).all() & pixels.w_rdy),
-            pixels.w_data.eq(pixel),
-            *(unpacker.o.ready.eq(pixels.w_en) for unpacker in unpackers),
+            pixels.i.valid.eq((offered | unused << 1).all() & ~pixels.almost_full),
+            pixels.i.payload.eq(Cat(unpacker.o.payload for unpacker in unpackers)),
+            *(unpacker.o.ready.eq(pixels.i.valid) for unpacker in unpackers),
         ]
-        for name, source in (("pixels", pixels.r_stream), ("mask", mask_reader.o)):
+        for name, source in (("pixels", pixels.o), ("mask", mask_reader.o)):
             m.d.comb += [
                 getattr(self, f"s_axis_{name}_tvalid").eq(source.valid),
                 getattr(self, f"s_axis_{name}_tdata").eq(source.payload),
@@ -155,7 +151,7 @@ class Dma(wiring.Component):
         wiring.connect(m, writer.written, digest.i)
         m.d.comb += [digest.clear.eq(registers.commanded), registers.digest.eq(digest.total)]
 
-        took_pixel = flag(m, pixels.r_rdy & pixels.r_en)
+        took_pixel = flag(m, handshake(pixels.o))
         m.d.sync += registers.progress.eq(
             Mux(registers.commanded, 0, registers.progress + took_pixel)
         )
@@ -167,7 +163,7 @@ class Dma(wiring.Component):
             supervisor.core_busy.eq(flag(m, self.core_busy)),
             supervisor.moving.eq(flag(m, moving)),
             supervisor.drained.eq(writer.drained),
-            supervisor.incomplete.eq(flag(m, unread | pixels.r_rdy | cells.unfinished)),
+            supervisor.incomplete.eq(flag(m, unread | pixels.occupied | cells.unfinished)),
             supervisor.quiet.eq(fetcher.quiet & writer.quiet),
             supervisor.read_error.eq(fetcher.failed),
             supervisor.write_error.eq(writer.failed),

@@ -109,20 +109,22 @@ class Unpacker(wiring.Component):
     def _extract(self, m: Module, window: Stage) -> Stage:
         """``window.phase`` is where, within its byte, a plainly packed sample would end."""
         setup = self.setup
+        # The registers lie far away.
+        sample_bits, low_bits = reg(m, setup.sample_bits), reg(m, setup.low_bits)
         gige = reg(m, setup.packing == Packing.GIGE)
         in_two_pieces = reg(m, setup.packing.matches(Packing.MIPI, Packing.GIGE))
         big = reg(m, setup.packing == Packing.BIG) & ~window.table
         little_shift = reg(m, fit(m, MAX_DEPTH - setup.sample_bits + setup.low_bits, 4))
         last_three = [window.bits[at : at + 8] for at in range(_WINDOW_BITS - 24, _WINDOW_BITS, 8)]
-        shift = Mux(big, setup.low_bits + ~window.phase, little_shift + window.phase)
+        shift = Mux(big, low_bits + ~window.phase, little_shift + window.phase)
         ordered = window.then(
             # No sample that ends in the third byte begins at bit 0 of the first.
             bits=Mux(big, Cat(reversed(last_three)), Cat(last_three)[1:]),
             shift=Mux(window.table, window.phase, shift[:4]),
             joined=Mux(
                 gige,
-                _gige_sample(window.bits, window.phase, setup.low_bits),
-                _mipi_sample(m, window.bits, window.phase, setup.sample_bits),
+                _gige_sample(window.bits, window.phase, low_bits),
+                _mipi_sample(m, window.bits, window.phase, sample_bits),
             ),
         )
         whole = (ordered.bits >> ordered.shift)[:MAX_DEPTH]

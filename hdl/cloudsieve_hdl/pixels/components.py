@@ -1,6 +1,6 @@
 """Pass 2's steps from samples to the components that are coded. All take the whole group."""
 
-from amaranth import Module, Mux, Signal
+from amaranth import Cat, Module, Mux, Signal, Value
 from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
 
@@ -106,14 +106,25 @@ class Blanker(wiring.Component):
             m.d.sync += [has_first_beat.eq(0), held.eq(0)]
 
         offered = Stage.of(m, self.i.valid & (held | no_beats), pixel, enable=advancing(self.o))
-        judged = offered.then(
-            marked=settings.blank & (marks & ~spared).bit_select(across.cell, 1),
-            cloudy=has_floor & cloud.bit_select(across.cell, 1),
+        # The cell's bit of each byte, and then its byte: at once would be the critical path.
+        bit, byte = across.cell[:3], across.cell[3:]
+        narrowed = offered.then(
+            marked=_from_each_byte(marks & ~spared, bit),
+            cloudy=_from_each_byte(cloud, bit),
+            byte=byte,
+        )
+        judged = narrowed.then(
+            marked=settings.blank & narrowed.marked.bit_select(narrowed.byte, 1),
+            cloudy=has_floor & narrowed.cloudy.bit_select(narrowed.byte, 1),
         )
         choices = zip(settings.stand_in, judged.values, strict=True)
         blanked = judged.then(values=[Mux(judged.marked, *choice) for choice in choices])
         m.d.comb += blanked.drive(self.o)
         return m
+
+
+def _from_each_byte(row: Value, bit: Value) -> Value:
+    return Cat(row[at : at + 8].bit_select(bit, 1) for at in range(0, len(row), 8))
 
 
 class ColourTransform(wiring.Component):
