@@ -2,9 +2,8 @@
 
 import re
 from collections.abc import Callable
-from functools import partial
 from io import BytesIO
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -42,8 +41,9 @@ _BEFORE_LATE_TAP = rf"{_BEFORE_TAP}|\.divider|\.blanker"
 class FaultyPayload(SimulatedPayload):
     """``verilog`` is from `planting.with_faults`. ``setups`` has each pass's registers."""
 
-    def __init__(self, *arguments: Any, verilog: str, **options: Any) -> None:
-        self._text = verilog
+    verilog: ClassVar[str]
+
+    def __init__(self, *arguments: Any, **options: Any) -> None:
         super().__init__(*arguments, **options)
         self._find_sites()
         self.setups: list[dict[int, int]] = []
@@ -51,8 +51,9 @@ class FaultyPayload(SimulatedPayload):
         self._action: Callable[[], None] | None = None
         self._runs_left = self._due = 0
 
-    def _verilog(self, build: Build) -> str:
-        return self._text
+    @classmethod
+    def _verilog(cls, build: Build) -> str:
+        return cls.verilog
 
     def _find_sites(self) -> None:
         self.sites: dict[str, Site] = {x.name: x for x in sites_of(self._library, self._handle)}
@@ -121,7 +122,7 @@ class Rig:
         self._sound: dict[int, object] = {}
 
     def _power_up(self) -> None:
-        simulator = partial(FaultyPayload, verilog=self._verilog)
+        simulator = type("Simulator", (FaultyPayload,), {"verilog": self._verilog})
         self._craft = Spacecraft(self._blob, speeds=self._speeds, simulator=simulator)
         assert isinstance(self._craft.fpga, FaultyPayload)
         self.fpga = self._craft.fpga

@@ -30,7 +30,11 @@ _SHAPES: dict[Target, tuple[int, int]] = {
 }
 _MASK_SITES = ("blanker.marks", "blanker.spared", ".dma.mask.")
 _TABLE = ".cxtvlc"
+# One simulator serves every target with a seed, unless it wants more faults than these.
+_BUILT: dict[Target, int] = {"registers": 500, "mask": 100, "logic": 1200}
 _SPARE = 4  # Faults built for each lasting one that is wanted, since most change no file.
+
+_Planted = list[tuple[Target, planting.Fault]]
 
 
 class _Draw(NamedTuple):
@@ -48,15 +52,12 @@ def fpga_upsets(
     """``count`` faults, drawn evenly among the target's bits. Lasting ones must change the file."""
     rng, found = np.random.default_rng(seed), []
     verilog = designs.core_verilog(Build()) + designs.payload_verilog(freezable=True)
-    nets = [net for net in planting.nets_of(verilog) if _belongs(net, target)]
-    faults = planting.drawn_bits(nets, count, rng) if nets else []
-    if target == "logic":
-        drawn = planting.drawn_bits(nets, _SPARE * (count + 5), rng)
-        faults = [planting.as_lasting(fault, rng) for fault in drawn]
-    faulty = planting.with_faults(verilog, faults)
+    planted = _draw_faults(verilog, target, count, seed)
+    faulty = planting.with_faults(verilog, [fault for _, fault in planted])
     with closing(Rig(_case(target), faulty, payload or Payload())) as rig:
-        if nets:
-            bits, draws = sum(net.bits for net in nets), _planted(rig, faults, target in LASTING)
+        if target in _BUILT:
+            bits = sum(net.bits for net in planting.nets_of(verilog) if _belongs(net, target))
+            draws = _planted(rig, planted, target)
         else:
             bits, draws = _in_memories(rig, rng, is_table=target == "tables")
         if target in LASTING:
@@ -69,7 +70,7 @@ def fpga_upsets(
             found.append(replace(upset, scenes_a_year=rate))
             progress("FPGA upsets", len(found) / count)
     if len(found) < count:
-        raise Mismatch(f"only {len(found)} of {len(faults)} lasting faults change the file")
+        raise Mismatch(f"only {len(found)} of the faults that were built change the file")
     return found
 
 
@@ -79,11 +80,24 @@ def _belongs(net: planting.Net, target: Target) -> bool:
     return target == "logic" or (target == "registers" and net.is_register)
 
 
-def _planted(rig: Rig, faults: list[planting.Fault], is_lasting: bool) -> Iterator[_Draw]:
-    def act(number: int) -> None:
-        (rig.fpga.plant if is_lasting else rig.fpga.strike)(number)
+def _draw_faults(verilog: str, wanted: Target, count: int, seed: int) -> _Planted:
+    rng, nets = np.random.default_rng([seed, 1]), list(planting.nets_of(verilog))
+    planted: _Planted = []
+    for target, built in _BUILT.items():
+        needed = count * (_SPARE if target in LASTING else 1) if target == wanted else 0
+        own = [net for net in nets if _belongs(net, target)]
+        for fault in planting.drawn_bits(own, max(built, needed), rng):
+            planted.append(
+                (target, planting.as_lasting(fault, rng) if target in LASTING else fault)
+            )
+    return planted
 
-    return (_Draw(str(fault), partial(act, number)) for number, fault in enumerate(faults, 1))
+
+def _planted(rig: Rig, planted: _Planted, target: Target) -> Iterator[_Draw]:
+    for number, (own, fault) in enumerate(planted, 1):
+        if own == target:
+            act = rig.fpga.plant if target in LASTING else rig.fpga.strike
+            yield _Draw(str(fault), partial(act, number))
 
 
 def _in_memories(
