@@ -3,6 +3,7 @@
 import hashlib
 import math
 import os
+import re
 import shutil
 from collections import defaultdict
 from collections.abc import Iterator
@@ -32,6 +33,7 @@ from cloudsieve_firmware import build
 
 _IMAGES = [*(("armv5te", program) for program in build.PROGRAMS), ("portable", "service")]
 _INCLUDED = ".h", ".inc"
+_INCLUDE = re.compile(rb'[#.] *include *["<](.*?)[">]')
 _NEARBY_LINES = 8
 _run_zig = build.build  # `plant` replaces that name.
 
@@ -125,13 +127,21 @@ def _cached_in(folder: Path, *arguments: Any) -> Path:
         return cached(*arguments)
 
 
+def _with_includes(unit: str, files: dict[str, bytes]) -> list[bytes]:
+    """A source, and every file of a name that it includes, however indirectly."""
+    names = [unit]
+    for name in names:  # It grows as includes are found.
+        wanted = {Path(each.decode()).name for each in _INCLUDE.findall(files[name])}
+        names += [each for each in files if each.split("/")[-1] in wanted and each not in names]
+    return [files[name] for name in names]
+
+
 def _build(
     objects: Path, files: dict[str, bytes], commands: list[build.Command], folder: Path
 ) -> None:
-    """`build.build`, but each source is compiled alone, and only if it or a header is new."""
+    """`build.build`, but each source is compiled alone, and only if it or its headers are new."""
     build.write_files(folder, files)
     objects.mkdir(exist_ok=True)
-    headers = [content for name, content in files.items() if name.endswith(_INCLUDED)]
     for command in commands:
         units = build.units_in(command, "")
         flags = [
@@ -143,7 +153,7 @@ def _build(
         ]
         compiled = {}
         for unit in units:
-            key = hashlib.sha256(repr((flags, files[unit], headers)).encode()).hexdigest()
+            key = hashlib.sha256(repr((flags, _with_includes(unit, files))).encode()).hexdigest()
             compiled[unit] = str(objects / f"{key}.o")
             if not Path(compiled[unit]).exists():
                 _run_zig({}, [[*flags, "-c", unit, "-o", "unit.o"]], folder)
