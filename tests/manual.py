@@ -7,6 +7,7 @@ from typer.main import get_command
 
 from cloudsieve.cli import app
 from cloudsieve.cli.app import TASKS
+from cloudsieve_firmware.orders import Outcome
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -23,7 +24,12 @@ def commands():
         yield task, ", ".join(f"`{each}`" for each in spelt)
 
 
-TABLES = {"commands": commands}
+def outcomes():
+    yield "Outcome", "Meaning"
+    yield from ((f"`{each.name}`", each.explanation) for each in Outcome)
+
+
+TABLES = {"commands": commands, "outcomes": outcomes}
 
 
 def with_tables(text):

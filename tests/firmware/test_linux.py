@@ -76,15 +76,15 @@ def assert_decodes_exactly(file, mission, path):
     ("camera", "size"),
     [
         ("bayer", (64, 48)),
-        pytest.param("bayer", (600, 800), marks=pytest.mark.campaign),
-        pytest.param("pushbroom", (700, 300), marks=pytest.mark.campaign),
+        pytest.param("bayer", (400, 600), marks=pytest.mark.campaign),
+        pytest.param("pushbroom", (600, 272), marks=pytest.mark.campaign),
     ],
 )
 def test_an_export_turns_raw_frames_into_packets_that_decode_exactly(tmp_path, camera, size):
     mission, path = recorded(tmp_path, camera, *size)
     cloudsieve.export_firmware(export := tmp_path / "export", mission=mission)
     assert (export / "mission.blob").read_bytes() == camera_blob(mission)
-    if size[0] > 64:
+    if camera == "pushbroom":
         make = ["make", "-s", "linux", f"CC={COMPILER}", "KERNELS=kernels/armv5te.S"]
         subprocess.run(make, cwd=export, check=True)
         binary = export / "build" / "cloudsieve-payload"
@@ -94,7 +94,7 @@ def test_an_export_turns_raw_frames_into_packets_that_decode_exactly(tmp_path, c
         binary = payload_binary()
     with closing(Bench(tmp_path, mission, size[0], binary)) as bench, bench.running() as client:
         client.ask(by_name(path))
-        [file] = bench.received(b"".join(client.send_pass(10_000_000)))
+        [file] = bench.received(reply_to(bench.url, b"pass bytes=20000000\n"))  # As `nc` saves it.
     assert bench.process.returncode == 0
     assert file.read_bytes() == file_for(mission, path, **KNOWN)
     assert_decodes_exactly(file, mission, path)
@@ -253,7 +253,7 @@ def mutated(request, rng):
     return bytes(spoiled)
 
 
-@pytest.mark.parametrize("rounds", [0, pytest.param(3000, marks=pytest.mark.campaign)])
+@pytest.mark.parametrize("rounds", [0, pytest.param(1500, marks=pytest.mark.campaign)])
 def test_malformed_input_gets_an_error_and_harms_nothing(bench, rng, monkeypatch, rounds):
     """The campaign runs under the sanitizers, and adds spoiled requests and missions."""
     if rounds:

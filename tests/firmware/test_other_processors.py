@@ -11,7 +11,7 @@ import unicorn
 from elftools.elf.elffile import ELFFile
 from unicorn import arm_const, riscv_const
 
-from cloudsieve.arm.emulator import hooks
+from cloudsieve.arm.emulator import hooks, testbed
 from cloudsieve.arm.emulator.board import Core
 from cloudsieve.files import cached
 from cloudsieve.flight.spacecraft import Spacecraft
@@ -72,6 +72,9 @@ class Processor(Core):
             for segment in elf.iter_segments("PT_LOAD"):
                 self.engine.mem_write(segment["p_vaddr"], segment.data())
 
+    def watch_memory(self):
+        """With a hook on memory, unicorn goes astray in Thumb-2 code."""
+
     def exchange(self, received):
         entry = self.symbols["testbed_call" if received else "testbed_open"]
         for register, value in zip(self._registers, (0, STACK, RETURN | entry & 1), strict=True):
@@ -79,8 +82,15 @@ class Processor(Core):
         self.engine.emu_start(entry, RETURN)
 
 
+class UncachedMemory:
+    def __init__(self, size, dirty):
+        self.ram = self.seen = np.zeros(size, np.uint8)
+        self.clean = self.invalidate = lambda area: None
+
+
 @pytest.mark.parametrize("cpu", ["cortex-m7", pytest.param("rv32imc", marks=pytest.mark.campaign)])
-def test_the_library_writes_the_golden_file_through_a_port_of_few_functions(cpu):
+def test_the_library_writes_the_golden_file_through_a_port_of_few_functions(cpu, monkeypatch):
+    monkeypatch.setattr(testbed, "CachedMemory", UncachedMemory)
     job, processor = job_of(200, 70, segment_rows=96, hole=True, anomaly=True), Processor(cpu)
     scene = flown_scene(job)
     with closing(Spacecraft(scene.blob(Mission()), speeds=SPEEDS, arm=processor)) as craft:

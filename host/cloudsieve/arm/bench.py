@@ -12,7 +12,7 @@ from cloudsieve_golden.model import load_model
 
 TILE_SIDE = 16
 # Our own measurement, which is not repeated here: CMSIS-NN at commit 99f736a6, its plain C kernels
-# under gcc -O3, on the same network and tile. It lacks the three stalls marked in docs/firmware.md.
+# under gcc -O3, on the same network and tile. It lacks the three stalls marked in timing.py.
 CMSIS_NN_TILE_CYCLES = 23_670_000
 
 

@@ -25,6 +25,8 @@ _PROGRAMS = (
     ("qemu-system-arm", "a second ARM emulator", "qemu-system-arm"),
     ("iverilog", "the plain Verilog bench", "iverilog"),
     ("arm-none-eabi-gcc", "the exported firmware's Makefile", "gcc-arm-none-eabi"),
+    ("qemu-arm", "`--board qemu:`", "qemu-user"),
+    ("arm-linux-gnueabihf-gcc", "cloudsieve-payload for a Zynq", "gcc-arm-linux-gnueabihf"),
     ("openFPGALoader", "loading a bitstream", "openfpgaloader"),
 )
 

@@ -1,4 +1,4 @@
-"""The cycle model on sequences counted by hand from the table in docs/firmware.md."""
+"""The cycle model on sequences counted by hand from the table in timing.py."""
 
 import pytest
 from elftools.elf.elffile import ELFFile

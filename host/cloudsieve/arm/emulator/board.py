@@ -38,6 +38,16 @@ def _timing_row(code: int, is_thumb: bool) -> tuple[int, ...]:
     return passing_flags(code >> 28), *arm_timing(code), 7 * moves_a_pair
 
 
+@functools.lru_cache(8)
+def _read_image(image: Path, modified: int) -> tuple[list[tuple[int, str]], bytes, bytes]:
+    """Its symbols in order of address, what stays in flash, and the code for RAM."""
+    with image.open("rb") as stream:
+        elf: Any = ELFFile(stream)
+        table = elf.get_section_by_name(".symtab").iter_symbols()
+        flash, code = (elf.get_section_by_name(name).data() for name in (".flash", ".text"))
+        return sorted((each["st_value"], each.name) for each in table), flash, code
+
+
 def _require(error: int) -> None:
     if error:
         raise ToolError(f"unicorn refused the board's hooks: {UcError(error)}")
@@ -113,12 +123,8 @@ class Board(Core):
         self, image: Path, watchdog_divider: int = CLOCK_HZ // WATCHDOG_HZ, *, boot: bool = True
     ) -> None:
         super().__init__()
-        with image.open("rb") as stream:
-            elf: Any = ELFFile(stream)
-            table = elf.get_section_by_name(".symtab").iter_symbols()
-            listed = sorted((each["st_value"], each.name) for each in table)
-            flash, code = (elf.get_section_by_name(name).data() for name in (".flash", ".text"))
-        self.symbols: dict[str, int] = {name: address for address, name in listed}
+        listed, flash, code = _read_image(image, image.stat().st_mtime_ns)
+        self.symbols = {name: address for address, name in listed}
         at, engine = self.symbols, self.engine
         engine.mem_map(0, at["slots_start"], unicorn.UC_PROT_READ | unicorn.UC_PROT_EXEC)
         engine.mem_map(at["slots_start"], at["slots_end"] - at["slots_start"])

@@ -1,6 +1,21 @@
 """The cycle model of the ARM926EJ-S, with memory at zero wait states.
 
-docs/firmware.md has the table. Any instruction that it leaves out costs what a data operation does.
+| Instruction                              | Cycles        | More if the next reads the result   |
+| Data operation, or a failed condition    | 1             | 0                                   |
+| The same, with a shift by a register     | 2             | 0                                   |
+| SMULxy, SMLAxy, SMULWy, SMLAWy           | 1             | 1, or 0 as an accumulator           |
+| MUL, MLA                                 | 2             | 1, or 0 as an accumulator           |
+| Long multiplies                          | 3             | 1                                   |
+| LDR                                      | 1             | 1                                   |
+| Byte and halfword loads                  | 1             | 2, or 1 for the one after that *    |
+| Stores                                   | 1             | 0                                   |
+| A load or store with a scaled offset     | 1 more *      |                                     |
+| LDRD, STRD                               | 2             | 1 for the last word loaded *        |
+| LDM, STM of n registers                  | n, at least 2 | 1 for the last word loaded *        |
+| Taken branch, or a load into pc          | 3             | 0                                   |
+
+Those marked * come from ARM's manuals for sibling cores. A Thumb instruction costs what its ARM
+form does, and any that the table leaves out what a data operation does.
 """
 
 from typing import NamedTuple
