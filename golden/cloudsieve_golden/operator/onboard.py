@@ -162,11 +162,10 @@ class OperatedQueue(Queue):
         if settings.water_steps != self.settings.water_steps:
             super().configure(settings)
 
-    def _discard(self, fields: DiscardCommand) -> Fate | None:
-        if super().discard(bytes(fields.id)):
-            return Fate.DONE
-        is_repeat = (fields.number, Command.DISCARD) in self._recent()
-        return None if is_repeat else Fate.NOT_ON_BOARD
+    def _discard(self, fields: DiscardCommand) -> Fate:
+        fates = dict(zip(self._recent(), self._state.recent.fate, strict=True))
+        was_done = fates.get((fields.number, Command.DISCARD)) == Fate.DONE
+        return Fate.DONE if super().discard(bytes(fields.id)) or was_done else Fate.NOT_ON_BOARD
 
     def _upload(self, fields: UploadCommand) -> Fate:
         state, files = self._state, range(1, MODEL_PLACES)

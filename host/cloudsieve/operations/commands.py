@@ -21,6 +21,8 @@ from cloudsieve.mission import Mission
 from cloudsieve.mission.flight import HOMES, flight_settings
 from cloudsieve.mission.tables import SECTIONS, complaint
 from cloudsieve.operations.request import file_id_of, is_telecommands
+from cloudsieve_firmware.missions import MissionHead
+from cloudsieve_golden.capture import band_tag
 from cloudsieve_golden.downlink.layout import ID_BYTES, Command
 from cloudsieve_golden.operator import commands
 from cloudsieve_golden.operator.keys import KEYS
@@ -80,6 +82,7 @@ class Commander:
     def upload(self, model: Path | str, out: Path | str) -> Commanded:
         """Send a model, with the mission's detector, if any. Nothing changes until `adopt`."""
         name, blob = self._compiled(model)
+        self._require_bands(model)
         latest, digest = self._latest(), bytes(name.digest).hex()
         pieces = every = list(range(pieces_of(name)))
         if latest and model_named(name) == latest.upload:
@@ -155,6 +158,19 @@ class Commander:
                 f"{model} compiles to {len(blob):,} bytes, and an upload takes {MAX_MODEL_BYTES:,}"
             )
         return name_of(blob), blob
+
+    def _require_bands(self, model: Path | str) -> None:
+        """The payload would refuse it too, but only after the whole upload."""
+        from cloudsieve.flight.mission_blob import camera_blob
+        from cloudsieve.models import mission_model
+
+        try:
+            surveyed = MissionHead.from_buffer_copy(camera_blob(self.mission)).order.scene.tag
+        except BadInput:
+            return  # This mission file does not describe the camera.
+        for band in mission_model(self.mission.override(model=str(model))).declaration.inputs.bands:
+            if band_tag(band) not in surveyed:
+                raise BadInput(f"{model} reads the {band} band, and this mission's pass 1 does not")
 
     def _write(
         self,

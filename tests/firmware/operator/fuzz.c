@@ -23,7 +23,7 @@ static struct queue *queue;
 static struct operator *operator;
 static uint64_t state;
 static bool may_fail;
-static unsigned long writes;
+static unsigned long writes; /* but for the journal, which any call may compact */
 
 static uint32_t below(uint32_t limit)
 {
@@ -48,7 +48,7 @@ int files_append(uint32_t file, const void *bytes, uint32_t size)
 {
     bool is_cut = file >= FILES || fails();
     size = file >= FILES ? 0 : is_cut ? below(size + 1) : size;
-    writes++;
+    writes += file >= JOURNAL_FILES;
     if (size) {
         files[file].at = realloc(files[file].at, files[file].size + size);
         memcpy(files[file].at + files[file].size, bytes, size);
@@ -61,7 +61,7 @@ int files_sync(void) { return fails() ? FILES_FAILED : 0; }
 
 int files_remove(uint32_t file)
 {
-    writes++;
+    writes += file >= JOURNAL_FILES;
     if (fails())
         return FILES_FAILED;
     if (file < FILES)
@@ -144,7 +144,8 @@ static bool send(struct bytes good, bool is_spoiled)
     }
     unsigned long before = writes;
     bool is_obeyed = operator_obey(operator, packet, size);
-    assert(is_obeyed || (is_spoiled && writes == before));
+    /* After a failure, any call may make the queue mend its files. */
+    assert(is_obeyed || (is_spoiled && (may_fail || writes == before)));
     free(packet);
     return is_obeyed;
 }

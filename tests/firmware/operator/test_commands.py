@@ -13,7 +13,7 @@ from cloudsieve_firmware.compiler.blob import BlobHeader, name_of
 from cloudsieve_golden.capture import band_tag
 from cloudsieve_golden.downlink.commands import telecommand
 from cloudsieve_golden.downlink.index import file_id
-from cloudsieve_golden.downlink.layout import Command
+from cloudsieve_golden.downlink.layout import FIRST_SCENE_FILE, Command
 from cloudsieve_golden.operator import commands
 from cloudsieve_golden.operator.keys import KEYS
 from cloudsieve_golden.operator.layout import (
@@ -300,6 +300,9 @@ def test_ranking_keys_steer_the_next_pass_and_outlast_a_reset(craft):
     ground = Ground([sea, broken]).hear(*craft.send_pass(1500))
     assert list(ground.held) == [file_id(sea)]
     discard = commands.discard(2, file_id(sea), APID)
+    craft.card.fails = lambda call, file: call == "remove" and file >= FIRST_SCENE_FILE
+    assert fate(craft.send(discard), 2) == "not_stored"
+    craft.card.fails = lambda call, file: False
     heard = craft.send(discard, discard)
     assert (fate(heard, 2), heard.scenes) == ("done", 1)
 

@@ -175,6 +175,11 @@ def test_a_model_for_another_mission_is_refused_on_the_ground_or_else_on_board(t
     station, haar = Station(tmp_path, mission), find_model("mobunet-slim", "haar", 4)
     with pytest.raises(BadInput, match="was made for --wavelet haar"):
         Commander(mission).upload(haar, out)
+    camera = {"width": 64, "height": 64, "depth": 12, "bands": ["blue", "green", "nir"]}
+    with pytest.raises(BadInput, match="reads the red band"):
+        Commander(Mission(camera=camera).override(model=model_file(tmp_path))).upload(
+            "mobunet-slim", out
+        )
     for forgetful in (Mission().override(wavelet="haar", anomaly=True), Mission()):
         for write in (Commander(forgetful).upload, Commander(forgetful).adopt):
             station.send(write("mobunet-slim", out))

@@ -92,12 +92,21 @@ static enum fate set(struct operator_state *state, const struct set_command *com
     return fate;
 }
 
+static unsigned storage_errors(struct operator *operator)
+{
+    queue_figures(operator->setup.queue, &operator->housekeeping.queue);
+    return operator->housekeeping.queue.storage_errors;
+}
+
 static enum fate discard(struct operator *operator, const struct discard_command *command)
 {
-    if (queue_discard(operator->setup.queue, command->id))
+    const struct recent_commands *recent = &operator->state.recent;
+    unsigned at = recent_find(recent, COMMAND_DISCARD, command->number);
+    unsigned errors = storage_errors(operator);
+    if (queue_discard(operator->setup.queue, command->id) ||
+        (at < RECENT_COMMANDS && recent->fate[at] == FATE_DONE))
         return FATE_DONE;
-    unsigned at = recent_find(&operator->state.recent, COMMAND_DISCARD, command->number);
-    return at < RECENT_COMMANDS ? (enum fate)REPEATED : FATE_NOT_ON_BOARD;
+    return storage_errors(operator) == errors ? FATE_NOT_ON_BOARD : FATE_NOT_STORED;
 }
 
 static enum fate act(struct operator *operator, enum command kind)
