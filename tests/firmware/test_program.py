@@ -20,12 +20,14 @@ from cloudsieve.arm.emulator.hooks import Stop
 from cloudsieve.arm.emulator.memory import within
 from cloudsieve.errors import BadInput, LinkError
 from cloudsieve.flight import mission_blob
+from cloudsieve.flight.export import export_firmware
 from cloudsieve.flight.mission_blob import MemoryNeeds, camera_blob, memory_needs
 from cloudsieve.flight.spacecraft import Reset, Spacecraft
 from cloudsieve.ground.downlink import pass_settings, queue_settings
 from cloudsieve.ground.rhb import Rhb
 from cloudsieve.mission import Link, Mission
 from cloudsieve.pipeline.flight import flown_scene
+from cloudsieve.scenes import capture_of, generate_scene
 from cloudsieve.scenes.metadata import describe
 from cloudsieve_firmware.build import source_files
 from cloudsieve_firmware.missions import MissionHead
@@ -213,6 +215,23 @@ def test_a_file_that_cannot_be_stored_is_not_acknowledged(monkeypatch):
         monkeypatch.setattr(craft.doorbell.files, "append", refuse)
         with pytest.raises(LinkError, match="could not be stored"):
             craft.capture(flown_scene(job).frame)
+
+
+def test_a_blob_of_version_1_flies():
+    with closing(Spacecraft((SAMPLES / "mission-1.blob").read_bytes())) as craft:
+        file = captured(craft, frame_in(SAMPLES / "mission-1.raw", **KNOWN))
+    rhb = Rhb(io.BytesIO(file), "the file")
+    assert rhb.capture.scene_shape == (32, 24) and rhb.headers[0].verdict.screened
+
+
+def test_an_exported_scene_flies_from_its_example(tmp_path, flatsat):
+    scene = generate_scene(24, 40)[0]
+    export_firmware(tmp_path / "export", scene=scene)
+    example = tmp_path / "export" / "example"
+    known = {"time": scene.time.timestamp(), "sun_elevation": scene.sun_elevation}
+    with closing(Spacecraft((example / "mission.blob").read_bytes())) as craft:
+        frame = frame_in(example / "frame.raw", latitude=capture_of(scene).latitude, **known)
+        assert captured(craft, replace(frame, name=scene.name)) == flatsat.check_flight(scene)
 
 
 def test_leaving_out_any_cache_call_spoils_a_file(tmp_path):

@@ -6,6 +6,7 @@ import subprocess
 import pytest
 
 import cloudsieve
+from cloudsieve.errors import BadInput
 from cloudsieve.flight.mission_blob import memory_needs
 from cloudsieve.fpga import designs
 from cloudsieve.mission import CAMERAS, Camera, Mission, RegionEntry
@@ -83,4 +84,6 @@ def test_an_export_says_what_its_blob_lacks(tmp_path, caplog):
     assert "mission.blob" not in [path.name for path in written] and "[camera]" in caplog.text
     mapped = BAYER.model_copy(update={"regions": (RegionEntry(bounds=(1, 2, 3, 4)),)})
     cloudsieve.export_firmware(tmp_path / "mapped", mission=mapped)
-    assert "leaves out the [[regions]]" in caplog.text
+    assert "leaves out the [[regions]]" in caplog.text and "needs scale" in caplog.text
+    with pytest.raises(BadInput, match="outside the camera's frame"):
+        cloudsieve.export_firmware(tmp_path / "none", mission=BAYER.with_regions("0,1944,9,9"))

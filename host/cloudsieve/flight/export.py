@@ -42,6 +42,8 @@ def export_firmware(
         rows = 0 if mission.camera.height else rows_in(blob, _STRIP_BYTES)
         sizes = (b"(%d << 20)" % (size >> 20) for size in memory_needs(blob, rows))
         files[OVERLAY] = re.sub(rb"\(\d+ << 20\)", lambda _: next(sizes), files[OVERLAY])
+        if mission.camera.scale is None:
+            _warn("The flight program will screen nothing: it needs scale under [camera].")
         if any(region.file or not region.width for region in mission.regions):
             _warn(
                 "%s leaves out the [[regions]] that lie on the map or name a file. Give those "

@@ -119,6 +119,9 @@ def camera_blob(mission: Mission) -> bytes:
     head.exposure_ms = camera.exposure_ms or 0
     head.max_rows = camera.height or MAX_ROWS
     every_frame = [x for x in mission.regions if x.file is None and x.width]
+    for region in every_frame:
+        if (region.x or 0) >= (camera.width or 0) or (region.y or 0) >= head.max_rows:
+            raise BadInput(f"the region at {region.x},{region.y} lies outside the camera's frame")
     sections["regions"] = b"".join(
         struct.pack("<4I", *(min(side or 0, MAX_ROWS) for side in (x.x, x.y, x.width, x.height)))
         for x in every_frame
