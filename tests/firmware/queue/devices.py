@@ -127,7 +127,7 @@ class LittleFs(_Port):
         self.flash.fault, self.flash.at, self.flash.length = fault, at, length
 
     def boot(self):
-        assert not self.library.flash_mount()
+        self.library.flash_boot()
 
 
 class Card:

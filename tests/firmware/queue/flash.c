@@ -15,7 +15,6 @@ struct {
 
 static uint8_t blocks[MAX_BLOCKS][BLOCK], caches[2 * PAGE];
 static struct lfs_config config;
-static lfs_t lfs;
 
 static bool strikes(enum fault fault, uint32_t call)
 {
@@ -63,12 +62,10 @@ static int sync_flash(const struct lfs_config *unused)
     return (void)unused, flash.is_off ? LFS_ERR_IO : 0;
 }
 
-int flash_mount(void)
+void flash_boot(void)
 {
     flash.is_off = false;
-    int error = lfs_mount(&lfs, &config);
-    files_use_littlefs(&lfs, caches);
-    return error;
+    files_use_littlefs(&config, caches);
 }
 
 int flash_format(uint32_t block_count, unsigned seed)
@@ -93,5 +90,6 @@ int flash_format(uint32_t block_count, unsigned seed)
     srand(seed);
     memset(&flash, 0, sizeof flash);
     memset(blocks, 0xFF, block_count * BLOCK);
-    return lfs_format(&lfs, &config) || flash_mount();
+    flash_boot();
+    return lfs_format(&(lfs_t){0}, &config);
 }

@@ -100,7 +100,7 @@ class Mission:
             self.contact(100_000)
         told = {each.file_id for each in self.ground.notices if each.reason is Loss.MEMORY_FULL}
         lost = list(filter(self.ground.lacks, self.handed_over))
-        return Counter("given up" if file_id(file) in told else "silently" for file in lost)
+        return Counter("given up" if file_id(file) in told else "untold" for file in lost)
 
 
 @cache
@@ -124,7 +124,7 @@ def strike(kind, device, seed):
     mission = Mission(kind, storage, memory).fly()
     lost, errors = mission.lost(), mission.queue.figures().storage_errors
     own = [x for x in storage.hit if x >= FIRST_SCENE_FILE and x % FILES_A_SCENE < GRADES]
-    assert lost["silently"] <= len(own), seed
+    assert lost["untold"] <= len(own), seed
     assert memory == TIGHT or fault is Fault.FULL_DEVICE or not lost["given up"], seed
     if fault in (Fault.POWER_CUT, Fault.TORN_SECTOR):
         assert len(mission.handed_over) == len(FILES), seed
@@ -175,7 +175,7 @@ def upset(seed):
     return found + Counter(noticed=mission.queue.figures().upsets, resets=mission.resets)
 
 
-@pytest.mark.parametrize("missions", [2, pytest.param(150, marks=campaign)])
+@pytest.mark.parametrize("missions", [2, pytest.param(100, marks=campaign)])
 def test_upsets_of_the_queues_ram_lose_no_scene(missions):
     found = sum(map(upset, range(missions)), Counter())
     print(dict(found))

@@ -5,8 +5,8 @@
  * order and of version 2 or later is one unscreened tile. */
 #ifndef INDEX_H
 #define INDEX_H
-#include "queue.h"
 #include "ranges.h"
+#include "source.h"
 #include "storage.h"
 
 enum { FRAMING_BYTES = RECORD_HEAD_BYTES + RECORD_CRC_BYTES };

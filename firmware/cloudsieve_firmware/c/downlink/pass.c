@@ -2,6 +2,7 @@
 
 #include "packer.h"
 #include "ranking.h"
+#include "room.h"
 
 /* Each function that sends says whether all of it fitted. */
 struct sender {
@@ -332,15 +333,15 @@ bool pass_send(struct queue *queue, const struct pass_settings *settings,
     memset(sender, 0, sizeof *sender);
     sender->queue = queue;
 
-    state_begin(queue);
+    scenes_refresh(queue);
     if (is_idle(queue))
-        queue_owe_unconfirmed(queue); /* An idle link may as well repeat what could be lost. */
+        scenes_owe_unconfirmed(queue); /* An idle link may as well repeat what could be lost. */
     struct packer *packer = &sender->packer;
     packer_begin(packer, settings, settings_of(queue)->apid, queue->totals.packets, packets);
     packer_send_housekeeping(packer, settings, housekeeping, housekeeping_bytes);
     send_all(sender, settings);
     packer_finish(packer);
     queue->totals.packets = packer->count;
-    queue_end_call(queue, PASS_GROWTH);
+    room_end_call(queue, PASS_GROWTH);
     return true;
 }

@@ -5,16 +5,10 @@
  * Call everything from one thread. pass.h sends a pass, and telecommands.h obeys the ground. */
 #ifndef QUEUE_H
 #define QUEUE_H
+#include "source.h"
 #include "support.h"
 
 struct queue;
-
-/* A finished .rhb file, which may lie in pieces. `at` gives the address of one of its bytes, and
- * sets `run` to the count of those that lie together from there, at least 1. */
-struct source {
-    uint32_t size;
-    const uint8_t *(*at)(struct source *source, uint32_t offset, uint32_t *run);
-};
 
 /* The RAM that queue_open takes: 19 kB, 44 bytes for each of `max_scenes`, and 16 for each of
  * `max_ranges`. It need not be fast. */

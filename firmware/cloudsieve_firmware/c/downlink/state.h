@@ -1,4 +1,4 @@
-/* The queue's RAM, and the steps that its calls share.
+/* The queue's RAM, and its checks against upsets.
  *
  * One scene at a time is loaded from its files and the journal. The rest have only an entry, which
  * repeats what ranking them found. */
@@ -90,38 +90,28 @@ static inline void scene_renew_requests(struct scene *scene)
         scene->requests[at].pending = true;
 }
 
-/* Each call from outside begins with this, which mends the RAM, and ends with a commit. */
-void state_begin(struct queue *queue);
-void state_set_settings(struct queue *queue, const struct queue_settings *settings);
-void state_set_entry(struct queue *queue, uint32_t number, struct entry entry);
+static inline bool lacks_any(const struct scene *scene)
+{
+    uint32_t start = 0;
+    return ranges_gap(&scene->held, &start, size_in_id(scene->stored.head.id));
+}
+
+/* Mends the settings, and makes the queue stale if anything else has been upset. */
+void state_check(struct queue *queue);
 /* Whether the settings and the entries are free of upsets. If not, the queue becomes stale. */
 bool state_is_sound(struct queue *queue);
+void state_set_settings(struct queue *queue, const struct queue_settings *settings);
+void state_set_entry(struct queue *queue, uint32_t number, struct entry entry);
 /* The number of the scene with this id, or NOWHERE. */
 uint32_t state_find(const struct queue *queue, const uint8_t *id);
 
-/* Makes an entry from whatever files have this number. */
-void scene_discover(struct queue *queue, uint32_t number);
-/* These two sideline the scene if they fail. Saving ranks it anew, and updates its entry. */
-bool scene_load(struct queue *queue, uint32_t number);
-bool scene_save(struct queue *queue, uint32_t number);
 /* Whether the loaded scene is this one, and free of upsets. If not, the queue becomes stale. */
 bool scene_is_sound(struct queue *queue, uint32_t number);
 /* The loaded scene's next part, or next tile that is still stored. */
 const struct item *scene_next(struct queue *queue);
-/* Removes a scene. The ground is told why, unless `reason` is 0. */
-bool scene_remove(struct queue *queue, uint32_t number, enum loss reason);
 
-/* Remembers a file that has left before the ground had all of it, so as to say so. */
+/* A closure remembers a file that has left before the ground had all of it, so as to say so. */
 void closures_add(struct totals_fields *totals, const uint8_t *id, enum loss reason);
-
-/* These are in queue.c. Saves the loaded scene, and removes it if the ground has all that is left.
- */
-void queue_settle(struct queue *queue, uint32_t number);
-/* Whatever was sent and has not been confirmed is owed again. */
-void queue_owe_unconfirmed(struct queue *queue);
-/* Commits the journal, and compacts it if it has grown by `growth` times. A pass leaves that to the
- * other calls, unless none comes. */
-void queue_end_call(struct queue *queue, unsigned growth);
-enum { PASS_GROWTH = 8 };
+void closures_forget(struct totals_fields *totals, const uint8_t *id);
 
 #endif

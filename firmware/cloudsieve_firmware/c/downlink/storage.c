@@ -2,7 +2,7 @@
 
 #include "port.h"
 
-enum { TRIES = 3, BYTES_BETWEEN_KICKS = 1 << 16 };
+enum { BYTES_BETWEEN_KICKS = 1 << 16 };
 
 static int counted(struct storage *storage, int result)
 {
@@ -28,6 +28,9 @@ int storage_has(struct storage *storage, uint32_t file)
 
 void storage_append(struct storage *storage, uint32_t file, const void *bytes, uint32_t size)
 {
+    if (storage->run && storage->run != file + 1) /* Only an upset does this. */
+        storage->failure = FILES_FAILED;
+    storage->run = size ? file + 1 : storage->run;
     for (uint32_t done = 0, step; done < size && !storage->failure; done += step) {
         step = size - done < BYTES_BETWEEN_KICKS ? size - done : BYTES_BETWEEN_KICKS;
         storage->failure = counted(storage, files_append(file, (const char *)bytes + done, step));
@@ -37,7 +40,7 @@ void storage_append(struct storage *storage, uint32_t file, const void *bytes, u
 int storage_sync(struct storage *storage)
 {
     int result = counted(storage, files_sync()), failure = storage->failure;
-    storage->failure = 0;
+    storage->run = storage->failure = 0;
     return failure ? (failure == FILES_FULL ? FILES_FULL : FILES_FAILED) : result;
 }
 

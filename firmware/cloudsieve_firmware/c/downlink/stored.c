@@ -78,15 +78,14 @@ const struct item *stored_next(struct storage *storage, struct stored *stored)
     return memcpy(&stored->part, &stored->tile, item_bytes(&stored->tile));
 }
 
-/* Says whether all of one copy is sound. It is appended to the other if `appends`. */
-static bool copy_index(struct storage *storage, struct stored *stored, unsigned from, bool appends)
+/* Says whether all of one copy is sound, and appends it to any file but 0. */
+static bool copy_index(struct storage *storage, struct stored *stored, unsigned from, uint32_t to)
 {
-    uint32_t to = file_of(stored->number, from == INDEX ? GRADE_LEADS : INDEX);
-    storage_append(storage, to, &stored->head, appends ? sizeof stored->head : 0);
+    storage_append(storage, to, &stored->head, to ? sizeof stored->head : 0);
     for (stored_rewind(stored); stored->next < index_bytes(stored);) {
         if (!read_item(storage, stored, from))
             return false;
-        storage_append(storage, to, &stored->tile, appends ? item_bytes(&stored->tile) : 0);
+        storage_append(storage, to, &stored->tile, to ? item_bytes(&stored->tile) : 0);
         stored->next += item_bytes(&stored->tile);
     }
     return true;
@@ -97,10 +96,10 @@ void stored_repair(struct storage *storage, struct stored *stored)
     if (!stored->index_is_damaged)
         return;
     struct index_head head = stored->head;
-    if (read_head(storage, stored, GRADE_LEADS) &&
-        copy_index(storage, stored, GRADE_LEADS, false) &&
-        storage_remove(storage, file_of(stored->number, INDEX))) {
-        copy_index(storage, stored, GRADE_LEADS, true);
+    uint32_t index = file_of(stored->number, INDEX);
+    if (read_head(storage, stored, GRADE_LEADS) && copy_index(storage, stored, GRADE_LEADS, 0) &&
+        storage_remove(storage, index)) {
+        copy_index(storage, stored, GRADE_LEADS, index);
         storage_sync(storage);
     }
     stored->head = head;
@@ -125,12 +124,12 @@ static void append_span(struct storage *storage, uint32_t file, struct source *s
 
 /* The index is read back for this, and each item checked again once it has been used, so that
  * neither a bad write nor an upset can misplace a byte. */
-static int write_grade(struct storage *storage, struct stored *stored, enum grade grade,
-                       struct source *source)
+static int write_grade(struct storage *storage, struct stored *stored, uint32_t number,
+                       enum grade grade, struct source *source)
 {
     const struct item *item = &stored->tile;
-    bool is_good = grade != GRADE_LEADS || copy_index(storage, stored, INDEX, true);
-    uint32_t written = 0, file = file_of(stored->number, grade);
+    uint32_t written = 0, file = file_of(number, grade);
+    bool is_good = grade != GRADE_LEADS || copy_index(storage, stored, INDEX, file);
     for (stored_rewind(stored); is_good && stored->next < index_bytes(stored);) {
         is_good = read_item(storage, stored, INDEX);
         for (unsigned at = 0; is_good && item->head.grade == grade && at < item->head.spans; at++) {
@@ -147,12 +146,11 @@ static int write_grade(struct storage *storage, struct stored *stored, enum grad
     return error ? error : is_good && written == stored->head.grade_bytes[grade] ? 0 : FILES_FAILED;
 }
 
-static int write_files(struct storage *storage, struct stored *stored, uint32_t serial,
-                       struct indexer *indexer)
+static int write_files(struct storage *storage, struct stored *stored, uint32_t number,
+                       uint32_t serial, struct indexer *indexer)
 {
     struct findings first = indexer->found;
     struct index_head *head = &stored->head;
-    uint32_t number = stored->number;
     storage_append(storage, file_of(number, UNFINISHED_MARK), "!", 1);
     int error = storage_sync(storage);
     if (error)
@@ -167,8 +165,9 @@ static int write_files(struct storage *storage, struct stored *stored, uint32_t 
     if (!same_bytes(&first, &indexer->found, sizeof first) || !read_head(storage, stored, INDEX))
         return FILES_FAILED;
     for (unsigned grade = GRADES; !error && grade--;)
-        error = first.head.grade_bytes[grade] ? write_grade(storage, stored, grade, indexer->source)
-                                              : 0;
+        error = first.head.grade_bytes[grade]
+                    ? write_grade(storage, stored, number, grade, indexer->source)
+                    : 0;
     if (error)
         return error;
     return number == stored->number && storage_remove(storage, file_of(number, UNFINISHED_MARK))
@@ -182,7 +181,7 @@ int stored_write(struct storage *storage, struct stored *stored, uint32_t number
     stored->number = number;
     if (!stored_erase(storage, number))
         return FILES_FAILED;
-    int error = write_files(storage, stored, serial, indexer);
+    int error = write_files(storage, stored, number, serial, indexer);
     if (error)
         stored_erase(storage, number);
     return error;

@@ -1,7 +1,7 @@
 #include "telecommands.h"
 
 #include "packer.h"
-#include "state.h"
+#include "room.h"
 
 enum { REQUEST_BYTES = QUEUE_ID_BYTES + 1 + 4 * sizeof(uint32_t) };
 
@@ -76,7 +76,7 @@ static void take_report(struct queue *queue, struct reader reader)
             answer_absent(queue, id);
         if (is_loaded) {
             scene_renew_requests(&queue->scene);
-            queue_settle(queue, number);
+            room_settle(queue, number);
         }
     }
 }
@@ -157,7 +157,7 @@ static bool obey(struct queue *queue, const uint8_t *packet, size_t size)
     if (kind == COMMAND_HOLDS && is_good_report(payload))
         take_report(queue, payload);
     else if (kind == COMMAND_END_OF_REPORT && !length)
-        queue_owe_unconfirmed(queue);
+        scenes_owe_unconfirmed(queue);
     else if (kind == COMMAND_REQUEST && length == REQUEST_BYTES &&
              payload.next[QUEUE_ID_BYTES] <= QUEUE_MAX_PRIORITY)
         take_request(queue, payload.next);
@@ -168,8 +168,8 @@ static bool obey(struct queue *queue, const uint8_t *packet, size_t size)
 
 bool telecommand_obey(struct queue *queue, const uint8_t *packet, size_t size)
 {
-    state_begin(queue);
+    scenes_refresh(queue);
     bool is_good = obey(queue, packet, size);
-    queue_end_call(queue, 1);
+    room_end_call(queue, 1);
     return is_good;
 }

@@ -9,9 +9,10 @@
 /* Says whether the folder, which must exist, could be opened. */
 bool files_use_posix(const char *folder);
 
-struct lfs;
-/* Call it after each mount. `caches` has twice littlefs's `cache_size`, in place of the heap. */
-void files_use_littlefs(struct lfs *mounted, void *caches);
+struct lfs_config;
+/* The port mounts the file system, which must be formatted and is then its alone. `caches` has
+ * twice littlefs's `cache_size`, in place of the heap. */
+void files_use_littlefs(const struct lfs_config *config, void *caches);
 
 struct files_path {
     char folder[sizeof "000000"], file[sizeof "000000/00"];
