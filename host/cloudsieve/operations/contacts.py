@@ -112,7 +112,7 @@ class Operations(ExitStack):
         known += [packet.hex() for packet in commands.numbered if packet.hex() not in known]
         self._memory = self.enter_context(_MassMemory())
         settings = queue_settings(mission.link)
-        settings.max_scenes = min(max(settings.max_scenes, len(scenes)), MAX_SCENES)
+        settings.max_scenes = min(len(scenes), MAX_SCENES)  # Booting looks in every slot.
         camera = scenes[0].capture
         self._queue: OperatedQueue
         if emulated:

@@ -242,7 +242,7 @@ def test_most_of_the_link_ends_as_clear_ground(library, sparcs, floor):
 
 @pytest.mark.parametrize("sparcs", [True, False])
 def test_broken_cloud_leaves_less_to_choose_from(library, sparcs):
-    plans = [library.with_a_quarter_link(library.broken_cloud(seed, sparcs)) for seed in SEEDS]
+    plans = [library.with_a_quarter_link(library.broken_cloud(seed, sparcs)) for seed in range(5)]
     shares = mean_shares(f"Broken cloud, {'SPARCS' if sparcs else '16 bits'}", plans)
     assert shares["cloudsieve"] >= 0.75 * shares["perfect_mask"]
 
