@@ -102,7 +102,8 @@ class Plan(Shares):
         """What says that a pixel is clear."""
         if self.labelled_scenes == len(self.scenes):
             return "Clear ground is by the scenes' labels, and water by the on-board masks."
-        which = f"{len(self.scenes) - self.labelled_scenes} of {len(self.scenes)} scenes have"
+        unlabelled = len(self.scenes) - self.labelled_scenes
+        which = f"{unlabelled} of the scenes have" if self.labelled_scenes else "The scenes have"
         return f"{which} no labels, so their clear ground is the on-board mask's own estimate."
 
     @property

@@ -191,6 +191,24 @@ def test_a_batch_of_release_0_4_0_still_plans(tmp_path):
     assert "dropped or blanked 208 clear pixels" in made.notes[0]
 
 
+def test_a_ledger_of_version_1_counts_alike(tmp_path):
+    shutil.copytree(Path(__file__).with_name("batch-0.4.0"), tmp_path / "old")
+    for path in (tmp_path / "old").glob("*/ledger.npz"):
+        with np.load(path) as stored:
+            one_part = {"unblanked": stored["unblanked"][None], "plain": stored["plain"][:, 1:]}
+            values = {**stored, **one_part, "version": 1}
+        np.savez(path, **values)
+    made = plan(tmp_path / "old", tmp_path / "plan")
+    assert (made.clear_pixels["cloudsieve"], made.clear_pixels["capture_order"]) == (1282, 1490)
+
+
+def test_a_state_of_version_1_goes_on_with_what_the_ground_lacks(tmp_path):
+    here = Path(__file__).parent
+    made = plan(here / "batch-0.4.0", tmp_path, after=here / "samples" / "state-1.json")
+    assert made.passes[0].packets == "pass-02.bin"
+    assert [(x.sent_bytes, x.held_bytes) for x in made.scenes] == [(4309, 8513), (529, 529)]
+
+
 def test_several_batches_share_one_queue(queue, tmp_path):
     for camera, name in (("left", "scene6"), ("right", "scene5")):
         shutil.copytree(queue / "screened" / name, tmp_path / camera / "frame")
