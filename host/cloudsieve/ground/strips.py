@@ -55,20 +55,17 @@ def sample_type(coding: Coding) -> np.dtype[Any]:
 
 def decode_strip(part: RhbPart, strip: int, resolutions: int | None = None) -> Strip:
     """The best picture of a strip; ``resolutions`` uses only that many, as a cut file would."""
-    found, most = (
-        part.packets(strip),
-        part.coding.levels + 1 if resolutions is None else resolutions,
-    )
+    most = part.coding.levels + 1 if resolutions is None else resolutions
     try:
-        return _decoded(part, strip, found, most)
+        return _decoded(part, strip, most)
     except Malformed:
         # The decoder does not say which packet it was, so the whole strip is in doubt.
         coarser = decode_strip(part, strip, most - 1)
         return _marked(coarser, np.ones(part.coding.height, np.bool_))
 
 
-def _decoded(part: RhbPart, strip: int, found: Packets, resolutions: int) -> Strip:
-    coding = part.coding
+def _decoded(part: RhbPart, strip: int, resolutions: int) -> Strip:
+    coding, found = part.coding, part.packets(strip)
     # imagecodecs wraps values that overshoot the range, so only exact strips go straight in.
     straight = coding.wavelet == "53" and not coding.drops_detail
     if straight and resolutions > coding.levels and all(found.payloads):
