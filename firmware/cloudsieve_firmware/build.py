@@ -23,9 +23,9 @@ FAST_UNITS = [
     *(f"downlink/{name}.c" for name in ("packer", "parity", "ranges")),
 ]
 FLASH_UNITS = [
-    *("core/budget", "operator/", "program/"),
+    *("core/budget", "core/convolve_plain.c", "operator/", "program/"),
     *(f"core/{name}.c" for name in ("blob", "calibration", "capture", "flash_tables", "footprint")),
-    *(f"core/{name}.c" for name in ("network", "settings", "store", "verdict")),
+    *(f"core/{name}.c" for name in ("anomaly", "network", "settings", "store", "verdict")),
     *(f"flight/{name}.c" for name in ("cut", "file", "self_test")),
     *(f"service/{name}.c" for name in ("probe", "requests", "slots")),
 ]
@@ -86,7 +86,8 @@ def image_commands(
     units = units_in(files, *PROGRAMS[program], *VERSATILE, KERNELS[kernels])
     fast, flash = units_in(units, *FAST_UNITS), units_in(units, *FLASH_UNITS)
     if kernels == "portable":
-        fast += units_in(units, "core/convolve_plain.c")
+        plain = "core/convolve_plain.c"
+        fast, flash = [*fast, plain], [unit for unit in flash if unit != plain]
     commands = link_commands(fast, [unit for unit in units if unit not in fast + flash], flash)
     if program == "flight":
         commands[-1].remove("-nostdlib")  # It takes its doubles from the compiler's library.

@@ -193,6 +193,36 @@ def test_the_arm_screens_while_the_fpga_works(blank, segment_rows):
     assert shared == {"pass 1", "pass 2"}
 
 
+def test_the_network_computes_no_row_twice_between_segments():
+    def layer_rows(**options):
+        rows = []
+        job = job_of(1200, 8, blank=False, **options)
+        flown(job, lambda craft, order: on_call(craft, "layer_run", rows.append))
+        return len(rows)
+
+    assert layer_rows(segment_rows=352) == layer_rows()
+
+
+@pytest.mark.parametrize(
+    "seed", [n if n < 3 else pytest.param(n, marks=pytest.mark.campaign) for n in range(40)]
+)
+def test_any_cut_of_a_strip_gives_the_golden_file(seed):
+    """Heights lie about a stretch's end, where the last stretch may be short or not needed."""
+    rng = np.random.default_rng(seed)
+    levels, height = int(rng.integers(2, 5)), 1024 + int(rng.integers(-2, 70))
+    job = job_of(
+        height,
+        int(rng.integers(1, 40)),
+        levels=levels,
+        segment_rows=32 * int(rng.integers(2, 20)),
+        regions=[Rectangle(0, int(rng.integers(600)), 1, 400)] * int(rng.integers(2)),
+        hole=bool(rng.integers(2)),
+        blank=rng.random() < 0.3,
+    )
+    file, report, _ = flown(job)
+    assert (report.retries, file) == (0, golden_file(job))
+
+
 @cache
 def two_segments():
     job = job_of(64, 40, segment_rows=32)

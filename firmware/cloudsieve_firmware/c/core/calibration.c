@@ -58,15 +58,18 @@ enum reason calibration_match(struct calibration *calibration, const struct blob
 }
 
 bool calibration_reserve(struct calibration *calibration, const struct blob_header *model,
-                         struct arena *arena)
+                         unsigned max_run, struct arena *arena)
 {
     calibration->table_bytes = 0;
     for (unsigned index = 0; index < model->planes; index++)
         if (is_texture(&blob_planes(model)[index]))
             calibration->table_bytes += sizeof *calibration->tables;
     calibration->tables = arena_take(arena, calibration->table_bytes);
-    calibration->measured = arena_take(arena, model->bands * sizeof *calibration->measured);
-    return calibration->tables && calibration->measured;
+    for (unsigned band = 0; band < model->bands; band++)
+        if (!(calibration->measured[band] =
+                  arena_take(arena, max_run * sizeof(struct measurement))))
+            return false;
+    return calibration->tables;
 }
 
 enum reason plausibility_judge(const struct plausibility *plausibility)

@@ -3,12 +3,8 @@
 #define CALIBRATION_H
 #include "blob.h"
 #include "capture.h"
+#include "kernels.h"
 #include "water.h"
-
-/* One band of a cell. */
-struct measurement {
-    int32_t reflectance, log;
-};
 
 /* Bands are in the model's order, and textures in the order of its planes. */
 struct calibration {
@@ -17,7 +13,7 @@ struct calibration {
     uint8_t texture[MAX_PLANES]; /* which of a cell's */
     uint8_t (*tables)[256];      /* each texture plane's input, for a cell of the usual size */
     size_t table_bytes;
-    struct measurement (*measured)[MAX_RUN]; /* scratch, for each band */
+    struct measurement *measured[LANES]; /* scratch, for each band of a run */
     uint32_t cloud_threshold, sure_threshold;
     struct water_bands water;
 };
@@ -33,7 +29,7 @@ enum reason calibration_match(struct calibration *calibration, const struct blob
                               const struct scene_fields *scene, struct cell_format *format);
 /* Takes the memory that a scene needs; false if there is too little. */
 bool calibration_reserve(struct calibration *calibration, const struct blob_header *model,
-                         struct arena *arena);
+                         unsigned max_run, struct arena *arena);
 enum reason plausibility_judge(const struct plausibility *plausibility);
 
 #endif

@@ -3,6 +3,9 @@
 #define CELLS_H
 #include "grid.h"
 
+/* Longer than the link's runs, since each has a fixed cost; but it must stay in the data cache. */
+#define MAX_FLIGHT_RUN 128
+
 struct run {
     int row, column;
     unsigned count;
@@ -10,7 +13,7 @@ struct run {
     uint8_t *mll, *textures; /* the first cell's; each next cell's are `cell_bytes` on */
     unsigned mll_bytes, texture_count, cell_bytes;
     const uint16_t *valid; /* each cell's pixels with data; NULL if the grid has no gaps */
-    uint16_t valid_buffer[MAX_RUN];
+    uint16_t valid_buffer[MAX_FLIGHT_RUN];
 };
 
 /* Fills in a run whose row, column and count are set. A cell in a margin has no valid pixel. */
@@ -28,6 +31,18 @@ static ALWAYS_INLINE int32_t mll_at(const uint8_t *field, unsigned mll_bytes)
     if (mll_bytes == 3)
         return ((int8_t)field[2] * 0x10000 | field[1] << 8 | field[0]) * 0x100;
     return ((int8_t)field[1] * 0x100 | field[0]) * 0x100;
+}
+
+/* Its reflectance, within REFLECTANCE_LIMIT. */
+static ALWAYS_INLINE int32_t mll_reflectance(const uint8_t *field, unsigned mll_bytes, int32_t zero,
+                                             int32_t gain)
+{
+    const int shift = ZERO_BITS + GAIN_BITS - VALUE_BITS, limit = REFLECTANCE_LIMIT >> (32 - shift);
+    int64_t product = (int64_t)(int32_t)((uint32_t)mll_at(field, mll_bytes) - zero) * gain;
+    int32_t top = product >> 32;
+    if (__builtin_expect(within(top, -limit, limit - 1), true))
+        return product >> shift;
+    return top < 0 ? -REFLECTANCE_LIMIT : REFLECTANCE_LIMIT - 1;
 }
 
 /* The FPGA's count of valid pixels, for the cell whose textures end at `field`. */

@@ -57,64 +57,82 @@ static inline bool has_data(const struct run *run, int cell)
     return !run->valid || run->valid[cell];
 }
 
-static ALWAYS_INLINE bool measure_fields(struct measurement *out, const uint8_t *field,
-                                         unsigned mll_bytes, const struct run *run, int32_t zero,
-                                         int32_t gain)
+/* The link's values are shorter than a word, so they are widened in their measurements' places. */
+OUT_OF_LINE static void widen(struct measurement *out, const uint8_t *field, const struct run *run)
 {
-    const int shift = ZERO_BITS + GAIN_BITS - VALUE_BITS;
-    const unsigned step = run->cell_bytes;
     const struct measurement *end = out + run->count;
-    bool all_ordinary = true;
-    do {
-        int64_t product = (int64_t)(int32_t)((uint32_t)mll_at(field, mll_bytes) - zero) * gain;
-        field += step;
-        int32_t value = product >> shift, positive = value;
-        if (__builtin_expect((uint32_t)(product >> 32) - 1 >= (MAX_PLAUSIBLE >> (32 - shift)) - 1,
-                             0)) {
-            int64_t wide = product >> shift;
-            value = wide < -REFLECTANCE_LIMIT   ? -REFLECTANCE_LIMIT
-                    : wide >= REFLECTANCE_LIMIT ? REFLECTANCE_LIMIT - 1
-                                                : wide;
-            positive = max(value, 1);
-            all_ordinary = false;
-        }
-        *out++ = (struct measurement){value, log2_fixed(positive) - LOG_OF_ONE};
-    } while (out != end);
-    return all_ordinary;
+    const unsigned step = run->cell_bytes;
+    if (run->mll_bytes == 3)
+        for (; out != end; out++, field += step)
+            out->reflectance = mll_at(field, 3) >> ZERO_BITS;
+    else
+        for (; out != end; out++, field += step)
+            out->reflectance = mll_at(field, 2) >> ZERO_BITS;
 }
 
-/* Turns one band's low-pass values into reflectance and its log. Returns whether every value was
- * well above 0 and plausible, as nearly all are. */
+/* Turns one band's low-pass values into reflectance and its log. Returns whether all were
+ * plausible. */
 OUT_OF_LINE static bool measure(struct measurement *out, const struct run *run, unsigned band,
                                 int32_t zero, int32_t gain)
 {
-    const uint8_t *field = run->mll + band * run->mll_bytes;
-    if (run->mll_bytes == 4)
-        return measure_fields(out, field, 4, run, zero, gain);
-    if (run->mll_bytes == 3)
-        return measure_fields(out, field, 3, run, zero, gain);
-    return measure_fields(out, field, 2, run, zero, gain);
+    struct measuring measuring = {run->cell_bytes, zero, gain, log_table};
+    const uint8_t *words = run->mll + band * run->mll_bytes;
+    if (run->mll_bytes < sizeof(int32_t)) {
+        widen(out, words, run);
+        words = (const uint8_t *)&out->reflectance;
+        measuring.step = sizeof *out;
+    }
+    bool all_plausible = true;
+    for (unsigned cell = 0, count = run->count; cell < count; cell++) {
+        cell +=
+            measure_ordinary(out + cell, words + cell * measuring.step, &measuring, count - cell);
+        if (cell == count)
+            break;
+        int32_t value = mll_reflectance(words + cell * measuring.step, sizeof value, zero, gain);
+        out[cell] = (struct measurement){value, log2_fixed(max(value, 1)) - LOG_OF_ONE};
+        all_plausible &= within(value, MIN_PLAUSIBLE, MAX_PLAUSIBLE);
+    }
+    return all_plausible;
 }
 
 static void check_plausibility(struct plausibility *plausibility, unsigned band,
-                               const struct measurement *cells, bool all_ordinary,
+                               const struct measurement *cells, bool all_plausible,
                                const struct run *run)
 {
     const int first = run->counted.first, end = run->counted.end;
     for (int cell = first; cell < end && !plausibility->sunlit.count; cell++)
         tally_add(&plausibility->sunlit,
                   has_data(run, cell) && cells[cell].reflectance >= DARKEST_DAY);
-    for (int cell = first; cell < end && !all_ordinary; cell++)
+    for (int cell = first; cell < end && !all_plausible; cell++)
         if (!within(cells[cell].reflectance, MIN_PLAUSIBLE, MAX_PLAUSIBLE))
             tally_add(&plausibility->implausible[band], has_data(run, cell));
 }
 
-static inline void put_two_logs(uint8_t *out, const struct blob_plane *plane, int left, int right)
+static ALWAYS_INLINE int floored_log(const struct measurement **own,
+                                     const struct measurement **other, bool is_ratio, int floor)
 {
-    uint32_t left_sum = add_wide_product(plane->multiplier, left, plane->addend);
-    uint32_t right_sum = add_wide_product(plane->multiplier, right, plane->addend);
-    out[0] = saturated(left_sum);
-    out[BLOCK_CHANNELS] = saturated(right_sum);
+    int log = max((*own)++->log, floor);
+    return is_ratio ? log - max((*other)++->log, floor) : log;
+}
+
+/* Two at a time, so that neither waits for its load or its product. */
+static ALWAYS_INLINE void put_logs(uint8_t *out, struct blob_plane plane,
+                                   const struct measurement *own, const struct measurement *other,
+                                   bool is_ratio, unsigned count)
+{
+    if (count % 2) {
+        *out = scaled_log(&plane, floored_log(&own, &other, is_ratio, plane.log_floor));
+        out += BLOCK_CHANNELS;
+    }
+    for (const uint8_t *end = out + count / 2 * 2 * BLOCK_CHANNELS; out != end;
+         out += 2 * BLOCK_CHANNELS) {
+        int left = floored_log(&own, &other, is_ratio, plane.log_floor);
+        int right = floored_log(&own, &other, is_ratio, plane.log_floor);
+        uint32_t left_sum = add_wide_product(plane.multiplier, left, plane.addend);
+        uint32_t right_sum = add_wide_product(plane.multiplier, right, plane.addend);
+        out[0] = saturated(left_sum);
+        out[BLOCK_CHANNELS] = saturated(right_sum);
+    }
 }
 
 OUT_OF_LINE static void colour_plane(const struct calibration *calibration,
@@ -125,37 +143,36 @@ OUT_OF_LINE static void colour_plane(const struct calibration *calibration,
     const struct measurement *own = calibration->measured[plane->band];
     const struct measurement *other = calibration->measured[plane->other];
     const struct blob_plane held = *plane; /* in registers, since `out` could alias the blob */
-    const int floor = plane->log_floor;
-    if (plane->kind == PLANE_REFLECTANCE) {
+    if (plane->kind == PLANE_REFLECTANCE)
         for (; count; count--, out += BLOCK_CHANNELS)
             *out = scaled(&held, own++->reflectance);
-        return;
-    }
-    /* Two at a time, so that neither waits for its load or its product. */
-    const bool is_ratio = plane->kind != PLANE_LOG;
-    if (count % 2) {
-        *out =
-            scaled_log(&held, max(own++->log, floor) - (is_ratio ? max(other++->log, floor) : 0));
-        out += BLOCK_CHANNELS;
-    }
-    if (is_ratio)
-        for (count /= 2; count; count--, out += 2 * BLOCK_CHANNELS, own += 2, other += 2)
-            put_two_logs(out, &held, max(own[0].log, floor) - max(other[0].log, floor),
-                         max(own[1].log, floor) - max(other[1].log, floor));
+    else if (plane->kind == PLANE_LOG)
+        put_logs(out, held, own, other, false, count);
     else
-        for (count /= 2; count; count--, out += 2 * BLOCK_CHANNELS, own += 2)
-            put_two_logs(out, &held, max(own[0].log, floor), max(own[1].log, floor));
+        put_logs(out, held, own, other, true, count);
+}
+
+static inline uint8_t next_code(const uint8_t **codes, unsigned step)
+{
+    uint8_t code = **codes;
+    *codes += step;
+    return code;
 }
 
 OUT_OF_LINE static void look_up_textures(uint8_t *out, const uint8_t *codes, unsigned step,
                                          const uint8_t *table, unsigned count)
 {
-    for (; count >= 4; count -= 4, out += 4 * BLOCK_CHANNELS, codes += 4 * step) {
-        uint8_t a = codes[0], b = codes[step], c = codes[2 * step], d = codes[3 * step];
-        a = table[a], b = table[b], c = table[c], d = table[d];
-        out[0] = a, out[BLOCK_CHANNELS] = b, out[2 * BLOCK_CHANNELS] = c,
-        out[3 * BLOCK_CHANNELS] = d;
+    for (unsigned left = count / 16; left; left--) {
+#pragma GCC unroll 4
+        for (unsigned quarter = 0; quarter < 4; quarter++, out += 4 * BLOCK_CHANNELS) {
+            uint8_t a = next_code(&codes, step), b = next_code(&codes, step);
+            uint8_t c = next_code(&codes, step), d = next_code(&codes, step);
+            a = table[a], b = table[b], c = table[c], d = table[d];
+            out[0] = a, out[BLOCK_CHANNELS] = b, out[2 * BLOCK_CHANNELS] = c,
+            out[3 * BLOCK_CHANNELS] = d;
+        }
     }
+    count %= 16;
     for (; count; count--, out += BLOCK_CHANNELS, codes += step)
         *out = table[*codes];
 }
@@ -212,19 +229,24 @@ OUT_OF_LINE static void no_data_plane(const struct blob_plane *plane, const stru
     }
 }
 
-void inputs_compute(const struct calibration *calibration, const struct blob_header *model,
-                    const struct scene_fields *scene, const struct grid *grid, struct run *run,
-                    struct plausibility *plausibility, uint8_t *out, unsigned plane_bytes)
+void inputs_measure(const struct calibration *calibration, const struct blob_header *model,
+                    const struct scene_fields *scene, const struct run *run,
+                    struct plausibility *plausibility)
 {
     for (unsigned index = 0; index < model->bands; index++) {
         unsigned band = calibration->band[index];
         struct measurement *measured = calibration->measured[index];
-        bool all_ordinary =
+        bool all_plausible =
             measure(measured, run, band, (uint32_t)scene->zero[band] + model->mll_bias,
                     calibration->gain[index]);
-        check_plausibility(plausibility, index, measured, all_ordinary, run);
+        check_plausibility(plausibility, index, measured, all_plausible, run);
     }
+}
 
+void inputs_compute(const struct calibration *calibration, const struct blob_header *model,
+                    const struct scene_fields *scene, const struct grid *grid, struct run *run,
+                    uint8_t *out, unsigned plane_bytes)
+{
     resize_edges(grid, run);
     for (unsigned index = 0, texture = 0, planes = model->planes; index < planes; index++) {
         const struct blob_plane *plane = &blob_planes(model)[index];

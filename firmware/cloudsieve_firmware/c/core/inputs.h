@@ -7,10 +7,13 @@
 /* Fills the calibration's tables. */
 void inputs_prepare(const struct calibration *calibration, const struct blob_header *model);
 
-/* Writes a run's planes at `out`, and overwrites the run's values. Its counted cells are added to
- * `plausibility`. */
+/* Finds a run's reflectances, and adds its counted cells to `plausibility`. */
+void inputs_measure(const struct calibration *calibration, const struct blob_header *model,
+                    const struct scene_fields *scene, const struct run *run,
+                    struct plausibility *plausibility);
+/* Then writes its planes at `out`. This overwrites its textures. */
 void inputs_compute(const struct calibration *calibration, const struct blob_header *model,
                     const struct scene_fields *scene, const struct grid *grid, struct run *run,
-                    struct plausibility *plausibility, uint8_t *out, unsigned plane_bytes);
+                    uint8_t *out, unsigned plane_bytes);
 
 #endif

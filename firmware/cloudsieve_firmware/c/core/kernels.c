@@ -1,14 +1,14 @@
 #include "kernels.h"
 
-void add_words(uint8_t *out, const uint8_t *first, const uint8_t *second, const uint32_t *terms,
-               unsigned count)
+RARELY_RUN void add_words(uint8_t *out, const uint8_t *first, const uint8_t *second,
+                          const uint32_t *terms, unsigned count)
 {
     uint32_t first_gain = terms[0], second_gain = terms[1], term = terms[2], start = start_of(term);
     for (count *= BLOCK_CHANNELS; count; count--)
         *out++ = requantise(start + *first++ * first_gain + *second++ * second_gain, term);
 }
 
-void look_up_words(uint8_t *out, const uint8_t *in, const uint8_t *table, unsigned count)
+RARELY_RUN void look_up_words(uint8_t *out, const uint8_t *in, const uint8_t *table, unsigned count)
 {
     for (; count; count--, in += BLOCK_CHANNELS, out += BLOCK_CHANNELS) {
         uint8_t a = table[in[0]], b = table[in[1]], c = table[in[2]], d = table[in[3]];
@@ -16,43 +16,30 @@ void look_up_words(uint8_t *out, const uint8_t *in, const uint8_t *table, unsign
     }
 }
 
-/* Each channel is the top byte of its word, where what lies below it cannot change a max. */
-struct channels {
-    uint32_t first, second, third, fourth;
-};
-
-static inline uint32_t larger(uint32_t a, uint32_t b) { return a > b ? a : b; }
-
-static inline struct channels raised(struct channels so_far, uint32_t word)
+/* Each byte's maximum. The mean of a and 255 - b has its top bit set just where a is larger. */
+static inline uint32_t larger_bytes(uint32_t a, uint32_t b)
 {
-    return (struct channels){larger(so_far.first, word << 24), larger(so_far.second, word << 16),
-                             larger(so_far.third, word << 8), larger(so_far.fourth, word)};
+    uint32_t differing = a ^ b, mean = (a & ~b) + ((0xFEFEFEFEu & ~differing) >> 1);
+    uint32_t is_larger = mean >> 7 & 0x01010101u;
+    return b ^ (differing & ((is_larger << 8) - is_larger));
 }
 
-static inline void store_channels(uint32_t *word, struct channels channels)
-{
-    uint8_t *out = (uint8_t *)word;
-    *word = channels.fourth;
-    out[0] = channels.first >> 24, out[1] = channels.second >> 24, out[2] = channels.third >> 24;
-}
-
-void maxima(uint32_t *out, const uint8_t *const *taps, uint32_t offset, uint32_t in_step,
-            unsigned count)
+RARELY_RUN void maxima(uint32_t *out, const uint8_t *const *taps, uint32_t offset, uint32_t in_step,
+                       unsigned count)
 {
     for (; count; count--, offset += in_step) {
-        struct channels found = {0};
+        uint32_t found = 0;
         for (const uint8_t *const *tap = taps; *tap; tap++)
-            found = raised(found, *(const uint32_t *)(*tap + offset));
-        store_channels(out++, found);
+            found = larger_bytes(found, *(const uint32_t *)(*tap + offset));
+        *out++ = found;
     }
 }
 
 void maxima_2x2(uint32_t *out, const uint32_t *upper, const uint32_t *lower, unsigned count)
 {
-    for (; count; count--, upper += 2, lower += 2) {
-        struct channels above = raised(raised((struct channels){0}, upper[0]), upper[1]);
-        store_channels(out++, raised(raised(above, lower[0]), lower[1]));
-    }
+#pragma GCC unroll 2
+    for (; count; count--, upper += 2, lower += 2)
+        *out++ = larger_bytes(larger_bytes(upper[0], upper[1]), larger_bytes(lower[0], lower[1]));
 }
 
 void repeat_words(uint32_t *out, const uint32_t *in, unsigned phase, unsigned bits, unsigned count)
@@ -72,7 +59,7 @@ static inline uint32_t hashed(uint32_t hash, uint32_t word)
     return (hash << 7 | hash >> 25) + word;
 }
 
-uint32_t hash_words(uint32_t hash, const uint32_t *words, unsigned count)
+RARELY_RUN uint32_t hash_words(uint32_t hash, const uint32_t *words, unsigned count)
 {
     for (; count >= 8; count -= 8, words += 8) {
         hash = hashed(hashed(hashed(hashed(hash, words[0]), words[1]), words[2]), words[3]);

@@ -4,7 +4,7 @@
 #define KERNELS_H
 #include "support.h"
 
-/* A kernel may read the window of one result more than it was asked for. */
+/* A kernel may read the windows of up to three results more than it was asked for. */
 #define KERNEL_OVERREAD_BYTES 16
 
 /* Kinds of sweep that a kernel may have special code for; armv5te.S relies on their order. */
@@ -17,6 +17,8 @@ enum shape {
     SHAPE_DEPTHWISE_TRIPLE,
     SHAPE_ONE_CHANNEL, /* as pointwise; the other three channels may be left unwritten */
     SHAPE_POINTWISE, /* 1x1 with no stride: each block of input is a tap, up to POINTWISE_BLOCKS */
+    SHAPE_DOUBLED, /* the same with several taps, of which the first has its columns in equal pairs
+                    */
     SHAPE_OTHER,
 };
 
@@ -44,23 +46,24 @@ struct sweep {
     uint32_t shape;
     uint32_t is_depthwise;
     uint32_t tap_width;     /* adjacent columns that each tap stands for: 1 or 3 */
-    uint32_t tap_count;     /* for the two pointwise shapes */
+    uint32_t tap_count;     /* for the pointwise shapes */
     uint32_t skipped_bytes; /* for the others: the weights of first taps that are left out */
 };
 
 _Static_assert(BLOCK_CHANNELS == sizeof(uint32_t), "the kernels move a block as one word");
 
 #if __arm__ && !__thumb__ && __ARM_ARCH >= 5
-/* Compilers find neither of these forms for ARMv5TE by themselves. */
+/* Compilers find neither of these forms for ARMv5TE by themselves. They also put a product's
+ * reader straight after it, where it waits; `volatile` keeps the order that is written. */
 static inline uint8_t to_byte(int32_t value)
 {
-    __asm__("cmp %0, #256\n\tmvnhs %0, %0, asr #31" : "+r"(value) : : "cc");
+    __asm__ volatile("cmp %0, #256\n\tmvnhs %0, %0, asr #31" : "+r"(value) : : "cc");
     return value;
 }
 
 static inline uint32_t add_wide_product(int32_t word, int32_t half, int32_t sum)
 {
-    __asm__("smlawb %0, %1, %2, %3" : "=r"(sum) : "r"(word), "r"(half), "r"(sum));
+    __asm__ volatile("smlawb %0, %1, %2, %3" : "=r"(sum) : "r"(word), "r"(half), "r"(sum));
     return sum;
 }
 #else
@@ -101,8 +104,28 @@ void repeat_words(uint32_t *out, const uint32_t *in, unsigned phase, unsigned bi
 /* Unlike a sum, it depends on each word's place. A change of any one word changes it. */
 uint32_t hash_words(uint32_t hash, const uint32_t *words, unsigned count);
 
+/* One band of a cell. */
+struct measurement {
+    int32_t reflectance, log;
+};
+
+/* armv5te.S relies on the order of these fields, and on the constants. */
+struct measuring {
+    uint32_t step; /* bytes between cells */
+    int32_t zero, gain;
+    const uint8_t *log_table;
+};
+
+_Static_assert(ZERO_BITS == 8 && GAIN_BITS == 32 && VALUE_BITS == 16 && LOG_BITS == 8 &&
+                   MAX_PLAUSIBLE == 2 << VALUE_BITS,
+               "as measure_ordinary has them");
+
 /* A build takes these from one file of kernels/. */
 void convolve(const struct sweep *sweep);
+/* A short cut for inputs.c. It measures low-pass words for as long as they are well above 0 and
+ * plausible, and returns how many. It may stop sooner, even at once. */
+unsigned measure_ordinary(struct measurement *out, const uint8_t *field,
+                          const struct measuring *measuring, unsigned count);
 void copy_words(uint32_t *to, const uint32_t *from, unsigned count);
 uint32_t sum_words(const uint32_t *words, unsigned count); /* This count may be 0. */
 bool words_differ(const uint32_t *first, const uint32_t *second, unsigned count);

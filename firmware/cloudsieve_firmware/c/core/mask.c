@@ -48,15 +48,29 @@ void mask_take_cells(struct mask *mask, const struct walk *walk, uint8_t *memory
     memcpy(held, run->valid + first, (end - first) * sizeof *held);
 }
 
-static unsigned classes_of(const uint8_t *logits, int count, unsigned cloud, unsigned sure)
+/* `sure` is at least `cloud`, so a class is the number of thresholds that its logit reaches. */
+static inline unsigned classes_of(const uint8_t *logits, int count, unsigned cloud, unsigned sure)
+{
+    _Static_assert(CELL_CLEAR == 0 && CELL_CLOUD == 1 && CELL_SURE_CLOUD == 2, "so they add up");
+    unsigned word = 0;
+#pragma GCC unroll 8
+    for (int cell = 0; cell < count; cell++) {
+        unsigned logit = logits[cell * BLOCK_CHANNELS];
+        if (logit >= cloud)
+            word += 1u << 2 * cell;
+        if (logit >= sure)
+            word += 1u << 2 * cell;
+    }
+    return word;
+}
+
+static unsigned classes_of_block(const uint8_t *logits, int count, unsigned cloud, unsigned sure)
 {
     unsigned word = 0;
-    while (count--) {
-        unsigned logit = logits[count * BLOCK_CHANNELS];
-        word = word << 2 | (logit >= sure    ? CELL_SURE_CLOUD
-                            : logit >= cloud ? CELL_CLOUD
-                                             : CELL_CLEAR);
-    }
+    if (count == BLOCK_COLUMNS)
+        return classes_of(logits, BLOCK_COLUMNS, cloud, sure);
+    while (count--)
+        word = word << 2 | classes_of(logits + count * BLOCK_CHANNELS, 1, cloud, sure);
     return word;
 }
 
@@ -79,7 +93,7 @@ OUT_OF_LINE static unsigned cloudy_width(const struct axis *across, unsigned wor
     return width;
 }
 
-static void count_votes(struct block *block, unsigned row, unsigned ballots)
+OUT_OF_LINE static void count_votes(struct block *block, unsigned row, unsigned ballots)
 {
     if (!row)
         block->water = 0;
@@ -101,27 +115,36 @@ void mask_classify(struct mask *mask, const struct walk *walk, uint8_t *memory,
     const uint16_t *valid = grid->has_gaps ? mask_valid_row(walk, memory, row) : NULL;
     const unsigned mask_row = row - grid->own_rows.first;
     const uint8_t *ballots = ballots_row(walk, memory, row);
+    /* In registers, since the blocks could alias these. */
+    const unsigned cloud_threshold = calibration->cloud_threshold;
+    const unsigned sure_threshold = calibration->sure_threshold, levels = grid->across.levels;
+    const int end = walk->end, last_block = grid->across.cells - BLOCK_COLUMNS;
     struct block *block = (struct block *)memory;
-    uint32_t cloudy = 0, sure = 0;
-    for (int column = walk->first; column < walk->end; column += BLOCK_COLUMNS) {
-        int count = min(BLOCK_COLUMNS, walk->end - column);
-        unsigned word =
-            classes_of(logits, count, calibration->cloud_threshold, calibration->sure_threshold);
+    uint32_t cloudy = 0, sure = 0, words = 0;
+    for (int column = walk->first; column < end; column += BLOCK_COLUMNS) {
+        int count = min(BLOCK_COLUMNS, end - column);
+        unsigned word = classes_of_block(logits, count, cloud_threshold, sure_threshold);
         if (valid) {
             for (int cell = 0; cell < count; cell++, valid++) {
                 cloudy += word >> 2 * cell & 3 ? *valid : 0;
                 sure += word >> 2 * cell & CELL_SURE_CLOUD ? *valid : 0;
                 word |= *valid ? 0 : CELL_NO_DATA << 2 * cell;
             }
+        } else if (word && column && column < last_block) {
+            cloudy += cloudy_cells(word) << levels;
+            sure += cloudy_cells(word & 0xAAAA) << levels;
         } else if (word) {
             cloudy += cloudy_width(&grid->across, word, column, count);
             sure += cloudy_width(&grid->across, word & 0xAAAA, column, count);
         }
         block->words[mask_row % MASK_BLOCK_ROWS] = word;
-        mask->balance += word;
-        count_votes(block++, mask_row % MASK_BLOCK_ROWS, *ballots++);
+        words += word;
+        if (*ballots || mask_row % PATCH_ROWS == 0)
+            count_votes(block, mask_row % MASK_BLOCK_ROWS, *ballots);
+        block++, ballots++;
         logits += BLOCK_COLUMNS * BLOCK_CHANNELS;
     }
+    mask->balance += words;
     if (row < grid->own_rows.end) {
         unsigned height = valid ? 1 : cell_span(&grid->down, row);
         tally_add(&mask->cloud_pixels, cloudy * height);
@@ -133,7 +156,8 @@ void mask_classify(struct mask *mask, const struct walk *walk, uint8_t *memory,
     }
 }
 
-bool mask_drain(struct mask *mask, const struct walk *walk, uint8_t *memory, struct output *output)
+RARELY_RUN bool mask_drain(struct mask *mask, const struct walk *walk, uint8_t *memory,
+                           struct output *output)
 {
     for (; mask->unsent; mask->unsent--) {
         unsigned index = strip_blocks(walk) - mask->unsent, last = mask->sending_row;

@@ -15,8 +15,8 @@ bool network_open(struct network *network, const struct blob_header *blob, unsig
         .rows = ceil_shift(rows, blob->halvings) << blob->halvings,
         .columns = ceil_shift(columns, blob->halvings) << blob->halvings,
     };
-    if (network->tensors)
-        memset(network->tensors, 0, size);
+    for (unsigned index = 0; network->tensors && index < blob->nodes; index++)
+        network->tensors[index].ticks = 0;
     return network->tensors;
 }
 
@@ -71,9 +71,9 @@ static void fix_ranges(struct network *network, bool is_down, int first, int end
     }
 }
 
-void network_want_rows(struct network *network, int first, int end)
+void network_want_rows(struct network *network, int first)
 {
-    fix_ranges(network, true, first, end);
+    fix_ranges(network, true, first, network->given_rows);
     for (unsigned index = 0; index < network->blob->nodes; index++) {
         struct tensor *tensor = &network->tensors[index];
         tensor->first_row = tensor->low;
@@ -184,17 +184,11 @@ void network_clear(struct network *network)
     network->balance += sum_of_plan(network);
 }
 
-void network_close(struct network *network)
+void network_go_on(struct network *network, int moved_rows)
 {
-    network->balance -= sum_of_plan(network);
-    for (unsigned index = 0; index < network->blob->nodes; index++) {
-        const struct tensor *tensor = &network->tensors[index];
-        int depth = network->nodes[index].depth;
-        /* A ring's second row is the first to be written, so one that is not full starts there. */
-        int rows = min(tensor->newest_row + 1 - tensor->first_row, depth);
-        if (depth > 1 && rows > 0)
-            network->balance -=
-                sum_words((const uint32_t *)(tensor->ring + (rows < depth) * tensor->row_bytes),
-                          rows * tensor->row_bytes / 4);
-    }
+    for (unsigned index = 0; index < network->blob->nodes; index++)
+        network->tensors[index].newest_row -= moved_rows >> network->nodes[index].halvings;
+    network->balance += sum_of_plan(network);
 }
+
+void network_close(struct network *network) { network->balance -= sum_of_plan(network); }

@@ -118,8 +118,9 @@ void preview_end_row(struct preview *preview, const struct walk *walk, unsigned 
         *preview = (struct preview){row, ceil_shift(walk->first, bits) << bits, true};
 }
 
-bool preview_drain(struct preview *preview, const struct walk *walk,
-                   const struct scene_fields *scene, unsigned step, struct output *output)
+RARELY_RUN bool preview_drain(struct preview *preview, const struct walk *walk,
+                              const struct scene_fields *scene, unsigned step,
+                              struct output *output)
 {
     while (preview->is_sending && preview->unsent_from < walk->end) {
         unsigned bits = bits_of(step), column = preview->unsent_from, last = preview->sending_row;

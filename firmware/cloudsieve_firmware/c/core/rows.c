@@ -6,13 +6,7 @@
 
 #define SIGNED_ZEROS 0x80808080u
 
-static inline uint32_t sum_of_newest(const struct tensor *tensor)
-{
-    return sum_words((const uint32_t *)tensor->newest, tensor->row_bytes / 4);
-}
-
-static ALWAYS_INLINE void advance(struct network *network, const struct blob_node *node,
-                                  struct tensor *tensor)
+static ALWAYS_INLINE void advance(const struct blob_node *node, struct tensor *tensor)
 {
     int depth = node->depth;
     tensor->newest_row++;
@@ -21,14 +15,9 @@ static ALWAYS_INLINE void advance(struct network *network, const struct blob_nod
     tensor->newest += tensor->row_bytes;
     if (tensor->newest == tensor->ring + tensor->row_bytes * depth)
         tensor->newest = tensor->ring;
-    if (tensor->newest_row - tensor->first_row >= depth)
-        network->balance -= sum_of_newest(tensor);
 }
 
-void rows_advance_input(struct network *network)
-{
-    advance(network, network->nodes, network->tensors);
-}
+void rows_advance_input(struct network *network) { advance(network->nodes, network->tensors); }
 
 /* Sets columns `first` to `end` of the newest row to the column that `border` shows there. */
 OUT_OF_LINE static void fill_columns(const struct blob_node *node, const struct tensor *tensor,
@@ -81,8 +70,6 @@ static ALWAYS_INLINE void finish_row(struct network *network, unsigned index,
         repeat_row_above(network, index);
     else if (tensor->first < tensor->low || tensor->computed_end < tensor->end)
         fill_borders(network, node, tensor);
-    if (node->depth > 1)
-        network->balance += sum_of_newest(tensor);
 }
 
 void rows_pad_input(struct network *network)
@@ -100,7 +87,7 @@ void rows_step(struct network *network, int step)
         int row = tensor->newest_row + 1;
         if ((row << node->halvings) + node->lag != step || row >= tensor->end_row)
             continue;
-        advance(network, node, tensor);
+        advance(node, tensor);
         if (row < tensor->computed_rows)
             layer_run(network, index);
         finish_row(network, index, node, tensor);

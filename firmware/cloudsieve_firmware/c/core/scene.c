@@ -8,6 +8,7 @@
 #include "verdict.h"
 
 #define NOTES_RUN (SCENE_OUTPUT_BYTES - RECORD_CRC_BYTES)
+#define AFRESH (-1) /* in place of the origin of a grid to go on from */
 
 enum stage { STAGE_IDLE, STAGE_CELLS, STAGE_VERDICT, STAGE_BUDGET, STAGE_NOTES, STAGE_DONE };
 
@@ -70,8 +71,10 @@ static void take_cells(const struct walk *at, uint8_t *cells, unsigned count)
     preview_take_cells(at, scene, setup.preview_step, run);
     if (at->plan.model) {
         const struct tensor *input = &at->network.tensors[0];
-        inputs_compute(&setup.calibration, at->plan.model, scene, &setup.grid, run,
-                       &findings->plausibility, newest_word(input, at->column), input->plane_bytes);
+        inputs_measure(&setup.calibration, at->plan.model, scene, run, &findings->plausibility);
+        if (walk_runs_network(at))
+            inputs_compute(&setup.calibration, at->plan.model, scene, &setup.grid, run,
+                           newest_word(input, at->column), input->plane_bytes);
         mask_take_cells(&findings->mask, at, mask_memory(), &setup.grid, &setup.calibration, run);
     }
 }
@@ -91,7 +94,7 @@ static void end_step(const struct walk *at, int row)
                       row);
 }
 
-static bool send_records(const struct walk *at, struct output *output)
+RARELY_RUN static bool send_records(const struct walk *at, struct output *output)
 {
     output->crc_sum = 0;
     size_t room = output->room;
@@ -110,6 +113,8 @@ static uint32_t crc_of_walk(void) { return crc32_of(0, &state.walked, sizeof sta
 
 static bool drain(const struct walk *at, struct output *output)
 {
+    if (!state.walked.preview.is_sending && !state.walked.findings.mask.unsent)
+        return true;
     if (!is_rehearsal())
         return send_records(at, output);
     for (struct output discarded = *output; !send_records(at, &discarded);)
@@ -133,14 +138,16 @@ static void finish_smallest_format(struct cell_format *format)
 }
 
 /* False if the pool is too small. */
-RARELY_RUN static bool begin_walk(struct walk_plan plan)
+RARELY_RUN static bool begin_walk(struct walk_plan plan, int last_origin)
 {
     const struct grid *grid = &setup.grid;
     memset(&state.walked, 0, sizeof state.walked);
     if (!grid->has_gaps)
         tally_add(&state.walked.findings.valid_pixels,
                   scene->width * axis_span(&grid->down, grid->own_rows.first, grid->own_rows.end));
-    if (!walk_begin(&walk, &plan, setup.walk_arena))
+    if (!(last_origin == AFRESH ? walk_begin(&walk, &plan, setup.walk_arena)
+                                : walk_go_on(&walk, &plan, setup.walk_arena,
+                                             grid_origin(&setup.begin) - last_origin)))
         return false;
     if (!scene->max_bytes)
         return true;
@@ -150,8 +157,19 @@ RARELY_RUN static bool begin_walk(struct walk_plan plan)
     return setup.budget;
 }
 
+RARELY_RUN static bool take_memory(struct walk_plan plan, int last_origin)
+{
+    struct arena *arena = &setup.walk_arena;
+    *arena = store_arena();
+    setup.run = arena_take(arena, sizeof *setup.run);
+    return setup.run &&
+           (!plan.model ||
+            calibration_reserve(&setup.calibration, plan.model, plan.max_run, arena)) &&
+           begin_walk(plan, last_origin);
+}
+
 /* False if the pool is too small. */
-RARELY_RUN static bool begin_segment(struct cell_format *format)
+RARELY_RUN static bool begin_segment(struct cell_format *format, int last_origin)
 {
     const struct grid *grid = &setup.grid;
     bool is_format_given = format->cell_bytes;
@@ -173,34 +191,34 @@ RARELY_RUN static bool begin_segment(struct cell_format *format)
         .first_wanted = grid->own_rows.first,
         .end_wanted = grid->own_rows.first + grid->mask_rows,
         .cell_bytes = format->cell_bytes,
-        .max_run = is_format_given ? MAX_RUN : run_within_frame(format->cell_bytes),
+        .max_run = is_format_given ? MAX_FLIGHT_RUN : run_within_frame(format->cell_bytes),
         .block_bytes = setup.preview_bytes + (model ? mask_block_bytes(model, grid->has_gaps) : 0),
         .widest_strip = setup.begin.widest_strip,
     };
-    struct arena arena = store_arena();
-    setup.run = arena_take(&arena, sizeof *setup.run);
-    if (!setup.run || (model && !calibration_reserve(&setup.calibration, model, &arena)))
-        return false;
-    setup.walk_arena = arena;
-    if (!begin_walk(plan))
-        return false;
+    /* A model that loads is sure of room only for the link's runs. */
+    if (!take_memory(plan, last_origin)) {
+        plan.max_run = min(plan.max_run, MAX_RUN);
+        if (!take_memory(plan, AFRESH))
+            return false;
+    }
     if (model)
         inputs_prepare(&setup.calibration, model);
     setup.tables_checksum = tables_checksum();
     return true;
 }
 
-RARELY_RUN enum refusal scene_begin(const struct begin *begin, struct cell_format *format)
+RARELY_RUN static enum refusal begin_part(const struct begin *begin, struct cell_format *format,
+                                          int last_origin)
 {
-    scene_abandon();
-    store_repair();
+    memset(&setup, 0, sizeof setup);
+    memset(&state, 0, sizeof state);
     setup.begin = *begin;
     setup.repairs = store_repairs();
     if (!capture_is_valid(&setup.begin))
         return REFUSAL_BAD_SCENE;
     if (scene->part_kind == PART_REGION)
         setup.reason = REASON_REGION;
-    else if (!begin_segment(format))
+    else if (!begin_segment(format, last_origin))
         return REFUSAL_NO_MEMORY;
     state.setup_checksum = checksum_of(&setup, sizeof setup);
     state.stage = scene->part_kind == PART_REGION ? STAGE_VERDICT : STAGE_CELLS;
@@ -244,6 +262,23 @@ static unsigned notes_awaited(void)
 static bool setup_is_sound(void)
 {
     return state.stage != STAGE_IDLE && checksum_of(&setup, sizeof setup) == state.setup_checksum;
+}
+
+RARELY_RUN enum refusal scene_begin(const struct begin *begin, struct cell_format *format)
+{
+    scene_abandon();
+    store_repair();
+    return begin_part(begin, format, AFRESH);
+}
+
+/* A budget, or a repair, has written over what the last walk left. */
+RARELY_RUN enum refusal scene_begin_next(const struct begin *begin, struct cell_format *format)
+{
+    store_repair();
+    bool has_walk = setup_is_sound() && state.stage == STAGE_DONE && walk.plan.model &&
+                    state.verdict.reason != REASON_UPSET && !setup.budget &&
+                    store_repairs() == setup.repairs;
+    return begin_part(begin, format, has_walk ? grid_origin(&setup.begin) : AFRESH);
 }
 
 static bool verdict_is_sound(void)
@@ -319,7 +354,7 @@ static enum refusal end_walk(void)
     }
     state.rehearsal_crc = crc_of_walk();
     state.has_rehearsed = true;
-    return begin_walk(walk.plan) ? REFUSAL_NONE : REFUSAL_NO_SCENE;
+    return begin_walk(walk.plan, AFRESH) ? REFUSAL_NONE : REFUSAL_NO_SCENE;
 }
 
 enum refusal scene_feed(uint8_t *bytes, size_t size, struct demand *demand, struct output *output)

@@ -21,6 +21,9 @@
 /* `format` is how cells will be given. If it is all zeros, it is set to the smallest that serves,
  * and each demand then fits one frame of the link. */
 enum refusal scene_begin(const struct begin *begin, struct cell_format *format);
+/* The same, for the part that follows the one just done, in the same file. That saves the network
+ * the rows of context between two segments. */
+enum refusal scene_begin_next(const struct begin *begin, struct cell_format *format);
 /* `bytes` may be overwritten. After any refusal, begin the scene again. */
 enum refusal scene_feed(uint8_t *bytes, size_t size, struct demand *demand, struct output *output);
 /* Once the verdict is made, gives it and the fields for pass 2. They last until the next scene. */

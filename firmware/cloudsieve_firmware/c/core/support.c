@@ -47,8 +47,8 @@ void output_put(struct output *output, const void *bytes, size_t size)
     output->room -= size;
 }
 
-OUT_OF_LINE void output_record_head(struct output *output, enum record kind, uint32_t address,
-                                    size_t size)
+RARELY_RUN void output_record_head(struct output *output, enum record kind, uint32_t address,
+                                   size_t size)
 {
     uint8_t *head = output->next;
     write_little(head, 2, RECORD_SYNC);
@@ -58,8 +58,8 @@ OUT_OF_LINE void output_record_head(struct output *output, enum record kind, uin
     output->room -= RECORD_HEAD_BYTES;
 }
 
-bool output_record(struct output *output, enum record kind, uint32_t address, const void *payload,
-                   size_t size)
+RARELY_RUN bool output_record(struct output *output, enum record kind, uint32_t address,
+                              const void *payload, size_t size)
 {
     if (output->room < RECORD_HEAD_BYTES + size + RECORD_CRC_BYTES)
         return false;

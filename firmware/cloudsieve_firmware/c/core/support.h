@@ -13,7 +13,8 @@ void *memset(void *to, int byte, size_t size);
 
 /* For a loop that is faster with all the registers to itself, or code too large to repeat. */
 #define OUT_OF_LINE __attribute__((noinline))
-/* For what runs only a few times a part. A linker script may leave it in flash, to save RAM. */
+/* For what runs seldom in a part, or never under the default model. A linker script may
+ * leave it in flash, to save RAM. */
 #define RARELY_RUN __attribute__((noinline, section(".text.rare")))
 /* For a loop that is compiled once for each value of a constant argument. */
 #define ALWAYS_INLINE __attribute__((always_inline)) inline

@@ -15,10 +15,10 @@ struct tensor {
     /* Columns from `computed_end` on repeat the one before, and rows from `computed_rows` on do. */
     int16_t computed_end, computed_rows;
     uint32_t is_pointwise;
-    uint8_t
-        *newest; /* the row in the ring that was written last; only from here on do fields change */
-    int newest_row; /* its number in the grid */
-    uint32_t ticks; /* spent computing it */
+    /* Only the fields below change while a strip is run. */
+    uint8_t *newest; /* the row in the ring that was written last */
+    int newest_row;  /* its number in the grid */
+    uint32_t ticks;  /* spent computing the tensor */
 };
 
 struct network {
@@ -29,8 +29,8 @@ struct network {
     int rows, columns;         /* padded to the network's stride */
     uint8_t *constant_rows[2]; /* zeros for unsigned and for signed tensors */
     uint32_t constant_bytes[2];
-    /* Each row's checksum is added as it enters a ring and subtracted as it leaves, and the plan's
-     * as the strip begins and ends. So this is then 0, unless a bit flipped meanwhile. */
+    /* The plan's checksum is added as a strip begins and subtracted as it ends. So this is then 0,
+     * unless a bit flipped meanwhile. */
     uint32_t balance;
 };
 

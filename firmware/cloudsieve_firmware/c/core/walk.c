@@ -17,19 +17,27 @@ RARELY_RUN static bool plan_strip(struct walk *walk, int first, int end)
     return true;
 }
 
-RARELY_RUN static bool open_strip(struct walk *walk, int first)
+RARELY_RUN static bool fit_strip(struct walk *walk, int first)
 {
     int end = min(first + walk->plan.widest_strip, walk->plan.columns);
     for (; !plan_strip(walk, first, end); end = (end - 1) & -BLOCK_COLUMNS)
         if (end <= first + BLOCK_COLUMNS)
             return false;
     if (walk->plan.model) {
-        network_clear(&walk->network);
         walk->fed_first = walk->network.tensors[0].low;
         walk->fed_end = min(walk->network.tensors[0].high, walk->plan.columns);
     }
-    walk->step = walk->fed_rows.first;
     walk->column = walk->fed_first;
+    return true;
+}
+
+RARELY_RUN static bool open_strip(struct walk *walk, int first)
+{
+    if (!fit_strip(walk, first))
+        return false;
+    if (walk->plan.model)
+        network_clear(&walk->network);
+    walk->step = walk->first_new_step = walk->fed_rows.first;
     return true;
 }
 
@@ -44,7 +52,7 @@ RARELY_RUN static bool open_walk(struct walk *walk, const struct walk_plan *plan
         return true;
     if (!network_open(network, plan->model, plan->rows, plan->columns, &walk->arena))
         return false;
-    network_want_rows(network, plan->first_wanted, plan->end_wanted);
+    network_want_rows(network, plan->first_wanted);
     walk->fed_rows = (struct range){network->tensors[0].first_row, network->tensors[0].end_row};
     return true;
 }
@@ -52,6 +60,29 @@ RARELY_RUN static bool open_walk(struct walk *walk, const struct walk_plan *plan
 RARELY_RUN bool walk_begin(struct walk *walk, const struct walk_plan *plan, struct arena arena)
 {
     return open_walk(walk, plan, arena) && open_strip(walk, 0);
+}
+
+/* The rings must hold the grid's whole width, where the new plan will put them, and nothing that
+ * was made from the last grid's lower edge. A detector's output is read too early to be kept. */
+RARELY_RUN static bool can_go_on(const struct walk *last, const struct walk_plan *plan)
+{
+    return plan->model && plan->model == last->plan.model && !plan->model->rebuilt &&
+           last->first == 0 && last->end == plan->columns && plan->max_run == last->plan.max_run &&
+           plan->block_bytes == last->plan.block_bytes && last->step < last->plan.rows;
+}
+
+RARELY_RUN bool walk_go_on(struct walk *walk, const struct walk_plan *plan, struct arena arena,
+                           int moved_rows)
+{
+    if (!can_go_on(walk, plan))
+        return walk_begin(walk, plan, arena);
+    const int first_new_step = walk->step - moved_rows;
+    if (!open_walk(walk, plan, arena) || !fit_strip(walk, 0))
+        return false;
+    network_go_on(&walk->network, moved_rows);
+    walk->step = plan->first_wanted;
+    walk->first_new_step = first_new_step;
+    return true;
 }
 
 RARELY_RUN bool walk_always_fits(const struct blob_header *model, unsigned block_bytes,
@@ -80,7 +111,7 @@ static bool is_fed(const struct walk *walk)
 static void run_step(struct walk *walk)
 {
     struct network *network = &walk->network;
-    if (walk->plan.model) {
+    if (walk_runs_network(walk)) {
         if (is_fed(walk)) {
             rows_pad_input(network);
         } else if (walk->step < walk->fed_rows.end) {
@@ -101,7 +132,7 @@ enum refusal walk_feed(struct walk *walk, uint8_t *cells, size_t size, struct de
     if (size != walk->awaited * walk->plan.cell_bytes)
         return REFUSAL_BAD_LENGTH;
     if (walk->awaited) {
-        if (walk->plan.model && walk->column == walk->fed_first)
+        if (walk_runs_network(walk) && walk->column == walk->fed_first)
             rows_advance_input(&walk->network);
         walk->plan.client->take_cells(walk, cells, walk->awaited);
         walk->column += walk->awaited;

@@ -38,12 +38,18 @@ struct walk {
     int fed_first, fed_end; /* the columns that it reads */
     struct range fed_rows;  /* the rows that a wanted one depends on */
     int step, column;       /* A step takes in the row of its own number. */
+    int first_new_step;     /* Before it, the network has had the row in an earlier walk. */
     unsigned awaited;       /* cells */
 };
 
 static inline int walk_lag(const struct blob_header *model)
 {
     return model ? blob_nodes(model)[model->nodes - 1].lag : 0;
+}
+
+static inline bool walk_runs_network(const struct walk *walk)
+{
+    return walk->plan.model && walk->step >= walk->first_new_step;
 }
 
 static inline unsigned strip_blocks(const struct walk *walk)
@@ -62,6 +68,10 @@ static inline unsigned run_within_frame(unsigned cell_bytes)
 
 /* False if even the narrowest strip does not fit. */
 bool walk_begin(struct walk *walk, const struct walk_plan *plan, struct arena arena);
+/* The same, for the next rows of the image that `walk` has just finished, in a grid that begins
+ * `moved_rows` below the last. If it can, the network carries on, and computes no row twice. */
+bool walk_go_on(struct walk *walk, const struct walk_plan *plan, struct arena arena,
+                int moved_rows);
 /* Whether the narrowest strip fits everywhere in the largest grid. */
 bool walk_always_fits(const struct blob_header *model, unsigned block_bytes, struct arena arena);
 /* Takes the cells that were last demanded, works until it needs more or `output` is full, and says

@@ -15,13 +15,16 @@ RARELY_RUN void water_find_bands(struct water_bands *bands, const struct scene_f
                                                      capture_gain(scene, band)};
 }
 
-OUT_OF_LINE static int32_t reflectance_of(const struct water_band *band, const struct run *run,
+static ALWAYS_INLINE int32_t reflectance_of(struct water_band band, const uint8_t *cell,
+                                            unsigned mll_bytes)
+{
+    return mll_reflectance(cell + band.band * mll_bytes, mll_bytes, band.zero, band.gain);
+}
+
+OUT_OF_LINE static int32_t reflectance_at(const struct water_band *band, const struct run *run,
                                           int cell)
 {
-    const uint8_t *field = run->mll + cell * run->cell_bytes + band->band * run->mll_bytes;
-    int32_t above_zero = (uint32_t)mll_at(field, run->mll_bytes) - band->zero;
-    int64_t value = (int64_t)above_zero * (int32_t)band->gain >> (ZERO_BITS + GAIN_BITS - VALUE_BITS);
-    return value < -REFLECTANCE_LIMIT ? -REFLECTANCE_LIMIT : min(value, REFLECTANCE_LIMIT - 1);
+    return reflectance_of(*band, run->mll + cell * run->cell_bytes, run->mll_bytes);
 }
 
 static enum ballot by_infrared(int32_t green, int32_t nir)
@@ -40,24 +43,45 @@ static enum ballot by_colour(int32_t blue, int32_t green, int32_t red, int32_t l
     return 8 * red > 7 * blue ? LAND : NEITHER;
 }
 
+static inline void cast(uint8_t *ballots, unsigned column, enum ballot ballot)
+{
+    ballots[column / BLOCK_COLUMNS] |= ballot << (column % BLOCK_COLUMNS - 1);
+}
+
+/* The usual case, kept in registers: NIR, and the FPGA's own cells. */
+OUT_OF_LINE static void vote_on_words(const struct water_bands *bands, const struct run *run,
+                                      int offset, uint8_t *ballots)
+{
+    const struct water_band green = bands->green, nir = bands->nir;
+    const int end = offset + run->counted.end, step = 2 * run->cell_bytes;
+    int column = (offset + run->counted.first) | 1;
+    for (const uint8_t *cell = run->mll + (column - offset) * run->cell_bytes; column < end;
+         column += 2, cell += step)
+        cast(ballots, column,
+             by_infrared(reflectance_of(green, cell, 4), reflectance_of(nir, cell, 4)));
+}
+
 void water_take_cells(const struct water_bands *bands, const struct run *run, int first_column,
                       uint8_t *ballots, int32_t *left_red)
 {
     if (!bands->green.gain || !(bands->nir.gain || (bands->blue.gain && bands->red.gain)))
         return;
+    if (bands->nir.gain && run->mll_bytes == 4) {
+        vote_on_words(bands, run, run->column - first_column, ballots);
+        return;
+    }
     for (int cell = run->counted.first; cell < run->counted.end; cell++) {
         unsigned column = run->column + cell - first_column;
         if (column % 2 == 0) {
             if (!bands->nir.gain)
-                *left_red = reflectance_of(&bands->red, run, cell);
+                *left_red = reflectance_at(&bands->red, run, cell);
             continue;
         }
-        int32_t green = reflectance_of(&bands->green, run, cell);
-        enum ballot ballot = bands->nir.gain
-                                 ? by_infrared(green, reflectance_of(&bands->nir, run, cell))
-                                 : by_colour(reflectance_of(&bands->blue, run, cell), green,
-                                             reflectance_of(&bands->red, run, cell), *left_red);
-        ballots[column / BLOCK_COLUMNS] |= ballot << (column % BLOCK_COLUMNS - 1);
+        int32_t green = reflectance_at(&bands->green, run, cell);
+        cast(ballots, column,
+             bands->nir.gain ? by_infrared(green, reflectance_at(&bands->nir, run, cell))
+                             : by_colour(reflectance_at(&bands->blue, run, cell), green,
+                                         reflectance_at(&bands->red, run, cell), *left_red));
     }
 }
 

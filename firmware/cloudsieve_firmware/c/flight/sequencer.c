@@ -1,5 +1,6 @@
 #include "sequencer.h"
 
+#include "cells.h"
 #include "cut.h"
 #include "kernels.h"
 #include "port.h"
@@ -28,8 +29,9 @@ static struct {
     uint32_t queue_next[PAYLOAD_QUEUES];
     uint32_t surveyed;                 /* stretches */
     uint32_t decided, coded, screened; /* A budget has a part coded before its screening ends. */
-    bool is_repeat;                    /* the FPGA's pass is the second of two */
-    uint32_t first_hash;               /* of the first one's output */
+    uint32_t origin;     /* the scene's row of cells where the grid being screened begins */
+    bool is_repeat;      /* the FPGA's pass is the second of two */
+    uint32_t first_hash; /* of the first one's output */
     bool is_last_attempt;
 } flight;
 
@@ -250,19 +252,20 @@ static bool measure_pass_2(struct workspace *workspace, uint32_t *sizes)
 static void *meet_demand(struct workspace *workspace, const struct demand *demand, size_t *size)
 {
     static union {
-        struct payload_cell cells[MAX_RUN];
+        struct payload_cell cells[MAX_FLIGHT_RUN];
         struct sampled_cell sampled[MAX_SAMPLED_COLUMNS];
         uint32_t sizes[PAYLOAD_QUEUES];
     } given;
     const struct survey *survey = &flight.layout.survey;
+    const unsigned row = flight.origin + demand->row;
     bool is_met = true;
     *size = 0;
     switch (demand->want) {
     case WANT_CELLS:
         *size = demand->count * sizeof *given.cells;
-        unsigned stretch = survey_stretch_of(survey, grid_origin(&workspace->part) + demand->row);
-        is_met = await(&flight.surveyed, stretch + 1) &&
-                 workspace_read_cells(workspace, survey, demand, given.cells);
+        is_met = demand->count <= MAX_FLIGHT_RUN &&
+                 await(&flight.surveyed, survey_stretch_of(survey, row) + 1) &&
+                 survey_read(survey, row, demand->column, demand->count, given.cells);
         break;
     case WANT_SAMPLED_CELLS:
         *size = demand->count * sizeof *given.sampled;
@@ -285,7 +288,8 @@ static const struct verdict_fields *feed_scene(struct workspace *workspace)
     static uint8_t produced[SCENE_OUTPUT_BYTES];
     struct cell_format format = payload_format();
     struct demand demand = {.want = WANT_NOTHING};
-    enum refusal refusal = scene_begin(&workspace->part, &format);
+    enum refusal refusal =
+        (flight.screened ? scene_begin_next : scene_begin)(&workspace->part, &format);
     if (refusal == REFUSAL_NO_MEMORY)
         fail(OUTCOME_NO_MEMORY);
     while (!refusal && demand.want != WANT_DONE && !flight.report->outcome) {
@@ -316,6 +320,7 @@ static void screen_part(void)
         scene->max_bytes = cut_allowance(&flight.layout.cut, scene, flight.file.bytes,
                                          *region_bytes_around(workspace));
     workspace_seal(workspace);
+    flight.origin = grid_origin(&workspace->part);
     const struct verdict_fields *verdict = feed_scene(workspace);
     if (!verdict) {
         fail(OUTCOME_UPSET);

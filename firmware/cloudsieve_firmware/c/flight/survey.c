@@ -1,5 +1,6 @@
 #include "survey.h"
 
+#include "kernels.h"
 #include "port.h"
 
 _Static_assert(MIN_STRETCH_ROWS % FILL_IN_ROWS == 0, "filling in starts afresh with each stretch");
@@ -63,4 +64,16 @@ const struct payload_cell *survey_row(const struct survey *survey, unsigned row)
     unsigned first_row = stretch << survey->stretch_bits >> survey->order->scene.levels;
     return port_memory(survey->address + stretch * survey->stretch_bytes +
                        (row - first_row) * survey->row_bytes);
+}
+
+bool survey_read(const struct survey *survey, unsigned row, unsigned column, unsigned count,
+                 struct payload_cell *cells)
+{
+    const struct order *order = survey->order;
+    if (row >= ceil_shift(order->rows, order->scene.levels) || !count ||
+        (column + count) * sizeof *cells > survey->row_bytes)
+        return false;
+    copy_words((uint32_t *)cells, (const uint32_t *)(survey_row(survey, row) + column),
+               count * (sizeof *cells / sizeof(uint32_t)));
+    return true;
 }

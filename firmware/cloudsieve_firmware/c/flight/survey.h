@@ -21,5 +21,8 @@ void survey_describe_pass(const struct survey *survey, unsigned stretch, struct 
 /* Which stretch gives a row of the scene's cells, and where. */
 unsigned survey_stretch_of(const struct survey *survey, unsigned row);
 const struct payload_cell *survey_row(const struct survey *survey, unsigned row);
+/* Copies some cells of a row out of the shared memory. False if they lie outside the scene. */
+bool survey_read(const struct survey *survey, unsigned row, unsigned column, unsigned count,
+                 struct payload_cell *cells);
 
 #endif

@@ -52,20 +52,6 @@ bool workspace_is_sound(const struct workspace *workspace)
     return workspace->checksum == checksum_of(workspace);
 }
 
-bool workspace_read_cells(const struct workspace *workspace, const struct survey *survey,
-                          const struct demand *demand, struct payload_cell *cells)
-{
-    int columns = workspace->grid.across.cells;
-    if (demand->row >= workspace->grid.down.cells ||
-        !within(demand->count, 1, min(MAX_RUN, columns - demand->column)))
-        return false;
-    const struct payload_cell *row =
-        survey_row(survey, grid_origin(&workspace->part) + demand->row);
-    copy_words((uint32_t *)cells, (const uint32_t *)(row + demand->column),
-               demand->count * (sizeof *cells / sizeof(uint32_t)));
-    return true;
-}
-
 bool workspace_sample_cells(const struct workspace *workspace, const struct survey *survey,
                             const struct demand *demand, struct sampled_cell *cells)
 {

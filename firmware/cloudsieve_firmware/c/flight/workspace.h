@@ -30,10 +30,8 @@ void workspace_open(struct workspace *workspace, uint32_t tables);
 void workspace_seal(struct workspace *workspace);
 bool workspace_is_sound(const struct workspace *workspace);
 
-/* Copies demanded cells out of the survey. False if they lie outside the part's grid. */
-bool workspace_read_cells(const struct workspace *workspace, const struct survey *survey,
-                          const struct demand *demand, struct payload_cell *cells);
-/* The same for a budget's sampled cells, which come with their classes. */
+/* Copies a budget's sampled cells, with their classes. False if they lie outside the part's grid.
+ */
 bool workspace_sample_cells(const struct workspace *workspace, const struct survey *survey,
                             const struct demand *demand, struct sampled_cell *cells);
 /* Stores what screening gave. False if it has no place in this part. */

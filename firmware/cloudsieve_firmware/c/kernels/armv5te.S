@@ -25,10 +25,12 @@ weights .req lr
     .equ COUNT, 52      /* the results left, the offset's step, the shape's code, */
     .equ MASK, 64       /* the mask, the offset */
     .equ OFFSET, 68     /* and the weights. */
-    .equ FRAME, 172     /* Only a 1x1 layer needs so much. */
+    .equ FRAME, 196     /* Only a 1x1 layer needs so much. It leaves sp aligned for STRD. */
 
     .equ SHAPE_ONE_CHANNEL, 6
-    .equ SHAPE_OTHER, 8
+    .equ SHAPE_DOUBLED, 8
+    .equ SHAPE_OTHER, 9
+    .equ ORDINARY_TOPS, 511 /* A product's top word is from 1 to this, for a reflectance under 2. */
 
 /* Eight multiply-adds with one word of weights; `filler` may overwrite `left`. */
 .macro dense_products left, right, filler:vararg
@@ -154,13 +156,13 @@ weights .req lr
 .endm
 
 /* A tie has been rounded up; if that made it odd, clearing the bit rounds it down instead. */
-.macro break_tie sum, rounder
+.macro round sum, rounder
     tst     \sum, \rounder
-    biceq   \sum, \sum, lr, lsl \rounder
+    mov     \sum, \sum, asr \rounder
+    biceq   \sum, \sum, #1
 .endm
 
-.macro store sum, rounder, step=1
-    mov     \sum, \sum, asr \rounder
+.macro store_byte sum, rounder, step=1
     cmp     \sum, #256
     mvnhs   \sum, \sum, asr #31
     strb    \sum, [r12], #\step
@@ -171,14 +173,6 @@ weights .req lr
     sub     r3, r3, r2, asr #8
     sub     r5, r5, r4, asr #8
     sub     r7, r7, r6, asr #8
-.endm
-
-/* Sets Z if any sum lay halfway between two results. */
-.macro find_ties
-    tst     r0, r8
-    .irp pair, "r1, r9", "r2, r10", "r3, r11", "r4, r8", "r5, r9", "r6, r10", "r7, r11"
-    tstne   \pair
-    .endr
 .endm
 
 .macro function name
@@ -263,20 +257,12 @@ function convolve
     sums    depthwise_triple, none, 4
     b       .Lround
 
-.Lties:
-    mov     lr, #1
-    each_sum break_tie
-    ldr     lr, [sp, #OUT_STEP]
-    b       .Lstore
-
 .Lseparate:
     separate
 .Lround:
     ldmia   sp, {r8-r12, lr}        /* the rounders, out and out_step */
-    find_ties
-    beq     .Lties
-.Lstore:
-    each_sum store, add r12, r12, lr
+    each_sum round
+    each_sum store_byte, add r12, r12, lr
     add     r12, r12, lr
     str     r12, [sp, #OUT]
 .Lpair:
@@ -297,17 +283,64 @@ function convolve
 
 #include "armv5te_pointwise.inc"
 
-function copy_words
-    push    {r4, lr}
-    subs    r2, r2, #8
+/* Two cells at a time, so that neither waits for its loads or its product. */
+function measure_ordinary
+    push    {r0, r4-r11, lr}
+    ldmia   r2, {r2, r4, r5, r12}   /* step, zero, gain and the table of logs */
+    sub     r12, r12, #256
+    ldr     lr, =ORDINARY_TOPS
+    subs    r3, r3, #2
     blo     2f
-1:  ldmia   r1!, {r3, r4, r12, lr}
-    stmia   r0!, {r3, r4, r12, lr}
-    ldmia   r1!, {r3, r4, r12, lr}
-    stmia   r0!, {r3, r4, r12, lr}
-    subs    r2, r2, #8
+1:  ldr     r6, [r1], r2
+    ldr     r8, [r1], r2
+    rsb     r10, r4, r6, lsl #8
+    rsb     r11, r4, r8, lsl #8
+    smull   r6, r7, r10, r5
+    smull   r8, r9, r11, r5
+    sub     r10, r7, #1
+    cmp     r10, lr
+    sublo   r10, r9, #1
+    cmplo   r10, lr
+    bhs     2f
+    mov     r6, r6, lsr #24
+    mov     r8, r8, lsr #24
+    orr     r6, r6, r7, lsl #8
+    orr     r8, r8, r9, lsl #8
+    clz     r10, r6
+    clz     r11, r8
+    mov     r7, r6, lsl r10
+    mov     r9, r8, lsl r11
+    ldrb    r7, [r12, r7, lsr #23]
+    ldrb    r9, [r12, r9, lsr #23]
+    rsb     r10, r10, #15           /* The reflectance has 16 bits of fraction. */
+    rsb     r11, r11, #15
+    add     r7, r7, r10, lsl #8
+    add     r9, r9, r11, lsl #8
+    stmia   r0!, {r6-r9}
+    subs    r3, r3, #2
     bhs     1b
-2:  tst     r2, #4
+2:  pop     {r1, r4-r11, lr}
+    sub     r0, r0, r1
+    mov     r0, r0, lsr #3
+    bx      lr
+    .ltorg
+
+function copy_words
+    push    {r4-r8, lr}
+    subs    r2, r2, #32
+    blo     3f
+1:  .rept 4
+    ldmia   r1!, {r3-r8, r12, lr}
+    stmia   r0!, {r3-r8, r12, lr}
+    .endr
+    subs    r2, r2, #32
+    bhs     1b
+3:  adds    r2, r2, #24
+4:  ldmiapl r1!, {r3-r8, r12, lr}
+    stmiapl r0!, {r3-r8, r12, lr}
+    subspl  r2, r2, #8
+    bpl     4b
+    tst     r2, #4
     ldmiane r1!, {r3, r4, r12, lr}
     stmiane r0!, {r3, r4, r12, lr}
     movs    r2, r2, lsl #31         /* Bit 1 goes to the carry, and bit 0 to the sign. */
@@ -315,7 +348,7 @@ function copy_words
     stmiacs r0!, {r3, r4}
     ldrmi   r3, [r1]
     strmi   r3, [r0]
-    pop     {r4, pc}
+    pop     {r4-r8, pc}
 
 function sum_words
     push    {r4-r7, lr}

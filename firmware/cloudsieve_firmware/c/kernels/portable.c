@@ -3,6 +3,13 @@
 
 void convolve(const struct sweep *sweep) { convolve_plain(sweep); }
 
+unsigned measure_ordinary(struct measurement *out, const uint8_t *field,
+                          const struct measuring *measuring, unsigned count)
+{
+    (void)out, (void)field, (void)measuring, (void)count;
+    return 0;
+}
+
 void copy_words(uint32_t *to, const uint32_t *from, unsigned count)
 {
     while (count--)
