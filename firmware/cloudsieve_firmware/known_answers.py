@@ -30,12 +30,29 @@ BLANK_VALUE = 100
 
 def known_answers(capture: Capture) -> tuple[int, ...]:
     """A digest for each `Trial`. Nothing that a frame or a telecommand sets changes them."""
-    ragged = (capture.coding.width - 1) % (1 << MAX_LEVELS) + 1
+    codings = _codings(capture.coding)
+    return tuple(_answer(trial, codings[trial], capture.corrected) for trial in Trial)
+
+
+def trials_of(capture: Capture) -> dict[Trial, Coding]:
+    """Those that the firmware runs for this scene, as it will use the logic that they are for."""
+    coding = capture.coding
+    is_needed = {
+        Trial.BOUNDED: bool(coding.max_error or capture.blank),
+        Trial.COARSE: bool(coding.drops_detail or capture.max_bytes),
+        Trial.TALL_SURVEY: coding.height > WIDE_ROWS,
+        Trial.TALL_EXACT: coding.height > WIDE_ROWS,
+    }
+    return {trial: each for trial, each in _codings(coding).items() if is_needed.get(trial, True)}
+
+
+def _codings(scene: Coding) -> dict[Trial, Coding]:
+    ragged, bands = (scene.width - 1) % (1 << MAX_LEVELS) + 1, range(min(scene.bands, LANES + 1))
     wide = replace(
-        capture.coding,
-        width=min(capture.coding.width, WIDE_COLUMNS + ragged),
+        scene,
+        width=min(scene.width, WIDE_COLUMNS + ragged),
         height=WIDE_ROWS,
-        bands=min(capture.coding.bands, LANES + 1),
+        bands=len(bands),
         part=PART,
         continued=False,
         dropped_planes=(),
@@ -44,30 +61,29 @@ def known_answers(capture: Capture) -> tuple[int, ...]:
         blank_values=(),
         omitted_resolutions=0,
     )
-    return _answers(wide, capture.corrected)
+    tall = replace(wide, width=min(wide.width, TALL_COLUMNS), height=TALL_ROWS, part=PART >> 1)
+    return {
+        Trial.SURVEY: wide,
+        Trial.EXACT: wide,
+        Trial.BOUNDED: replace(wide, max_error=tuple(1 + band**2 for band in bands)),
+        Trial.COARSE: replace(
+            wide,
+            cloud_floor=CLOUD_FLOOR,
+            blank_values=tuple(BLANK_VALUE + band for band in bands),
+            dropped_planes=tuple(tuple((b + s) % 8 for s in range(wide.subbands)) for b in bands),
+        ),
+        Trial.TALL_SURVEY: tall,
+        Trial.TALL_EXACT: replace(tall, continued=True),
+    }
 
 
 @lru_cache
-def _answers(wide: Coding, is_corrected: bool) -> tuple[int, ...]:
-    width, bands = min(wide.width, TALL_COLUMNS), range(wide.bands)
-    tall = replace(wide, width=width, height=TALL_ROWS, part=PART >> 1)
-    coarse = replace(
-        wide,
-        cloud_floor=CLOUD_FLOOR,
-        blank_values=tuple(BLANK_VALUE + band for band in bands),
-        dropped_planes=tuple(tuple((b + s) % 8 for s in range(wide.subbands)) for b in bands),
-    )
-    answers = {
-        Trial.SURVEY: _survey_digest(wide, _tables(wide) if is_corrected else None),
-        Trial.EXACT: _coding_digest(wide),
-        Trial.BOUNDED: _coding_digest(
-            replace(wide, max_error=tuple(1 + band**2 for band in bands)), _classes(wide)
-        ),
-        Trial.COARSE: _coding_digest(coarse, _classes(wide)),
-        Trial.TALL_SURVEY: _survey_digest(tall, None),
-        Trial.TALL_EXACT: _coding_digest(replace(tall, continued=True)),
-    }
-    return tuple(answers[trial] for trial in Trial)
+def _answer(trial: Trial, coding: Coding, is_corrected: bool) -> int:
+    if trial in (Trial.SURVEY, Trial.TALL_SURVEY):
+        has_tables = is_corrected and trial is Trial.SURVEY
+        return _survey_digest(coding, _tables(coding) if has_tables else None)
+    has_mask = trial in (Trial.BOUNDED, Trial.COARSE)
+    return _coding_digest(coding, _classes(coding) if has_mask else None)
 
 
 def _survey_digest(coding: Coding, tables: ColumnTables | None) -> int:
