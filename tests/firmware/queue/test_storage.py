@@ -9,10 +9,12 @@ from functools import cache
 import numpy as np
 import pytest
 
+from cloudsieve.arm.emulator.board import CLOCK_HZ
 from cloudsieve.arm.emulator.doorbell import Folder
 from cloudsieve.arm.emulator.queue import QUEUE_ADDRESS, EmulatedQueue
 from cloudsieve.errors import Mismatch
-from cloudsieve.ground.downlink import UNLIMITED
+from cloudsieve.ground.downlink import UNLIMITED, pass_settings
+from cloudsieve.mission import Link
 from cloudsieve_golden.downlink.index import file_id
 from cloudsieve_golden.downlink.layout import (
     FILES_A_SCENE,
@@ -104,8 +106,8 @@ class Mission:
 
 
 @cache
-def calls_in_a_mission(device, memory):
-    flown = Mission(NativeQueue, device(np.random.default_rng(0)), memory).fly().device
+def calls_in_a_mission(kind, device, memory):
+    flown = Mission(kind, device(np.random.default_rng(0)), memory).fly().device
     return flown.reads, flown.writes
 
 
@@ -113,7 +115,7 @@ def strike(kind, device, seed):
     """One fault in one mission. Only a full memory may give anything up."""
     rng, fault = np.random.default_rng(seed), Fault(1 + seed % 4)
     memory = TIGHT if seed // 4 % 3 == 2 else UNLIMITED
-    reads, writes = calls_in_a_mission(device, memory)
+    reads, writes = calls_in_a_mission(kind, device, memory)
     if fault is Fault.FULL_DEVICE:
         storage = device(rng, BLOCK * int(rng.integers(12, 26)))
     else:
@@ -264,6 +266,21 @@ def test_a_scene_programs_little_more_than_its_size_and_a_pass_little(rng, devic
             queue.command(packet)
     print(costs)
     assert costs[0] <= 1.2 and max(costs[1:]) <= 64_000
+
+
+@campaign
+def test_a_default_pass_from_a_thousand_scenes_takes_the_arm_under_a_second(rng):
+    planned, card = settings(max_scenes=1000, max_ranges=2048), Card(rng)
+    native = NativeQueue(planned, card)
+    assert all(native.add(tiled(rng.random((2, 2)), n, payload=2000)) for n in range(1000))
+    queue = EmulatedQueue(planned, card)
+    print("open", queue.board.cycles, "RAM", queue.ram_bytes)
+    for loss in (0, 0.1):
+        cycles, moved, sent = queue.board.cycles, queue.doorbell.moved_bytes, []
+        assert queue.fill_pass(pass_settings(Link(loss=loss), 720_000), sent.append)
+        cycles, moved = queue.board.cycles - cycles, queue.doorbell.moved_bytes - moved
+        print("loss", loss, "cycles", cycles, "moved", moved, "code", queue.fixed_ram_bytes)
+        assert sum(map(len, sent)) > 680_000 and cycles < CLOCK_HZ
 
 
 @pytest.mark.parametrize("port", ["posix", "littlefs", "folder"])

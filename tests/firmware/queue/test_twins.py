@@ -1,6 +1,7 @@
 """The firmware's queue on the emulated ARM, against its golden model."""
 
 import json
+import shutil
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -19,6 +20,7 @@ from cloudsieve_golden.downlink.index import build_index, file_id
 from cloudsieve_golden.downlink.layout import (
     FIRST_SCENE_FILE,
     Grade,
+    Loss,
     PassSettings,
     QueueSettings,
 )
@@ -141,6 +143,16 @@ def test_the_stored_packets_and_telecommands_of_version_2_are_understood(tmp_pat
     queue.add(VERSION_1.read_bytes())
     queue.command((SAMPLES / "version-2-report.bin").read_bytes()[:-12])
     assert not queue.figures().scenes
+
+
+def test_a_queue_that_was_stored_in_version_1_goes_on(tmp_path):
+    """It has sent a pass of one thinned scene, and then taken a request."""
+    shutil.copytree(SAMPLES / "stored-1", tmp_path, dirs_exist_ok=True)
+    queue, file = EmulatedQueue(settings(), Folder(tmp_path)), (tmp_path / "scene.rhb").read_bytes()
+    assert (queue.figures().packets, queue.figures().given_up_bytes > 0) == (2, True)
+    ground = Ground([file]).hear(*sent_by(queue, 9000))
+    assert ground.arrived(file) == [1, 0] and ground.lacks(file)[0][0] == 0
+    assert ground.notices == [(file_id(file), Loss.MEMORY_FULL, (256, 0, 256, 256))]
 
 
 def test_a_reset_at_any_instruction_loses_nothing(rng, tmp_path):
