@@ -141,9 +141,13 @@ class Card:
     def __init__(self, rng, capacity=1 << 30):
         self.rng, self.capacity, self.files = rng, capacity, {}
         self.reads = self.writes = self.programmed = self.spoiled = 0
-        self.hit, self._bad = set(), defaultdict(set)
+        self.hit, self.bad_sectors = set(), defaultdict(set)
         self.arm(Fault.NONE, 0, 0)
         self.boot()
+
+    @property
+    def clusters(self):
+        return sum(-(-len(each) // BLOCK) for each in self.files.values())
 
     def arm(self, fault, at, length):
         self._fault, self._calls = fault, range(at, at + length)
@@ -155,7 +159,7 @@ class Card:
         assert not self._open or self._open[0] != file
         self.reads += 1
         sectors = range(offset // SECTOR, (offset + size - 1) // SECTOR + 1)
-        if self._fails(False) or not self._bad[file].isdisjoint(sectors):
+        if self._fails(False) or not self.bad_sectors[file].isdisjoint(sectors):
             raise OSError(errno.EIO, "unreadable")
         return bytes(self.files.get(file, b"")[offset : offset + size])
 
@@ -165,8 +169,7 @@ class Card:
             raise OSError(errno.EIO, "no power")
         stored = self.files.setdefault(file, bytearray())
         self._open = self._open or (file, len(stored))
-        clusters = sum(-(-len(each) // BLOCK) for each in self.files.values())
-        room = max(self.capacity - clusters * BLOCK, 0) + -len(stored) % BLOCK
+        room = max(self.capacity - self.clusters * BLOCK, 0) + -len(stored) % BLOCK
         stored += data[:room]
         self._write()
         if len(data) > room:
@@ -192,7 +195,7 @@ class Card:
         finally:
             if happens:
                 self.files.pop(file, None)
-                self._bad.pop(file, None)
+                self.bad_sectors.pop(file, None)
 
     def _fails(self, is_write):
         if self._fault is Fault.FAILED_CALL:
@@ -226,7 +229,7 @@ class Card:
             self.hit.add(file := files[self.rng.integers(len(files))])
             sector = int(self.rng.integers(len(self.files[file]))) // SECTOR
             if self.rng.random() < 0.3:
-                self._bad[file].add(sector)
+                self.bad_sectors[file].add(sector)
             else:
                 self._overwrite(file, sector)
 

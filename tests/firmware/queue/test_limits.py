@@ -9,7 +9,7 @@ from cloudsieve.ground.downlink import UNLIMITED
 from cloudsieve_golden.coding.parameters import Coding
 from cloudsieve_golden.downlink import commands
 from cloudsieve_golden.downlink.index import build_index, file_id
-from cloudsieve_golden.downlink.layout import VERSION, Command, PassSettings
+from cloudsieve_golden.downlink.layout import SIZE_BITS, VERSION, Command, Grade, PassSettings
 from cloudsieve_golden.downlink.packets import space_packet
 from cloudsieve_golden.formats import records
 from cloudsieve_golden.formats.fields import SceneFields
@@ -59,6 +59,23 @@ def test_every_byte_arrives_whatever_the_last_tiles_height(rng, levels):
     files = [part(each, np.zeros(cells.mask_shape(each)), rng, payload=4) for each in codings]
     ground = Ground(files).hear(*sent_by(queue_with(*files), 100_000))
     assert not any(map(ground.lacks, files))
+
+
+def test_progress_that_is_longer_than_the_journals_buffer_is_kept():
+    queue, file = CheckedQueue(settings(max_ranges=2048)), tiled(1, payload=400)
+    queue.add(file)
+    missing = [(at, at + 2) for at in range(0, 4400, 4)]
+    for packet in commands.report(commands.holding_items(file_id(file), missing), APID):
+        queue.command(packet)
+    queue.firmware.open()
+    assert queue.figures().owed_bytes == 2200 and sent_by(queue, 2000)
+
+
+def test_a_grade_too_large_for_32_bit_products_keeps_its_worth():
+    files = [tiled([0.9] * 16, payload=40_000), tiled(0.8), tiled(1)]
+    assert len(files[0]) > 1 << SIZE_BITS
+    queue = queue_with(*files, memory=sum(sum(build_index(x).grade_bytes) for x in files) - 1)
+    assert queue.figures().given_up_bytes == build_index(files[1]).grade_bytes[Grade.MIXED]
 
 
 def test_a_piece_too_long_for_its_length_field_is_cut():

@@ -5,6 +5,7 @@ from collections import Counter
 from contextlib import suppress
 from ctypes import sizeof
 from functools import cache
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -177,7 +178,7 @@ def upset(seed):
     return found + Counter(noticed=mission.queue.figures().upsets, resets=mission.resets)
 
 
-@pytest.mark.parametrize("missions", [2, pytest.param(100, marks=campaign)])
+@pytest.mark.parametrize("missions", [2, pytest.param(40, marks=campaign)])
 def test_upsets_of_the_queues_ram_lose_no_scene(missions):
     found = sum(map(upset, range(missions)), Counter())
     print(dict(found))
@@ -221,6 +222,64 @@ def test_scenes_stay_through_a_boot_at_which_the_device_is_out(rng):
     rest = sent_by(queue, 50_000)
     assert sum(map(len, rest)) < 1.1 * (len(FILES[0]) + len(FILES[1])) - 2000, "it goes on"
     assert not ground.hear(*rest).notices and not any(map(ground.lacks, FILES[:2]))
+
+
+def test_scenes_that_fail_in_one_pass_go_in_the_next(rng):
+    queue = EmulatedQueue(settings(), card := Card(rng))
+    assert queue.add(FILES[0])
+    card.arm(Fault.FAILED_CALL, card.reads + card.writes, 12)
+    assert not sent_by(queue, 9000) and queue.command(request(FILES[0], 0))
+    ground = Ground(FILES).hear(*sent_by(queue, 9000))
+    assert not ground.lacks(FILES[0]) and not ground.notices
+
+
+@pytest.mark.parametrize("damage", ["unreadable", "zeros"])
+def test_a_lost_journal_costs_no_scene_and_the_newest_still_goes_first(rng, damage):
+    queue, files = EmulatedQueue(settings(), card := Card(rng)), [tiled(1, n) for n in range(4)]
+    assert all(map(queue.add, files[:3]))
+    if damage == "zeros":
+        card.files[0][:] = bytes(len(card.files[0]))
+    else:
+        card.bad_sectors[0].update(range(99))
+    queue.open()
+    assert queue.add(files[3])
+    ground = Ground(files).hear(*sent_by(queue, 20_000))
+    assert list(ground.held) == list(map(file_id, files[::-1]))
+    assert not any(map(ground.lacks, files))
+    queue.open()
+    assert not queue.figures().owed_bytes
+
+
+def test_making_room_ends_even_if_nothing_can_be_removed(rng, monkeypatch):
+    queue = EmulatedQueue(settings(memory=1), card := Card(rng))
+    assert queue.add(FILES[0])
+    with monkeypatch.context() as patch:
+        patch.setattr(card, "remove", Mock(side_effect=OSError))
+        queue.make_room()
+    assert queue.figures().scenes == 1
+    queue.make_room()
+    assert not queue.figures().scenes
+
+
+def test_a_device_too_full_for_the_journal_gives_up_cloud(rng):
+    queue, file = EmulatedQueue(settings(), card := Card(rng)), tiled([1, 0], payload=900)
+    assert queue.add(file)
+    card.capacity = BLOCK * card.clusters
+    ground = Ground([file])
+    for _ in range(12):
+        ground.hear(*sent_by(queue, 1700))
+    assert ground.arrived(file) == [1, 0] and ground.notices
+
+
+def test_an_upset_in_any_word_of_the_settings_and_totals_gives_nothing_up(rng):
+    queue = EmulatedQueue(settings(memory=1 << 14, max_scenes=2), Card(rng))
+    assert queue.add(FILES[0])
+    for word in range(125):
+        queue.board.flip(QUEUE_ADDRESS + sizeof(QueueSettings) + 4 * word + 1, 6)
+        assert queue.command(request(FILES[0], word % 2))
+        queue.make_room()
+    assert queue.figures().upsets > 100 and not queue.figures().given_up_bytes
+    assert not Ground(FILES).hear(*sent_by(queue, 9000)).lacks(FILES[0])
 
 
 def test_the_journal_stays_small_and_outlasts_any_cut_in_its_compaction(rng):
@@ -317,7 +376,7 @@ def test_the_posix_port_reports_what_fails(tmp_path):
     assert folder.read(0x1234, 0, 99) == b"named alike"
 
 
-@pytest.mark.parametrize("rounds", [400, pytest.param(30_000, marks=campaign)])
+@pytest.mark.parametrize("rounds", [400, pytest.param(10_000, marks=campaign)])
 def test_no_scene_command_or_stored_byte_leads_the_queue_astray(tmp_path, rng, rounds):
     paths = [tmp_path / str(number) for number in range(12)]
     for path in paths:

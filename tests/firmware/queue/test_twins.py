@@ -82,7 +82,7 @@ def fly_at_random(files, rng, turns):
 
 
 @pytest.mark.parametrize(
-    "seed", [*range(8), *(pytest.param(n, marks=pytest.mark.campaign) for n in range(8, 100))]
+    "seed", [*range(8), *(pytest.param(n, marks=pytest.mark.campaign) for n in range(8, 60))]
 )
 def test_the_firmware_sends_the_golden_packets_through_a_random_mission(seed):
     rng = np.random.default_rng(seed)

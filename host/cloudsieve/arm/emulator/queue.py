@@ -87,7 +87,7 @@ class EmulatedQueue:
     def _exchange(self, letter: str, size: int, address: int) -> int:
         resets = self.board.resets
         reply = self.board.exchange(struct.pack("<3I", ord(letter), size, address))
-        if self.board.resets != resets:
+        if self.board.resets != resets or not reply:  # A wild jump to 0 restarts it too.
             raise Mismatch("the ARM was reset while it ran the downlink queue")
         return int.from_bytes(reply, "little")
 
