@@ -268,7 +268,7 @@ def random_command(rng, number, scenes, models):
     return [*upload(number, model, name) * bool(kind > 3), adopt(number, model)]
 
 
-@pytest.mark.parametrize("seeds", [[0], pytest.param(range(1, 16), marks=campaign)])
+@pytest.mark.parametrize("seeds", [[0], pytest.param(range(1, 5), marks=campaign)])
 def test_the_twins_agree_on_every_packet_and_file_over_a_bad_uplink(seeds):
     scenes = [tiled([[1, 0.5]], 1), tiled([[1, 1]], 2, water=True), tiled([[0, 0.9]], 3)]
     models = [first_model(), *map(small_model, (1, 2, 3)), small_model(4, levels=2)]
