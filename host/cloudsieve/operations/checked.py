@@ -1,6 +1,7 @@
 """The flight program on the emulated ARM, held against its golden model through a plan."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from ctypes import sizeof
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -17,9 +18,11 @@ from cloudsieve.operations.launch import launch_of
 from cloudsieve_firmware.missions import MissionHead
 from cloudsieve_golden.capture import Capture
 from cloudsieve_golden.coding.parameters import Coding
-from cloudsieve_golden.downlink.layout import PassSettings, QueueFigures, QueueSettings
+from cloudsieve_golden.downlink.layout import Command, PassSettings, QueueFigures, QueueSettings
 from cloudsieve_golden.downlink.packets import Stored
 from cloudsieve_golden.downlink.queue import State
+from cloudsieve_golden.operator.commands import parse
+from cloudsieve_golden.operator.layout import STATE_FILE, Fate, OperatorState
 from cloudsieve_golden.operator.onboard import OperatedQueue
 
 _SIDE = 64  # Of a frame that is never taken.
@@ -70,7 +73,9 @@ class CheckedPayload(CheckedQueue, OperatedQueue):
     def __init__(
         self, settings: QueueSettings, mission: Mission, camera: Capture, largest_file: int
     ) -> None:
-        OperatedQueue.__init__(self, settings, launch_of(mission, camera))
+        launch = launch_of(mission, camera)
+        OperatedQueue.__init__(self, settings, launch._replace(judge=self._judge))
+        self._judge_header, self._number = launch.judge, 0
         self._folder = TemporaryDirectory(prefix="cloudsieve-queue-")
         self.files, self.pass_cycles = Folder(Path(self._folder.name)), 0
         program = _Program(blob_without_frames(mission, camera, settings), self.files, largest_file)
@@ -79,6 +84,23 @@ class CheckedPayload(CheckedQueue, OperatedQueue):
     def close(self) -> None:
         self.craft.close()
         self._folder.cleanup()
+
+    def command(self, packet: bytes) -> None:
+        with suppress(ValueError):
+            parsed = parse(packet, self.settings.apid)
+            self._number = parsed[1].number if parsed else 0
+        super().command(packet)
+
+    def _judge(self, blob: bytes) -> Fate:
+        """Only the firmware checks layers and RAM. It obeys first, so its refusal is on file."""
+        size = sizeof(OperatorState)
+        stored = self.files.read(STATE_FILE, 0, size).ljust(size, b"\0")
+        recent = OperatorState.from_buffer_copy(stored).recent
+        fates = set(zip(recent.number, recent.command, recent.fate, strict=True))
+        for refusal in (Fate.DAMAGED, Fate.TOO_LARGE):
+            if (self._number, Command.ADOPT, refusal) in fates:
+                return refusal
+        return self._judge_header(blob)
 
     def figures(self) -> QueueFigures:
         """The firmware's are compared as part of its housekeeping."""

@@ -291,6 +291,15 @@ def test_the_twins_agree_on_every_packet_and_file_over_a_bad_uplink(seeds):
     assert fates >= {"done", "under_way", "superseded", "not_on_board", "incomplete"}
 
 
+def test_a_plan_reports_a_model_that_only_the_firmware_refuses():
+    with closing(CheckedPayload(settings(), MISSION, camera(), 0)) as twins:
+        for number, blob in enumerate((hungry_model(1), small_model(2, nodes=100)), 1):
+            for packet in (*upload(number, blob), adopt(number, blob)):
+                twins.command(packet)
+        heard = housekeeping_in(sent_by(twins, 400))
+    assert (fate(heard, 1), fate(heard, 2)) == ("too_large", "damaged")
+
+
 def test_ranking_keys_steer_the_next_pass_and_outlast_a_reset(craft):
     sea, broken = tiled([[1]], 1, water=True), tiled([[0.6]], 2)
     for file in (sea, broken):
