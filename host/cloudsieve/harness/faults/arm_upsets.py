@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
+from itertools import cycle
 from typing import Literal
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from cloudsieve.arm import firmware_image
 from cloudsieve.errors import LinkError, Mismatch
 from cloudsieve.harness.evidence import Case
+from cloudsieve.harness.faults import rates
 from cloudsieve.harness.faults.outcomes import Effect, Upset
 from cloudsieve.harness.judge import Judge
 from cloudsieve.harness.wire import WiredBoard
@@ -35,14 +37,20 @@ def arm_upsets(
     board: WiredBoard | None = None,
     payload: Payload | None = None,
 ) -> list[Upset]:
-    """Flip a bit, chosen evenly in the target, at a random cycle of a scene; then a clean one."""
+    """Flip a bit, chosen evenly in the target, at a random cycle of a scene; then a clean one.
+
+    The scenes take turns: one under a mission that drops and blanks, which is screened twice, and
+    one under the defaults, which is screened once unless the payload repeats all its work.
+    """
     rng, repeat = np.random.default_rng(seed), (payload or Payload()).repeat_passes
-    rig = _Rig(board or WiredBoard(firmware_image()), repeat)
-    start, size = rig.region(target)
+    board = board or WiredBoard(firmware_image())
+    rigs = _Rig(board, repeat=True), _Rig(board, repeat, may_destroy=False)
+    start, size = rigs[0].region(target)
     found = []
-    for done in range(1, count + 1):
-        address, bit, cycle = map(int, rng.integers([size, 8, rig.cycles]))
-        found.append(rig.upset(start + address, bit, cycle))
+    for done, rig in zip(range(1, count + 1), cycle(rigs)):
+        address, bit, moment = map(int, rng.integers([size, 8, rig.cycles]))
+        upset = rig.upset(start + address, bit, moment)
+        found.append(replace(upset, scenes_a_year=rates.passing(8 * size)))
         if not found[-1].recovered:  # Each upset must meet a sound board.
             rig.board.reset()
         progress("ARM upsets", done / count)
@@ -50,11 +58,12 @@ def arm_upsets(
 
 
 class _Rig:
-    def __init__(self, board: WiredBoard, repeat: bool) -> None:
+    def __init__(self, board: WiredBoard, repeat: bool, may_destroy: bool = True) -> None:
         case = Case.of(generate_scene(_HEIGHT, _WIDTH)[0], Mission())
         self.board, self.survey = board, Judge(case).golden_survey
         cloud = decision.screen(case.capture, self.survey, case.model).cloud_fraction or 0
-        self.capture = replace(case.capture, max_cloud=cloud + _SPARE_CLOUD, blank=True)
+        destroying = replace(case.capture, max_cloud=cloud + _SPARE_CLOUD, blank=True)
+        self.capture = destroying if may_destroy else case.capture
         self.clean = decision.screen(self.capture, self.survey, case.model)
         board.limit_work()
         board.arm.load(case.model)
@@ -94,8 +103,10 @@ class _Rig:
         lost = result is not None and bool(
             not result.keep or (result.blank_cells & ~self.clean.blank_cells).any()
         )
-        if lost or not (result is None or kept_whole or self._is_clean(result)):
+        if lost:
             outcome = Effect.SILENTLY_WRONG
+        elif result is not None and not (kept_whole or self._is_clean(result)):
+            outcome = Effect.MASK_ONLY if self._codes_alike(result) else Effect.SILENTLY_WRONG
         elif board.hangs > hangs:
             outcome = Effect.HANG
         elif result is None or kept_whole or self._alarms() != alarms:
@@ -121,6 +132,11 @@ class _Rig:
             return self.board.arm.screen(self.survey).screening
         except LinkError:
             return None
+
+    def _codes_alike(self, result: Screening) -> bool:
+        """Whether pass 2, and the header that says how to undo it, are a clean run's."""
+        clean = self.clean
+        return (result.settings, result.header.capture) == (clean.settings, clean.header.capture)
 
     def _is_clean(self, result: Screening | None) -> bool:
         expected = self.clean.records, self.clean.settings
