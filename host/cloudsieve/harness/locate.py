@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from cloudsieve.arm import Arm
 from cloudsieve.fpga.streams import packets_of
-from cloudsieve.ground.stock import stock_decode
+from cloudsieve.ground.stock import Malformed, stock_decode
 from cloudsieve.harness.checks import first_difference
 from cloudsieve_golden.coding import wavelet
 from cloudsieve_golden.coding.packets import blocks_at
@@ -73,7 +73,7 @@ def in_packets(coding: Coding, expected: list[bytes], actual: list[bytes]) -> Di
         wrong_blocks, verdict = _decoded(coding, place, given[place]), "decodes to the right values"
     except KeyError:
         wrong_blocks, verdict = blocks, "is missing"
-    except ValueError:
+    except Malformed:
         wrong_blocks, verdict = blocks, "does not decode"
     where = f"band {place.band}, level {level}, sub-band"
     for name, block in blocks.items():

@@ -141,6 +141,14 @@ def test_an_fpgas_fault_records_where_it_leaves_the_core(tmp_path, monkeypatch):
     assert replay(tmp_path, waveform=False).now is None
 
 
+def test_a_packet_that_the_stock_decoder_refuses_is_named(rng):
+    coding = Coding(32, 32, 1, 8, levels=2)
+    right = encoder.encode(coding, rng.integers(0, 256, (1, 32, 32)), None)
+    kind, address, payload, *_ = next(records.scan(right[-1]))
+    wrong = records.frame(kind, address, payload[:12] + b"\xff" * (len(payload) - 12))
+    assert locate.in_packets(coding, right, [*right[:-1], wrong]).text.endswith("does not decode")
+
+
 def test_a_saved_case_comes_back_whole(tmp_path):
     case = CASES["signed_lossy_with_no_data"]("haar")
     case = replace(case, capture=replace(case.capture, metadata=bytes(range(256))))
