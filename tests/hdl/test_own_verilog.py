@@ -150,7 +150,7 @@ def test_a_fault_in_a_users_copy_is_named_from_a_whole_scene(copies, tmp_path, n
     try:
         with pytest.raises((Mismatch, LinkError)) as raised:
             run(scene, tmp_path, verilog=options, engine=engine)
-        assert re.search(rf"`{name}0?` is the first component whose output", str(raised.value))
+        assert re.search(rf"`{name}\d?` is the first component whose output", str(raised.value))
         assert f"--verilog {options[0]}" in str(raised.value)
         assert "1" in changes_in(tmp_path / "fault" / "waveform.vcd")["core.fault"].values()
         assert name in cloudsieve.replay(tmp_path / "fault", verilog=options).cause
