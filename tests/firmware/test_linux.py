@@ -25,6 +25,7 @@ from cloudsieve_golden.interfaces.registers import REGISTERS
 from tests.firmware.cameras import KNOWN, file_for, recorded
 from tests.firmware.conftest import SANITIZERS
 from tests.firmware.test_ports import needs
+from tests.firmware.test_program import small_blob
 
 pytestmark = [needs(QEMU), needs(COMPILER)]
 WORDS = " ".join(f"{key}={value}" for key, value in KNOWN.items())
@@ -259,8 +260,9 @@ def test_malformed_input_gets_an_error_and_harms_nothing(bench, rng, monkeypatch
     if rounds:
         bench.binary = payload_binary(f"CFLAGS={SANITIZERS}")
         monkeypatch.setenv("ASAN_OPTIONS", "verify_asan_link_order=0:detect_leaks=0")
+    (bench.folder / "mission.blob").write_bytes(blob := small_blob(bench.mission))
     (bench.folder / "link").symlink_to(bench.path)
-    short, blob = [each for each in MALFORMED if len(each) < 99], camera_blob(bench.mission)
+    short = [each for each in MALFORMED if len(each) < 99]
     with bench.running("--trials") as client:
         for request in MALFORMED:
             assert re.fullmatch(rb"(error|failed) .+\n", reply_to(bench.url, request)), request[:80]

@@ -58,8 +58,8 @@ def test_products_and_quotients_are_exact(call, first, second):
     assert call("quotient", first, second) == first // second
 
 
-def test_an_arena_gives_whole_words_up_to_its_last(call):
-    for size, taken in ((0, 0), (1, 4), (4, 4), (13, 16), (16, 16), (17, None)):
+def test_an_arena_gives_whole_pairs_of_words_up_to_its_last(call):
+    for size, taken in ((0, 0), (1, 8), (8, 8), (9, 16), (16, 16), (17, None)):
         arena = call.put(np.array([4096, 16], "<u4"), 0)
         assert call("arena_take", arena, size) == (0 if taken is None else 4096)
         left = np.frombuffer(call.read(arena, 8), "<u4").tolist()

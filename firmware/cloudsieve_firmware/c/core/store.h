@@ -3,7 +3,7 @@
 #define STORE_H
 #include "blob.h"
 
-/* `pool` is all the RAM that the model and a scene may use, aligned for a pointer. */
+/* `pool` is all the RAM that the model and a scene may use, aligned to 8 bytes. */
 void store_init(void *pool, size_t size);
 const struct blob_header *store_model(void); /* NULL if there is none. */
 struct arena store_arena(void);              /* The pool, less the model. */

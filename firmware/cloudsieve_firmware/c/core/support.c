@@ -31,7 +31,7 @@ uint32_t quotient(uint32_t dividend, uint32_t divisor)
 
 void *arena_take(struct arena *arena, size_t size)
 {
-    size = (size + sizeof(void *) - 1) & -sizeof(void *);
+    size = (size + sizeof(uint64_t) - 1) & -sizeof(uint64_t);
     if (size > arena->left)
         return NULL;
     uint8_t *taken = arena->next;

@@ -104,7 +104,7 @@ struct arena {
     size_t left;
 };
 
-/* Word-aligned memory, or NULL if there is too little. */
+/* Memory aligned to 8 bytes, if the arena is, or NULL if there is too little. */
 void *arena_take(struct arena *arena, size_t size);
 
 /* A record's head is the sync, a byte of kind, three of address and two of length. */

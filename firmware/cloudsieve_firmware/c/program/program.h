@@ -8,7 +8,7 @@ struct board {
     /* The program lays out all that it needs in this area, which no frame may overlap. Both its
      * ends lie on multiples of CACHE_LINE_BYTES. */
     struct area shared;
-    /* The processor's own RAM, for the network. If there is none, `shared` gives that too. */
+    /* The processor's own RAM, for the network, aligned to 8 bytes. Without it, `shared` serves. */
     struct arena fast;
     uint32_t ticks_per_second;
 };

@@ -4,7 +4,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-/* `pool` is all the RAM for the model and a scene, aligned for a pointer. */
+/* `pool` is all the RAM for the model and a scene, aligned to 8 bytes. */
 void service_init(void *pool, size_t size);
 /* Reads what has arrived and answers any request that it completes. False if nothing had. */
 bool service_poll(void);
