@@ -11,9 +11,9 @@ from pathlib import Path
 from cloudsieve.mission import Payload
 from cloudsieve.pipeline.data_take import DataTake, FlownPart
 from cloudsieve.pipeline.timeline import PASS_1, PASS_2, SCREENING, Span
-from cloudsieve_firmware.known_answers import trials_of
+from cloudsieve_firmware.known_answers import PATCH_COLUMNS, trials_of
 from cloudsieve_firmware.orders import MAX_STRETCH_ROWS, MIN_STRETCH_ROWS, WANTED_STRETCHES, Trial
-from cloudsieve_golden.capture import Capture, PartKind
+from cloudsieve_golden.capture import Capture
 from cloudsieve_golden.coding.budget_forecast import MAX_SAMPLED_COLUMNS, MAX_SAMPLED_ROWS
 from cloudsieve_golden.coding.parameters import CELLS_AFTER, CELLS_BEFORE, Coding
 from cloudsieve_golden.formats.header import Reason
@@ -24,12 +24,13 @@ from cloudsieve_golden.screening import cells, survey
 # The FPGA's clocks. After a strip's last pixel, its last rows are still to be flushed.
 _CLOCKS_A_PIXEL = {"53": 1.0, "haar": 1.0, "sym2": 1.11}
 _CLOCKS_A_CELL = {2: 27, 3: 18.5, 4: 0}  # By levels: small cells come faster than they are stored.
-_SURVEY_FLUSH_ROWS, _CLOCKS_A_STRIP, _CODER_FLUSH_ROWS = 7, 1500, 42
+_SURVEY_FLUSH_ROWS, _CODER_FLUSH_ROWS, _CLOCKS_A_STRIP, _LEAST_CLOCKS_A_ROW = 7, 42, 3000, 37
 _BUS_BYTES, _LINE_BYTES, _WRITTEN_A_CELL = 8, 32, 340  # Each field of a cell is a write of its own.
 
 # The ARM's cycles.
-_CYCLES_A_PART, _CYCLES_A_KNOWN_SAMPLE, _CYCLES_A_CHECKED_SAMPLE = 300_000, 55, 10
-_CYCLES_A_MULTIPLY_ADD, _CYCLES_A_LAYERS_ROW, _CYCLES_A_READ_CELL = 2.05, 400, 240
+_CYCLES_A_PART, _CYCLES_A_KNOWN_SAMPLE, _CYCLES_A_CHECKED_SAMPLE = 480_000, 38, 8
+_CYCLES_A_MULTIPLY_ADD, _CYCLES_A_LAYERS_ROW = 2.05, 400
+_CYCLES_A_READ_CELL, _CYCLES_A_READ_ROW = 185, 3900
 _CYCLES_A_SAMPLED_CELL, _CYCLES_A_PLAN = 1520, 340_000  # A byte budget's, for each band.
 _NEVER_RUN = (Reason.MISSING_BAND, Reason.LOW_SUN, Reason.NO_CALIBRATION, Reason.REGION)
 
@@ -42,25 +43,28 @@ class _Processors:
         self.spans: list[Span] = []
         self.fpga_free = self.arm_free = 0.0
 
-    def compute(self, cycles: float, cells_read: float = 0, after: float = 0) -> None:
-        speeds = self.speeds
-        wait = speeds.memory_latency_ns / 1e3 + _LINE_BYTES / speeds.memory_megabytes_per_second
-        microseconds = cycles / speeds.arm_mhz + cells_read * CELL.itemsize / _LINE_BYTES * wait
+    def compute(self, cycles: float, read: float = 0, stores: float = 0, after: float = 0) -> None:
+        """The ARM waits for each line of the bytes that it reads, and for each of its stores."""
+        speeds, lines = self.speeds, read / _LINE_BYTES
+        microseconds = cycles / speeds.arm_mhz + lines * speeds.memory_latency_ns / 1e3
+        microseconds += (lines + stores) * _LINE_BYTES / speeds.memory_megabytes_per_second
         start = max(self.arm_free, after)
         self.arm_free = start + microseconds / 1e6
         self.spans.append(Span(SCREENING, start, self.arm_free))
 
     def survey(self, coding: Coding, after: float = 0) -> None:
         across = sum(each.columns.stop - each.columns.start for each in survey.windows(coding))
-        clocks = across * (coding.height + _SURVEY_FLUSH_ROWS) * _CLOCKS_A_PIXEL[coding.wavelet]
+        clocks = _row_clocks(coding, across) * (coding.height + _SURVEY_FLUSH_ROWS)
         clocks += _count(coding) * _CLOCKS_A_CELL[coding.levels]
         read = across * coding.height * self._pixel_bytes(coding, coding.groups[0])
         self._run(PASS_1, coding.groups[0], clocks, read, _count(coding) * _WRITTEN_A_CELL, after)
 
     def code(self, coding: Coding, size: int, after: float = 0) -> None:
         pixels, last = coding.width * coding.height, coding.strips[-1]
-        clocks = pixels * _CLOCKS_A_PIXEL[coding.wavelet] + len(coding.strips) * _CLOCKS_A_STRIP
-        clocks += _CODER_FLUSH_ROWS * (last.stop - last.start)
+        clocks = _row_clocks(coding, coding.width) * coding.height
+        clocks += len(coding.strips) * _CLOCKS_A_STRIP + _CODER_FLUSH_ROWS * (
+            last.stop - last.start
+        )
         for group in coding.groups:
             read = pixels * self._pixel_bytes(coding, group)
             self._run(PASS_2, group, clocks, read, size / len(coding.groups), after)
@@ -94,7 +98,8 @@ def estimated_spans(
     capture, both = take.capture, _Processors(speeds, stored and stored[1])
     trials = trials_of(capture)
     frames = (trials[x] for x in (Trial.EXACT, Trial.TALL_EXACT) if x in trials)
-    both.compute(_CYCLES_A_PART + sum(map(_samples, frames)) * _CYCLES_A_KNOWN_SAMPLE)
+    made = sum(map(_known_samples, frames))
+    both.compute(_CYCLES_A_PART + made * _CYCLES_A_KNOWN_SAMPLE, stores=1.5 * made)
     _test(both, trials)
     stretches, surveyed = _stretches(capture.coding), list[float]()
 
@@ -104,7 +109,7 @@ def estimated_spans(
             for _ in range(2):  # The ARM hashes each run's cells, and the FPGA waits.
                 both.survey(stretch)
                 began = both.arm_free
-                both.compute(0, _count(stretch))
+                both.compute(0, _count(stretch) * CELL.itemsize)
                 both.fpga_free += both.arm_free - began
         else:
             both.survey(stretch)
@@ -112,12 +117,12 @@ def estimated_spans(
 
     for part in parts:
         walks = 1 + (speeds.repeat_passes or _may_destroy(part.capture))
-        cycles, cells_read = _screening(part, take.model, walks)
+        cycles, read = (total / walks for total in _screening(part, take.model, walks))
         for stretch, share in _shares(part.capture, stretches):
             while len(surveyed) <= stretch:
                 survey_next()
-            both.compute(cycles * share / walks, cells_read * share / walks, surveyed[stretch])
-        both.compute(cycles * (walks - 1) / walks + _budgeting(part), cells_read * (walks - 1) / 2)
+            both.compute(cycles * share, read * share, after=surveyed[stretch])
+        both.compute(cycles * (walks - 1) + _budgeting(part), read * (walks - 1))
         # Under a budget the ARM waits for each pass 2, which then goes before the survey's rest.
         while len(surveyed) < len(stretches) and (
             not capture.max_bytes or both.fpga_free < both.arm_free
@@ -137,10 +142,11 @@ def _test(both: _Processors, trials: dict[Trial, Coding]) -> None:
     for trial, coding in trials.items():
         if trial in (Trial.SURVEY, Trial.TALL_SURVEY):
             both.survey(coding, both.arm_free)
-            both.compute(0, _count(coding), both.fpga_free)
+            both.compute(0, _count(coding) * CELL.itemsize, after=both.fpga_free)
         else:
-            both.code(coding, _samples(coding), both.arm_free)
-            both.compute(_samples(coding) * _CYCLES_A_CHECKED_SAMPLE, 0, both.fpga_free)
+            size = _known_samples(coding)  # Each takes about a byte, to be read and cleared.
+            both.code(coding, size, both.arm_free)
+            both.compute(size * _CYCLES_A_CHECKED_SAMPLE, size, size / 4, both.fpga_free)
     both.fpga_free = both.arm_free
 
 
@@ -162,21 +168,22 @@ def _shares(part: Capture, stretches: Sequence[Coding]) -> Iterator[tuple[int, f
 
 
 def _screening(part: FlownPart, model: Model, walks: int) -> tuple[float, float]:
-    """The ARM's cycles, and the cells that it reads."""
+    """The ARM's cycles, and the bytes that it reads."""
     capture, network = part.capture, model.network
     if part.verdict.reason in _NEVER_RUN:
-        return _CYCLES_A_PART, _count(capture.coding) * (capture.extent.kind != PartKind.REGION)
+        return _CYCLES_A_PART, 0
     rows, columns = cells.shape(capture.coding)
     sides = capture.above, capture.below
     above, below = (min(side >> capture.coding.levels, network.reach) for side in sides)
     # A walk that carries on from the last segment's reads its context again, but skips the network.
     afresh = walks - (not (capture.max_bytes or model.detector))
     computed = walks * rows + afresh * (above + below) * 3 / 4
-    read = (walks * (rows + below) + afresh * above) * columns
+    read = walks * (rows + below) + afresh * above
     multiply_adds = sum(sum(x.network.multiply_adds()) for x in (model, model.detector) if x)
     row_cycles = columns * multiply_adds * _CYCLES_A_MULTIPLY_ADD
     row_cycles += len(network.layers) * _CYCLES_A_LAYERS_ROW
-    return _CYCLES_A_PART + computed * row_cycles + read * _CYCLES_A_READ_CELL, read
+    reading = read * (_CYCLES_A_READ_ROW + columns * _CYCLES_A_READ_CELL)
+    return _CYCLES_A_PART + computed * row_cycles + reading, read * columns * CELL.itemsize
 
 
 def _budgeting(part: FlownPart) -> float:
@@ -191,6 +198,10 @@ def _budgeting(part: FlownPart) -> float:
     return coding.bands * (sampled * _CYCLES_A_SAMPLED_CELL + plans * _CYCLES_A_PLAN)
 
 
+def _row_clocks(coding: Coding, pixels: int) -> float:
+    return max(pixels * _CLOCKS_A_PIXEL[coding.wavelet], _LEAST_CLOCKS_A_ROW)
+
+
 def _may_destroy(capture: Capture) -> bool:
     return capture.blank or capture.max_cloud < 1
 
@@ -200,5 +211,6 @@ def _count(coding: Coding) -> int:
     return rows * columns
 
 
-def _samples(coding: Coding) -> int:
-    return coding.width * coding.height * coding.bands
+def _known_samples(coding: Coding) -> int:
+    """Each row of a known frame has a fixed cost too, which counts as half a patch."""
+    return (coding.width + PATCH_COLUMNS // 2) * coding.height * coding.bands
