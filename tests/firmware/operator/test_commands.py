@@ -200,6 +200,18 @@ def test_what_storage_refuses_is_not_done_and_may_be_sent_again(craft):
     assert (craft.send().changed, craft.running_model()) == (["blank"], model)
 
 
+def test_a_command_while_storage_is_out_at_a_boot_undoes_no_earlier_one(craft):
+    model = small_model(1)
+    craft.send(set_keys(5, blank=False), *upload(6, model), adopt(7, model))
+    for during in (set_keys(8, preview_bytes=8), commands.discard(9, bytes(8), APID)):
+        craft.card.fails = lambda call, file: True
+        craft.reopen()
+        craft.command(during)
+        craft.card.fails = lambda call, file: False
+        heard = craft.send(set_keys(1, blank=True))
+        assert (heard.settings["blank"], craft.running_model()) == (False, model)
+
+
 @pytest.mark.parametrize("resets", [20, pytest.param(200, marks=campaign)])
 def test_a_reset_at_any_moment_of_an_upload_leaves_one_whole_model(craft, rng, resets):
     """Each is a power cut, within a command, at a random cycle or just after a random write."""

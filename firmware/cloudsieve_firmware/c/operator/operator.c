@@ -137,7 +137,10 @@ static void carry_out(struct operator *operator, enum command kind)
     bool has_acted = words_differ((const uint32_t *)state, (const uint32_t *)&operator->before,
                                   sizeof *state / sizeof(uint32_t));
     /* What a reset would undo is not done at all. The queue keeps a discard by itself. */
-    if (has_acted && !changes_save(operator) && kind != COMMAND_DISCARD) {
+    bool is_stored = !has_acted || changes_save(operator);
+    if (!is_stored && !changes_is_sound(&operator->before)) {
+        *state = operator->before; /* Its files have yet to be read, and a seal would hide that. */
+    } else if (!is_stored && kind != COMMAND_DISCARD) {
         *state = operator->before;
         recent_note(&state->recent, kind, number, FATE_NOT_STORED);
         changes_seal(state);
