@@ -99,8 +99,8 @@ class _Port:
 
 
 class Posix(_Port):
-    def __init__(self, folder):
-        self.library = ctypes.CDLL(compiled(["ports/files/posix.c"], _LIBRARY))
+    def __init__(self, folder, *flags):
+        self.library = ctypes.CDLL(compiled(["ports/files/posix.c"], [*_LIBRARY, *flags]))
         assert self.library.files_use_posix(bytes(folder))
 
 

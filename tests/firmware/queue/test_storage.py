@@ -25,8 +25,10 @@ from cloudsieve_golden.downlink.layout import (
     Loss,
     PassSettings,
     QueueSettings,
+    RequestFields,
 )
 from cloudsieve_golden.downlink.queue import Queue
+from cloudsieve_golden.formats.header import Anomaly
 from tests.firmware.conftest import SANITIZERS
 from tests.firmware.queue.devices import (
     BLOCK,
@@ -38,7 +40,15 @@ from tests.firmware.queue.devices import (
     Posix,
     compiled,
 )
-from tests.firmware.queue.making import Ground, random_file, request, sent_by, settings, tiled
+from tests.firmware.queue.making import (
+    EVERYWHERE,
+    Ground,
+    random_file,
+    request,
+    sent_by,
+    settings,
+    tiled,
+)
 
 FILES = [tiled([[1, 0], [seed / 5, 0.9]], seed, payload=60) for seed in range(5)]
 TIGHT = sum(map(len, FILES)) // 3
@@ -309,6 +319,47 @@ def test_a_device_that_fills_early_gives_up_cloud_for_ground_but_not_ground_for_
     assert {each.file_id for each in ground.notices} == set(map(file_id, files[:2]))
 
 
+def test_a_full_device_weighs_a_new_scene_as_the_queue_would(rng):
+    queue = NativeQueue(settings(water_weight=0.1), Card(rng, 32 * BLOCK))
+    assert all(queue.add(tiled([1] * 4, seed, payload=600)) for seed in range(2))
+    assert not queue.add(tiled([1] * 4, 2, water=True, payload=600))
+    assert not queue.figures().given_up_bytes
+    strange = {"anomaly": Anomaly.ANOMALOUS, "anomaly_run": 1}
+    assert queue.add(tiled([0] * 4, 3, payload=600, verdict=strange))
+
+
+def test_bare_leads_never_crowd_ground_out_of_a_full_device(rng):
+    queue = NativeQueue(settings(), Card(rng, 48 * BLOCK))
+    for seed in range(24):
+        assert queue.add(tiled([0] * 4, seed, payload=600))
+    land = [tiled([1] * 4, seed, payload=600) for seed in (30, 31)]
+    assert all(map(queue.add, land))
+    ground = Ground(land, forgives=True).hear(*sent_by(queue, 200_000))
+    assert not any(map(ground.lacks, land))
+
+
+def test_an_upset_priority_hangs_no_pass(rng):
+    queue, sent = EmulatedQueue(settings(), card := Card(rng)), []
+    assert queue.add(FILES[0]) and queue.command(request(FILES[0], 1))
+    asked = bytes(RequestFields(*EVERYWHERE, 1, True))
+
+    def transmit(packet):
+        if not sent:
+            ram = queue.board.engine.mem_read(QUEUE_ADDRESS, queue.ram_bytes)
+            at = QUEUE_ADDRESS + ram.rindex(asked) + RequestFields.priority.offset
+            queue.board.flip(at, 0)
+        sent.append(packet)
+
+    def read(*arguments, unlimited=card.read):
+        assert card.reads < 5000, "the pass does not end"
+        return unlimited(*arguments)
+
+    card.read = read
+    assert queue.fill_pass(PassSettings(600, 0, 256), transmit)
+    assert not Ground(FILES).hear(*sent, *sent_by(queue, 20_000)).lacks(FILES[0])
+    assert queue.figures().upsets
+
+
 @pytest.mark.parametrize("device", [Card, LittleFs])
 def test_a_scene_programs_little_more_than_its_size_and_a_pass_little(rng, device):
     storage, files = device(rng, 1 << 23), [tiled(rng.random((2, 2)), n) for n in range(150)]
@@ -374,6 +425,16 @@ def test_the_posix_port_reports_what_fails(tmp_path):
     files.append(0x1234, b"named alike")
     files.sync()
     assert folder.read(0x1234, 0, 99) == b"named alike"
+
+
+def test_the_posix_port_calls_no_file_gone_until_its_folder_is_synced(tmp_path):
+    """tcdrain stands in for an fsync that always fails."""
+    (folder := Folder(tmp_path)).append(3, b"a scene's mark")
+    folder.sync()
+    files = Posix(tmp_path, "-Dfsync=tcdrain")
+    for _ in range(2):
+        with pytest.raises(OSError, match="the port failed"):
+            files.remove(3)
 
 
 @pytest.mark.parametrize("rounds", [400, pytest.param(10_000, marks=campaign)])

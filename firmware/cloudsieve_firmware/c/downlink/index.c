@@ -81,9 +81,11 @@ static void emit(struct indexer *indexer)
         check_of(sizeof found->head + found->head.items_bytes, item, item_bytes(item));
     found->digest = crc32_of(found->digest, &item->head.check, sizeof item->head.check);
     add_bytes(&found->head.items_bytes, item_bytes(item));
-    if (item->head.grade != GRADE_LEADS) {
-        unsigned share = item->head.grade == GRADE_REGION ? FULL_SHARE : item->head.share;
-        found->best_share = max(found->best_share, share);
+    if (item->head.grade == GRADE_REGION) {
+        found->best_share = FULL_SHARE;
+    } else if (item->head.grade != GRADE_LEADS) {
+        uint32_t *best = item->head.is_water ? &found->best_water_share : &found->best_share;
+        *best = max(*best, item->head.share);
     }
     if (indexer->storage)
         storage_append(indexer->storage, indexer->file, item, item_bytes(item));

@@ -43,7 +43,8 @@ struct range record_rows(unsigned levels, const struct record_head *record, int 
 /* What reading a file shows. `digest` is of the items, to compare one reading with another. */
 struct findings {
     struct index_head head;
-    uint32_t digest, best_share;
+    uint32_t digest;
+    uint32_t best_share, best_water_share; /* The first leaves out open water. */
     uint32_t run_is_faulty; /* The run of strange segments that came before it becomes a fault. */
     uint32_t run_ends;
 };

@@ -25,6 +25,15 @@ static void demote_run(struct queue *queue)
     }
 }
 
+/* Of the best tile of the scene that has just been read, but no more than clear land's. */
+static unsigned best_worth(const struct queue *queue)
+{
+    const struct findings *found = &queue->indexer.found;
+    int water = found->best_water_share * settings_of(queue)->water_steps >> QUEUE_WEIGHT_BITS;
+    int value = found->head.anomalous ? FULL_SHARE : max(found->best_share, water);
+    return 1 + min(value, FULL_SHARE);
+}
+
 static bool try_to_add(struct queue *queue, struct source *source, bool is_first_try)
 {
     const struct findings *found = &queue->indexer.found;
@@ -49,7 +58,7 @@ static bool try_to_add(struct queue *queue, struct source *source, bool is_first
             stored_write(&queue->storage, &queue->scene.stored, number, serial, &queue->indexer);
     /* A device may fill before `memory_bytes` does. Only what is worth no more makes way then. */
     if (error == FILES_FULL)
-        room_thin(queue, source->size, 1 + min(found->best_share, FULL_SHARE));
+        room_thin(queue, source->size, best_worth(queue));
     queue->is_stale |= error != 0;
     if (error)
         return false;

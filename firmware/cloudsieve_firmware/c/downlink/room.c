@@ -48,14 +48,14 @@ static uint64_t ordered(unsigned worth, const struct entry *entry)
 }
 
 /* The oldest among equals. Scenes with no tile left keep their place in a share of the memory. */
-static uint32_t least_valuable(const struct queue *queue, unsigned max_worth)
+static uint32_t least_valuable(const struct queue *queue, uint64_t memory_bytes, unsigned max_worth)
 {
     const struct entry *entries = queue->entries;
     uint64_t stub_bytes = 0, lowest = (uint64_t)(max_worth + 1) << 32;
     uint32_t found = NOWHERE;
     for (uint32_t number = entries_used(queue); number--;)
         stub_bytes += entries[number].kept == 1 << GRADE_LEADS ? entries[number].memory_bytes : 0;
-    bool stubs_fit = stub_bytes <= settings_of(queue)->memory_bytes >> QUEUE_STUB_BITS;
+    bool stubs_fit = stub_bytes <= memory_bytes >> QUEUE_STUB_BITS;
     for (uint32_t number = entries_used(queue); number--;) {
         unsigned worth = entries[number].worth;
         uint64_t rank = ordered(worth == WORTH_LEADS && !stubs_fit ? 1 : worth, &entries[number]);
@@ -71,9 +71,10 @@ static uint32_t least_valuable(const struct queue *queue, unsigned max_worth)
 void room_thin(struct queue *queue, uint32_t wanted, unsigned max_worth)
 {
     for (unsigned tries = TRIES; tries;) {
-        uint64_t used = room_used(queue);
-        uint32_t number = least_valuable(queue, max_worth);
-        if (number == NOWHERE || (!wanted && used <= settings_of(queue)->memory_bytes))
+        uint64_t used = room_used(queue), limit = settings_of(queue)->memory_bytes;
+        /* Bytes are wanted only of a full device, whose contents are then the whole memory. */
+        uint32_t number = least_valuable(queue, wanted && used < limit ? used : limit, max_worth);
+        if (number == NOWHERE || (!wanted && used <= limit))
             return;
         if (state_is_sound(queue) && scene_load(queue, number) && scene_save(queue, number) &&
             give_up(queue, number, queue->scene.cheapest)) {

@@ -83,6 +83,15 @@ static bool ranges_are_sound(const struct ranges *ranges)
            ranges->sum == sum_of(ranges->edges, ranges->count * sizeof *ranges->edges);
 }
 
+/* A pass would come back for ever to a request whose priority is out of range. */
+static bool requests_are_sound(const struct scene *scene)
+{
+    bool is_sound = scene->progress.requests <= QUEUE_MAX_REQUESTS;
+    for (unsigned at = 0; is_sound && at < scene->progress.requests; at++)
+        is_sound = within(scene->requests[at].priority, 1, QUEUE_MAX_PRIORITY);
+    return is_sound;
+}
+
 bool scene_is_sound(struct queue *queue, uint32_t number)
 {
     const struct scene *scene = &queue->scene;
@@ -90,7 +99,7 @@ bool scene_is_sound(struct queue *queue, uint32_t number)
     const struct entry *entry = &queue->entries[number];
     return (!sum_of(entry, sizeof *entry) && scene->stored.number == number &&
             scene->kept == entry->kept && head->check == check_of(0, head, sizeof *head) &&
-            scene->progress.requests <= QUEUE_MAX_REQUESTS && ranges_are_sound(&scene->held) &&
+            requests_are_sound(scene) && ranges_are_sound(&scene->held) &&
             ranges_are_sound(&scene->spent)) ||
            note_upset(queue);
 }

@@ -33,11 +33,11 @@ static void close_handle(struct handle *handle)
 }
 
 /* A file's name lasts only once its folder is synced. */
-static int sync_folder(const char *name)
+static int sync_folder(const char *name, bool may_be_absent)
 {
     int descriptor = openat(root.descriptor, name, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (descriptor < 0)
-        return error();
+        return errno == ENOENT && may_be_absent ? 0 : error();
     int result = fsync(descriptor) ? error() : 0;
     close(descriptor);
     return result;
@@ -96,15 +96,16 @@ int files_sync(void)
         return 0;
     int result = fsync(appending.descriptor) ? error() : 0;
     close_handle(&appending);
-    result = result ? result : sync_folder(files_path(appending.file).folder);
-    return result ? result : sync_folder(".");
+    result = result ? result : sync_folder(files_path(appending.file).folder, false);
+    return result ? result : sync_folder(".", false);
 }
 
+/* A file that is absent may have been unlinked by a call that then failed to sync. */
 int files_remove(uint32_t file)
 {
     struct files_path path = files_path(file);
     close_handle(&reading);
-    if (unlinkat(root.descriptor, path.file, 0))
-        return errno == ENOENT ? 0 : error();
-    return sync_folder(path.folder);
+    if (unlinkat(root.descriptor, path.file, 0) && errno != ENOENT)
+        return error();
+    return sync_folder(path.folder, true);
 }
