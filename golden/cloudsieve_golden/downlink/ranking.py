@@ -111,7 +111,7 @@ def sending_order(file: Stored, water_weight: float) -> list[SentTile]:
     """A file's tiles, in the order that the queue would send them."""
     settings, spent, order = QueueSettings(0, 0, water_weight=water_weight), Ranges(len(file)), []
     tiles = [(part, tile) for part in build_index(file).parts for tile in part.tiles]
-    for part, tile in sorted(tiles, key=lambda each: -tile_key(*each, spent, settings)):
+    for part, tile in sorted(tiles, key=lambda each: -tile_key(each[0], each[1], spent, settings)):
         spans = [*part.leads[:2], *tile.spans]
         order.append(
             SentTile(tile.area, tile.share / FULL_SHARE, tile.is_water, spent.lacks(spans))
