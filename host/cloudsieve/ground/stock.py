@@ -7,19 +7,30 @@ from typing import Any
 import imagecodecs
 from numpy.typing import NDArray
 
-_outcome = threading.local()
-_other_hook = sys.unraisablehook
+# imagecodecs reports OpenJPH's errors only to these two hooks, and returns a half-written image.
+_other_unraisablehook, _other_excepthook = sys.unraisablehook, sys.excepthook
+
+
+class _Decoding(threading.local):
+    is_running = failed = False
+
+
+_decoding = _Decoding()
 
 
 def _keep_decoder_error(unraisable: Any) -> None:
-    """imagecodecs only reports OpenJPH's errors here, and then returns a half-written image."""
     if "imagecodecs._htj2k" in f"{unraisable.object} {unraisable.err_msg}":
-        _outcome.failed = True
+        _decoding.failed = True
     else:
-        _other_hook(unraisable)
+        _other_unraisablehook(unraisable)
 
 
-sys.unraisablehook = _keep_decoder_error
+def _hide_decoder_error(*error: Any) -> None:
+    if not _decoding.is_running:
+        _other_excepthook(*error)
+
+
+sys.unraisablehook, sys.excepthook = _keep_decoder_error, _hide_decoder_error
 
 
 class Malformed(Exception):
@@ -28,11 +39,13 @@ class Malformed(Exception):
 
 def stock_decode(stream: bytes) -> NDArray[Any]:
     """A codestream as (bands, height, width)."""
-    _outcome.failed = False
+    _decoding.is_running, _decoding.failed = True, False
     try:
         image = imagecodecs.htj2k_decode(stream, planar=True)
     except RuntimeError:
-        _outcome.failed = True
-    if _outcome.failed:
+        _decoding.failed = True
+    finally:
+        _decoding.is_running = False
+    if _decoding.failed:
         raise Malformed
     return image.reshape(-1, *image.shape[-2:])

@@ -108,6 +108,18 @@ def test_a_strip_that_does_not_decode_is_blurred_and_marked(options):
     assert np.corrcoef(pixels[..., 256:].ravel(), scene.pixels[..., 256:].ravel())[0, 1] > 0.9
 
 
+def test_the_decoders_own_errors_are_not_printed(tmp_path):
+    data = rhb_of(cloudy(), blank=False)
+    for resolution in (4, 3):
+        data = spoilt(
+            data, packet(data, Place(resolution, 0, 0, 0)), lambda p: p[:-4] + b"\xff" * 4
+        )
+    arguments = command("decode", saved(tmp_path, data), "--out", tmp_path / "a.tif")
+    said = subprocess.run(arguments, capture_output=True, text=True, check=True)
+    assert "10,752 pixels fail" in said.stdout
+    assert all(line.startswith("Decoding") for line in said.stderr.splitlines())
+
+
 @pytest.mark.parametrize("change", [lambda payload: b"", lambda payload: payload[:-1]])
 def test_a_wrong_no_data_record_is_marked(change):
     data = rhb_of(with_hole(cloudy(), 0), blank=False)
