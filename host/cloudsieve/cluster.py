@@ -80,7 +80,7 @@ def as_they_end(
     client: "Client", work: Mapping[str, Callable[[], T]]
 ) -> Iterator[tuple[str, T | Exception]]:
     """Start the work in order, and give each key with its result or its error."""
-    waiting, address = enumerate(work), client.scheduler.address
+    waiting, address = enumerate(work), str(client.scheduler and client.scheduler.address)
     running, ended = dict["Future[T]", str](), SimpleQueue["Future[T]"]()
     try:
         while True:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -132,7 +133,7 @@ def _disjoint(regions: Sequence[Rectangle]) -> Iterator[Rectangle]:
     starts, ends = boxes[:, :2], boxes[:, :2] + boxes[:, 2:]
     for at, region in enumerate(regions):
         overlaps = ((starts[:at] < ends[at]) & (ends[:at] > starts[at])).all(axis=1)
-        yield from _uncovered(region, [regions[each] for each in np.flatnonzero(overlaps)])
+        yield from _uncovered(region, list(compress(regions, overlaps)))
 
 
 def _uncovered(region: Rectangle, covers: Sequence[Rectangle]) -> list[Rectangle]:

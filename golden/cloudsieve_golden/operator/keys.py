@@ -35,7 +35,8 @@ def _count(lowest: int, highest: int, none: int | None = None) -> Key:
     def store(value: Any) -> int:
         # A mission may bound each band's error apart.
         value = max(value) if isinstance(value, tuple) else value
-        return min(int(none if value is None else value), highest)
+        value = none if value is None else value
+        return min(int(value), highest)
 
     return Key(Unit(store, lambda stored: None if stored == none else stored), lowest, highest)
 

@@ -98,8 +98,10 @@ def _print_summary(summary: "Summary", out: Path, as_json: bool) -> None:
     if count := len(summary.regions):
         say("The region is exact." if count == 1 else f"All {count} regions are exact.")
     say(f"{size(summary.raw_bytes)} raw, {size(summary.rhb_bytes)} in {out / 'scene.rhb'}.")
-    for bought in filter(None, (summary.sending, summary.papers_rule)):
-        say(bought.sentence)
+    if summary.sending:
+        say(summary.sending.sentence)
+    if summary.papers_rule:
+        say(summary.papers_rule.sentence)
     if summary.bit_exact:
         where = f"FPGA {summary.fpga}, ARM {summary.arm}"
         say(f"Bit exact: all {len(summary.checks)} checks held ({where}).")

@@ -117,7 +117,7 @@ def destroyed_by_papers_rule(parts: Sequence[FlownPart], trip: RoundTrip) -> NDA
 
 def papers_rule(destroyed: NDArray[np.bool_], mask: NDArray[np.uint8]) -> PapersRule:
     def share(among: NDArray[np.bool_]) -> float:
-        return np.count_nonzero(destroyed & among) / max(np.count_nonzero(among), 1)
+        return float(destroyed[among].mean()) if among.any() else 0.0
 
     return PapersRule(share(mask != Mask.NO_DATA), share(mask == Mask.CLEAR))
 

@@ -95,9 +95,10 @@ def _axi_sample(core: Any, probe: Probe) -> Value:
     def pins(*names: str) -> list[Any]:
         return [getattr(core, f"{probe.port}_t{name}") for name in names]
 
+    count_bits = layouts.RECORD_BEAT["count"].width
     if probe.shape is not layouts.RECORD_BEAT:
         return Cat(pins("valid", "ready", "data"))
-    count = Cat(sum(*pins("keep")))[: layouts.RECORD_BEAT["count"].width]
+    count = Cat(sum(*pins("keep")))[:count_bits]
     return Cat(pins("valid", "ready", "data"), count, pins("last", "dest"))
 
 
