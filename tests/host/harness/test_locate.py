@@ -22,14 +22,18 @@ from cloudsieve.link import serve
 from cloudsieve_golden.coding import encoder, wavelet
 from cloudsieve_golden.coding.packets import coded_packets
 from cloudsieve_golden.coding.parameters import Coding, Orientation
-from cloudsieve_golden.formats import records
+from cloudsieve_golden.formats import checksums, records
 from cloudsieve_golden.formats.records import Kind, Place
 from tests.host.harness.planting import planted_image
 
 
 def coded(coding, pyramids):
     found = (coded_packets(coding, each, strip).items() for strip, each in enumerate(pyramids))
-    framed = (records.frame(Kind.PACKET, at.address, each) for strip in found for at, each in strip)
+    framed = (
+        records.frame(Kind.PACKET, at.address, each + bytes(2 * checksums.is_carried(coding, at)))
+        for strip in found
+        for at, each in strip
+    )
     return sorted(framed, key=records.file_order)
 
 
