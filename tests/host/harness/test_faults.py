@@ -2,6 +2,7 @@
 
 import json
 import re
+from unittest.mock import Mock
 
 import pytest
 from typer.testing import CliRunner
@@ -9,13 +10,14 @@ from unicorn import UC_HOOK_CODE
 
 from cloudsieve.arm import Arm, firmware_image
 from cloudsieve.cli import app
-from cloudsieve.errors import BadInput
+from cloudsieve.errors import BadInput, LinkError
 from cloudsieve.fpga import designs
 from cloudsieve.harness.cases import CASES
 from cloudsieve.harness.evidence import Case
 from cloudsieve.harness.faults import planting
 from cloudsieve.harness.faults.arm_upsets import _Rig
 from cloudsieve.harness.faults.campaign import CAMPAIGNS, faults, tally
+from cloudsieve.harness.faults.fpga_rig import Rig
 from cloudsieve.harness.faults.outcomes import Effect, Upset
 from cloudsieve.harness.flatsat import Flatsat
 from cloudsieve.harness.judge import Judge
@@ -24,6 +26,7 @@ from cloudsieve.link import Link
 from cloudsieve.mission import Mission
 from cloudsieve.models import mission_model
 from cloudsieve.scenes import generate_scene
+from cloudsieve_firmware.orders import Outcome, Report
 from cloudsieve_golden.formats.header import Reason
 from cloudsieve_hdl.build import Build
 from tests.host.harness.planting import planted_image
@@ -82,6 +85,18 @@ def test_the_rule_of_a_campaign(target, effect, count, once, twice):
     found = tally(target, upsets, False)
     assert found.spoilt_a_year == 2 * count * is_lost
     assert found.silent_a_year == found.spoilt_a_year * (effect is not Effect.MARKED)
+
+
+@pytest.mark.parametrize("is_given_up", [False, True], ids=["a reset", "given up"])
+def test_a_frame_that_the_program_gives_up_is_lost(is_given_up):
+    rig, attempt = Mock(), {"side_effect": LinkError("The registers' bus hangs.")}
+    if is_given_up:
+        attempt = {"return_value": Report(outcome=Outcome.FPGA_STUCK)}
+    rig._craft.attempt = Mock(**attempt)
+    upset = Upset("", *Rig.fly(rig), recovered=True, scenes_a_year=1)
+    found = tally("fpga-registers", [upset], repeats=False)
+    assert (found.hang, found.silent_a_year) == (1, 0)
+    assert (found.lost_data, found.spoilt_a_year, not found.passed) == (is_given_up,) * 3
 
 
 def test_every_register_and_memory_of_the_payload_can_be_upset():

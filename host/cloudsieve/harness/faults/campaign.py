@@ -24,6 +24,7 @@ CAMPAIGNS: dict[str, Callable[..., list[Upset]]] = {
 }
 UPSETS_FOR_ONE_WRONG = 500  # Where everything is done twice.
 CAUGHT_SHARE = 0.9  # Of lasting faults.
+_TOLD = Effect.MARKED, Effect.HANG  # Losses that the ground hears of.
 
 
 @dataclass(frozen=True)
@@ -94,7 +95,7 @@ def tally(target: str, upsets: list[Upset], repeats: bool) -> Tally:
         lost_data=len(lost),
         not_recovered=sum(not upset.recovered for upset in upsets),
         spoilt_a_year=a_year(lost),
-        silent_a_year=a_year(upset for upset in lost if upset.outcome is not Effect.MARKED),
+        silent_a_year=a_year(upset for upset in lost if upset.outcome not in _TOLD),
         passed=_passes(target, upsets, repeats),
     )
 
@@ -105,7 +106,8 @@ def _passes(target: str, upsets: list[Upset], repeats: bool) -> bool:
     if target.removeprefix("fpga-") in fpga_upsets.LASTING:  # Repeats cannot find these.
         is_caught_enough = effects.count(Effect.DETECTED) >= CAUGHT_SHARE * len(effects)
         return is_caught_enough and Effect.SILENTLY_WRONG not in effects
-    if not all(upset.recovered for upset in upsets):
+    is_given_up = any(upset.outcome is Effect.HANG and upset.lost_ground for upset in upsets)
+    if is_given_up or not all(upset.recovered for upset in upsets):
         return False
     if target == "fpga-memories":
         return all(effect.is_right for effect in effects)

@@ -133,7 +133,8 @@ class Rig:
     def fly(self, site: str = "") -> tuple[Effect, bool]:
         """What came of a capture with a fault at ``site``, and whether any ground was lost.
 
-        A capture that gives no file counts as a hang; its frame is still in the store.
+        A capture that gives no file counts as a hang. After a reset the frame is given again, but
+        one that the program gives up, with all its attempts spent, is lost.
         """
 
         def give_up() -> None:
@@ -146,11 +147,11 @@ class Rig:
         try:
             report = craft.attempt(self._frame)
         except (LinkError, Mismatch):  # The registers' bus has failed, or the ARM has.
-            report = orders.Report(outcome=orders.Outcome.BUS_STUCK)
-        if report.outcome:
+            report = None
+        if report is None or report.outcome:
             self.close()
             self._power_up()
-            return Effect.HANG, False
+            return Effect.HANG, report is not None
         if (file := b"".join(craft.file())) != self.clean:
             return self.judge(file, site)
         is_noticed = report.retries or report.upsets or report.reloads
