@@ -26,12 +26,13 @@ _CLOCKS_A_PIXEL = {"53": 1.0, "haar": 1.0, "sym2": 1.11}
 _CLOCKS_A_CELL = {2: 27, 3: 18.5, 4: 0}  # By levels: small cells come faster than they are stored.
 _SURVEY_FLUSH_ROWS, _CODER_FLUSH_ROWS, _CLOCKS_A_STRIP, _LEAST_CLOCKS_A_ROW = 7, 42, 3000, 37
 _BUS_BYTES, _LINE_BYTES, _WRITTEN_A_CELL = 8, 32, 340  # Each field of a cell is a write of its own.
+_FETCH_BUFFER_BYTES, _REFILL_SHARE = 512, 0.73  # It asks for more when so much has been used.
 
 # The ARM's cycles.
 _CYCLES_A_PART, _CYCLES_A_KNOWN_SAMPLE, _CYCLES_A_CHECKED_SAMPLE = 480_000, 38, 8
 _CYCLES_A_MULTIPLY_ADD, _CYCLES_A_LAYERS_ROW = 2.05, 400
 _CYCLES_A_READ_CELL, _CYCLES_A_READ_ROW = 185, 3900
-_CYCLES_A_SAMPLED_CELL, _CYCLES_A_PLAN = 1520, 340_000  # A byte budget's, for each band.
+_CYCLES_A_SAMPLED_CELL, _CYCLES_A_PLAN = 1520, 260_000  # A byte budget's, for each band.
 _NEVER_RUN = (Reason.MISSING_BAND, Reason.LOW_SUN, Reason.NO_CALIBRATION, Reason.REGION)
 
 
@@ -56,8 +57,8 @@ class _Processors:
         across = sum(each.columns.stop - each.columns.start for each in survey.windows(coding))
         clocks = _row_clocks(coding, across) * (coding.height + _SURVEY_FLUSH_ROWS)
         clocks += _count(coding) * _CLOCKS_A_CELL[coding.levels]
-        read = across * coding.height * self._pixel_bytes(coding, coding.groups[0])
-        self._run(PASS_1, coding.groups[0], clocks, read, _count(coding) * _WRITTEN_A_CELL, after)
+        pixels, written = across * coding.height, _count(coding) * _WRITTEN_A_CELL
+        self._run(PASS_1, coding, coding.groups[0], clocks, pixels, written, after)
 
     def code(self, coding: Coding, size: int, after: float = 0) -> None:
         pixels, last = coding.width * coding.height, coding.strips[-1]
@@ -66,23 +67,29 @@ class _Processors:
             last.stop - last.start
         )
         for group in coding.groups:
-            read = pixels * self._pixel_bytes(coding, group)
-            self._run(PASS_2, group, clocks, read, size / len(coding.groups), after)
-
-    def _pixel_bytes(self, coding: Coding, group: slice) -> float:
-        """Bands that lie side by side are fetched once."""
-        if self.layout is None:
-            return (group.stop - group.start) * -(-coding.depth // 8)
-        apart = {band._replace(first_bit=0) for band in self.layout.bands[group]}
-        return len(apart) * self.layout.step_bits / 8
+            self._run(PASS_2, coding, group, clocks, pixels, size / len(coding.groups), after)
 
     def _run(
-        self, work: str, group: slice, clocks: float, read: float, written: float, after: float
+        self,
+        work: str,
+        coding: Coding,
+        group: slice,
+        clocks: float,
+        pixels: int,
+        written: float,
+        after: float,
     ) -> None:
         """A run for each set of bands that the lanes hold, at the pace of the slowest link."""
-        runs = -(-(group.stop - group.start) // self.speeds.lanes)
-        memory = (runs * read + written) / self.speeds.memory_megabytes_per_second / 1e6
-        seconds = max(runs * max(clocks, read / _BUS_BYTES) / self.speeds.fpga_mhz / 1e6, memory)
+        speeds, streams = self.speeds, group.stop - group.start
+        runs, fetched = -(-streams // speeds.lanes), pixels * float(-(-coding.depth // 8))
+        if self.layout:  # Bands that lie side by side are fetched once.
+            streams = len({band._replace(first_bit=0) for band in self.layout.bands[group]})
+            fetched = pixels * self.layout.step_bits / 8
+        latency = speeds.memory_latency_ns * speeds.fpga_mhz / 1e3
+        waiting = fetched / _FETCH_BUFFER_BYTES * latency + _REFILL_SHARE * pixels
+        clocks = runs * max(clocks, streams * fetched / _BUS_BYTES, waiting)
+        memory = (runs * streams * fetched + written) / speeds.memory_megabytes_per_second / 1e6
+        seconds = max(clocks / speeds.fpga_mhz / 1e6, memory)
         start = max(self.fpga_free, after)
         self.fpga_free = start + seconds
         self.spans.append(Span(work, start, self.fpga_free, memory / seconds))

@@ -4,7 +4,11 @@ static unsigned bits_of(unsigned power_of_two) { return 31 - __builtin_clz(power
 static unsigned sample_bytes(unsigned depth) { return ceil_shift(depth, 3); }
 
 /* A record spans 2^across_bits by 2^down_bits thinned cells. */
-static unsigned across_bits(unsigned bits) { return max(bits_of(BLOCK_COLUMNS) - bits, 0); }
+static unsigned across_bits(unsigned bits)
+{
+    return bits < bits_of(BLOCK_COLUMNS) ? bits_of(BLOCK_COLUMNS) - bits : 0;
+}
+
 static unsigned down_bits(unsigned bits)
 {
     return bits_of(PREVIEW_BLOCK_SAMPLES) - across_bits(bits);

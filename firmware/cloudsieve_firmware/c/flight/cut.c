@@ -219,7 +219,8 @@ void cut_next(struct cut *cut, struct begin *part)
         place = segment_at(cut, cut->top);
         cut->top += place.height;
         scene->part_kind = is_protected(order, place) ? PART_PROTECTED_SEGMENT : PART_SEGMENT;
-        part->above = place.top - (max(place.top - cut->context_rows, 0) & -cut->alignment);
+        uint32_t context_top = place.top > cut->context_rows ? place.top - cut->context_rows : 0;
+        part->above = place.top - (context_top & -cut->alignment);
         part->below = min(cut->context_rows, order->rows - cut->top);
     } else {
         scene->part_kind = PART_REGION;
