@@ -194,13 +194,15 @@ def test_the_arm_screens_while_the_fpga_works(blank, segment_rows):
 
 
 def test_the_network_computes_no_row_twice_between_segments():
+    """The last segment is longer than the context, or the one before would reach the edge."""
+
     def layer_rows(**options):
         rows = []
-        job = job_of(1200, 8, blank=False, **options)
+        job = job_of(1600, 8, blank=False, **options)
         flown(job, lambda craft, order: on_call(craft, "layer_run", rows.append))
         return len(rows)
 
-    assert layer_rows(segment_rows=352) == layer_rows()
+    assert layer_rows(segment_rows=544) == layer_rows()
 
 
 @pytest.mark.parametrize(

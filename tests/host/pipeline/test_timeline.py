@@ -15,7 +15,7 @@ from cloudsieve.pipeline.estimate import estimated_spans
 from cloudsieve.pipeline.flight import flown_scene
 from cloudsieve.pipeline.timeline import Span, timeline
 from cloudsieve.progress import silent
-from cloudsieve_golden.capture import Band
+from cloudsieve.scenes.scene import Band
 from tests.host.making import COLOURS, cloudy, read, write
 
 SLOW = pytest.mark.campaign
@@ -56,11 +56,12 @@ def test_the_estimate_is_within_a_tenth_of_the_simulation(tmp_path, size, option
 
 
 def strip(bands, lines, mission):
-    """4,096 pixels wide, tiled from a generated scene."""
-    scene = generate_scene(1024, 1024, seed=7)[0]
-    pixels = np.tile(scene.pixels[np.arange(bands) % 4], (1, -(-lines // 1024), 4))[:, :lines]
-    named = (*scene.bands, *(Band(f"extra {n}") for n in range(4, bands)))
-    return DataTake.of(replace(scene, pixels=pixels, bands=named), mission)
+    """4,096 pixels wide, tiled from a generated scene. Further bands repeat the first four."""
+    scene, sources = generate_scene(1024, 1024, seed=7)[0], np.arange(bands) % 4
+    pixels = np.tile(scene.pixels[sources], (1, -(-lines // 1024), 4))[:, :lines]
+    named = (*scene.bands, *(Band(f"extra {n}", None, n) for n in range(4, bands)))
+    calibration = replace(scene.calibration, scales=(1e-4,) * bands, offsets=(0,) * bands)
+    return DataTake.of(replace(scene, pixels=pixels, bands=named, calibration=calibration), mission)
 
 
 def estimate_and_file(take, mission):
