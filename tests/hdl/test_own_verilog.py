@@ -18,8 +18,11 @@ from cloudsieve.fpga import designs
 from cloudsieve.fpga.own_verilog import build_of, module_of, ports_of, read_own
 from cloudsieve.fpga.payload_device import PayloadFpga
 from cloudsieve.harness.cases import CASES
+from cloudsieve.harness.evidence import Fault
 from cloudsieve.harness.flatsat import Flatsat
+from cloudsieve.harness.judge import Judge
 from cloudsieve.harness.rtl.runner import export_component
+from cloudsieve.harness.tracing.diagnosis import diagnose
 from cloudsieve_hdl.build import Build
 from tests.hdl.waveforms import changes_in
 
@@ -226,3 +229,18 @@ def test_the_worked_example_fails_is_mended_and_takes_twice_the_clocks(tmp_path)
     ours, mine = map(int, re.findall(r'"fpga_cycles": (\d+)', done.stdout))
     assert mine == pytest.approx(2 * ours, rel=0.1)
     assert (tmp_path / "mine/scene.rhb").read_bytes() == (tmp_path / "ours/scene.rhb").read_bytes()
+
+
+def test_a_hollow_core_is_traced_at_its_ports(tmp_path):
+    build, fault = build_of(Mission(), stub(tmp_path, "core")), Fault("fpga", "it hung")
+    runs = Judge(CASES["night"]("53")).runs_with(fault, build)
+    finding = diagnose(runs, fault, tmp_path / "waveform.vcd")
+    assert re.match(r"`core`.*core.m_axis_cells, beat 0 .*it never came", finding.text)
+    assert "1" in changes_in(tmp_path / "waveform.vcd")["core.core.s_axis_pixels__valid"].values()
+
+
+@pytest.mark.parametrize("engine", ["hardware", "flight"])
+def test_a_hollow_payload_is_blamed(tmp_path_factory, tmp_path, engine):
+    file = stub(tmp_path_factory.getbasetemp(), "payload")
+    with pytest.raises((LinkError, Mismatch), match="`payload` is wrong"):
+        run(generate_scene(8, 8)[0], tmp_path, verilog=file, engine=engine)
