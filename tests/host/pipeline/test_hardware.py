@@ -166,15 +166,19 @@ def test_a_mismatch_leaves_its_evidence_and_a_command(tmp_path, monkeypatch):
 def test_time_and_energy_follow_the_mission(tmp_path):
     payload = {"repeat_passes": False, "fpga_mhz": 50, "arm_mhz": 200, "baud": 9600}
     payload |= {"fpga_watts": 2, "arm_watts": 3, "idle_watts": 0.5}
-    scene = cloudy()
-    summary = run(scene, tmp_path, mission=Mission(payload=payload).override(max_cloud=1))
+    scene, mission = cloudy(), Mission(payload=payload)
+    taller = run(cloudy(3 * scene.height, scene.width), tmp_path, mission=mission)
+    summary = run(scene, tmp_path, mission=mission)
     spent, link = summary.timeline, summary.arm_link
-    assert spent.pass_2_seconds == pytest.approx(summary.fpga_cycles / 50e6, rel=0.15)
+    # Both timelines hold the same self-tests, which the hardware engine does not run.
+    more = taller.timeline.pass_2_seconds - spent.pass_2_seconds
+    assert more == pytest.approx((taller.fpga_cycles - summary.fpga_cycles) / 50e6, rel=0.15)
     # Each of the 42 cells crosses the link, but the model's upload is no part of the scene.
     scene_bytes = spent.link_seconds * 960
     assert 42 * 4 * 3 < scene_bytes < link["bytes_sent"] + link["bytes_received"] - 3000
     passes, arm = spent.pass_1_seconds + spent.pass_2_seconds, spent.arm_seconds
-    assert (spent.seconds, spent.joules) == pytest.approx((passes + arm, 2.5 * passes + 3.5 * arm))
+    assert max(passes, arm) < spent.seconds  # The processors overlap.
+    assert spent.joules == pytest.approx(2 * passes + 3 * arm + 0.5 * spent.seconds)
     assert spent.lines_per_second == pytest.approx(scene.height / spent.seconds)
     assert json.loads((tmp_path / "summary.json").read_text())["timeline"]["joules"] == spent.joules
     assert f"{spent.joules:.3g} J" in (tmp_path / "report.html").read_text()
