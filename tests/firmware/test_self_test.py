@@ -19,8 +19,8 @@ from tests.hdl.payload.frames import stored_frame
 STATUS = payload.REGISTERS["status"].address
 
 
-def altered(name, *, from_the_scene_on=False, reloads=1):
-    """A register's lowest bit is inverted, as by an upset of the configuration."""
+def altered(name, *, from_the_scene_on=False, reloads=1, bit=0):
+    """A register's bit is inverted, as by an upset of the configuration."""
     address = (registers.REGISTERS | payload.REGISTERS)[name].address
 
     def sabotage(craft, order):
@@ -29,7 +29,8 @@ def altered(name, *, from_the_scene_on=False, reloads=1):
         def faulty_write(at, value):
             if craft.reads_scene or not from_the_scene_on:
                 struck.append(at)
-            write(at, value ^ (at == address and bool(struck) and craft.reloads < reloads))
+            is_wrong = at == address and bool(struck) and craft.reloads < reloads
+            write(at, value ^ is_wrong << bit)
 
         craft.fpga.write = faulty_write
 
@@ -45,6 +46,12 @@ def test_a_fault_that_lasts_until_a_reload_is_found_and_mended(name, from_the_sc
     assert (report.outcome, report.self_test) == (Outcome.DONE, SelfTest.PASSED_AFTER_RELOAD)
     assert (file, report.upsets, report.reloads, craft.reloads) == (expected, 1, 1, 1)
     assert passes(craft) == "12" * (1 + from_the_scene_on)
+
+
+def test_a_fault_that_overflows_a_buffer_is_not_taken_for_a_full_store():
+    job, expected = one_segment(blank=False)
+    file, report, _ = flown(job, altered("cells_end", from_the_scene_on=True, bit=30))
+    assert (report.outcome, report.reloads, file) == (Outcome.DONE, 1, expected)
 
 
 @pytest.mark.parametrize("from_the_scene_on", [False, True])

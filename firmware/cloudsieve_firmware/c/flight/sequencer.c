@@ -432,8 +432,14 @@ static void attempt_order(const struct order *order, struct report *report, bool
     while (flight.screened < report->parts && !report->outcome)
         screen_part();
     file_parts(report->parts);
-    test_fpga();
     driver_close(&flight.driver);
+    /* A faulty FPGA can overflow a queue, so a full store is believed only of one that passes. */
+    bool seems_full = report->outcome == OUTCOME_STORE_FULL;
+    if (seems_full)
+        report->outcome = OUTCOME_DONE;
+    test_fpga();
+    if (seems_full)
+        fail(OUTCOME_STORE_FULL);
     report->upsets += report->outcome == OUTCOME_UPSET;
 }
 
