@@ -26,7 +26,7 @@ LASTING: tuple[Target, ...] = ("tables", "logic")
 # more strips and rows than the self-test has.
 _SHAPES: dict[Target, tuple[int, int]] = {
     **{"registers": (48, 96), "mask": (48, 96), "memories": (72, 256)},
-    **{"tables": (48, 96), "logic": (104, 560)},
+    **{"tables": (48, 96), "logic": (80, 528)},
 }
 _MASK_SITES = ("blanker.marks", "blanker.spared", ".dma.mask.")
 _TABLE = ".cxtvlc"
