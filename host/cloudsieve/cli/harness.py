@@ -127,5 +127,5 @@ def faults(
         heads = [name.replace("_", " ") for name in rows[0]]
         for first, *rest in [heads, *(row.values() for row in rows)]:
             cells = zip(rest, map(len, heads[1:]), strict=True)
-            say(f"{first:<16}" + "".join(f"  {c:>{n}}" for c, n in cells))
+            say(f"{first:<16}" + "".join(f"  {c!s:>{n}}" for c, n in cells))
     _end(all(tally.passed for tally in tallies))
