@@ -13,7 +13,9 @@ SELECTOR = "wanted_fault"  # The fault's number from 1, or 0 for none. It acts a
 _LUT_INPUTS = 4
 _NAME = r"(?:\\\S+ |[A-Za-z_][\w$]* ?)"
 _MODULE = re.compile(r"^module \\?([^\s(]+).*?^(?=endmodule)", re.MULTILINE | re.DOTALL)
-_DECLARED = re.compile(rf"^  (?:wire|reg) (?:signed )?(?:\[(\d+):0\] )?({_NAME}) ?[;=]", re.MULTILINE)
+_DECLARED = re.compile(
+    rf"^  (?:wire|reg) (?:signed )?(?:\[(\d+):0\] )?({_NAME}) ?[;=]", re.MULTILINE
+)
 _DRIVEN = re.compile(rf"^ +(?:assign ({_NAME}) =|({_NAME}) <=) (.*);$", re.MULTILINE)
 _MEMORY = re.compile(r"^(  reg (?:\[\d+:0\] )?\S+ +\[\d+:0\]);", re.MULTILINE)
 _OPERATOR = re.compile(r"[-+*&|^~!<>=?]")
