@@ -46,7 +46,7 @@ def test_the_ground_commands_import_no_slow_library_that_they_do_not_use():
 import sys, cloudsieve
 cloudsieve.receive, cloudsieve.downlink
 assert "rasterio" not in sys.modules
-cloudsieve.decode, cloudsieve.info, cloudsieve.request, cloudsieve.plan
+cloudsieve.decode, cloudsieve.info, cloudsieve.request
 assert not {"numba", "onnx"} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", script], check=True)

@@ -25,8 +25,7 @@ def write_inputs(folder: Path, side: int, seed: int, names: Collection[str]) -> 
     if "screened" in names:
         cloudsieve.batch(folder / "frames", folder / "screened", workers=1)
     if "scene.rhb" in names or "pass.bin" in names:
-        never_drop = cloudsieve.Mission().override(max_cloud=1)
-        cloudsieve.run(scene, folder, mission=never_drop, engine="golden")
+        cloudsieve.run(scene, folder, engine="golden")
         cloudsieve.downlink([folder / "scene.rhb"], folder / "pass.bin")
     if "cae.onnx" in names:
         from cloudsieve.studies.autoencoder.network import Autoencoder
