@@ -220,7 +220,7 @@ class Payload(Table):
     repeat_passes: bool = False
     lanes: Literal[1, 2, 4] = 4
     depth: int = Field(default=MAX_DEPTH, ge=MIN_DEPTH, le=MAX_DEPTH)
-    fpga_mhz: Positive = 113.9
+    fpga_mhz: Positive = 121
     arm_mhz: Positive = 400
     baud: Positive = 115_200
     memory_latency_ns: Positive = 200

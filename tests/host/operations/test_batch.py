@@ -108,7 +108,7 @@ def test_a_scene_gets_only_its_own_entries_and_those_for_no_scene_are_named(tmp_
     monkeypatch.setattr("cloudsieve.operations.batch.resume", resume)
     line = ["batch", tmp_path / "in", "--out", tmp_path / "out", "--mission", tmp_path / "m.toml"]
     said = CliRunner().invoke(app, [*map(str, line), "--model", model_file(tmp_path)]).stdout
-    assert re.findall(r"file '(.*)'", said) == [*names[1:], "c.tif"]
+    assert re.findall(r"file '(.*)'", said) == ["c.tif", *names[1:]]
     assert 0 < max(sizes) < 10_000
 
 
