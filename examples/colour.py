@@ -1,3 +1,4 @@
+# amaranth: UnusedElaboratable=no
 """A colour transform with a registered `ready`, and a fault to find. It prints its Verilog."""
 
 from amaranth import Module, Mux
