@@ -88,7 +88,7 @@ def test_a_step_gives_the_documented_error_on_noise(rng, name, step):
 
 
 def test_no_block_outgrows_its_bound(rng):
-    largest = (1 << gains.word_bits("53") - 1) - 1
+    largest = (1 << bounds.word_bits() - 1) - 1
     all_ones = np.full((16, 128), -(largest + 1))  # every MagSgn byte is stuffed
     ragged = rng.choice([1, largest], (16, 128), p=[0.9, 0.1]) * (np.arange(16)[:, None] % 2 == 0)
     for block in (all_ones, ragged, rng.integers(-largest, largest, (16, 128))):

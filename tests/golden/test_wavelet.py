@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cloudsieve_golden.cases import worst_pattern
-from cloudsieve_golden.coding import gains, wavelet
+from cloudsieve_golden.coding import bounds, gains, wavelet
 from cloudsieve_golden.coding.lifting import SCHEMES
 
 sides = st.integers(1, 70)
@@ -70,4 +70,4 @@ def test_sym2_is_pywavelets_away_from_the_borders(rng, depth):
 def test_the_worst_input_comes_close_to_the_bound_and_stays_inside(name, level):
     pyramid = wavelet.forward(65535 * worst_pattern(name, level), name, level)
     bound = gains.coefficient_bound(name, level, 65535)
-    assert 0.85 * bound < np.abs(pyramid[-1]).max() <= bound < 1 << gains.word_bits(name) - 1
+    assert 0.85 * bound < np.abs(pyramid[-1]).max() <= bound < 1 << bounds.word_bits() - 1

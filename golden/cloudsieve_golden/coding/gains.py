@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cloudsieve_golden.coding.lifting import SCHEMES, Step, Wavelet
-from cloudsieve_golden.coding.parameters import MAX_DEPTH, MAX_LEVELS, Coding
+from cloudsieve_golden.coding.parameters import MAX_LEVELS, Coding
 
 Matrix = NDArray[np.float64]
 
@@ -60,12 +60,6 @@ def coefficient_bound(wavelet: Wavelet, level: int, peak: int) -> int:
     """
     gain, noise = _worst_gains(wavelet)[:level].max(axis=0)
     return math.ceil(gain * gain * peak + 2 * gain * noise)
-
-
-def word_bits(wavelet: Wavelet, level: int = MAX_LEVELS) -> int:
-    """Bits of a signed word that holds a level's values for any scene."""
-    widest_input = (1 << MAX_DEPTH) - 1  # a sample in pass 1, or a colour difference in pass 2
-    return coefficient_bound(wavelet, level, widest_input).bit_length() + 1
 
 
 @cache

@@ -118,10 +118,6 @@ def contents(body: bytes) -> Iterator[Piece | Gone]:
         at += length
 
 
-def pieces_in(body: bytes) -> Iterator[Piece]:
-    return (each for each in contents(body) if isinstance(each, Piece))
-
-
 class Packer:
     """Fills one pass's packets, and gives each to ``transmit``. ``count`` numbers the next one."""
 

@@ -8,7 +8,7 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 from cloudsieve_golden.downlink import commands
-from cloudsieve_golden.downlink.index import Index, TrueShare, anomalies, build_index
+from cloudsieve_golden.downlink.index import Index, anomalies, build_index
 from cloudsieve_golden.downlink.layout import (
     MAX_CLOSURES,
     MAX_FILE_BYTES,
@@ -82,20 +82,15 @@ class Queue:
             given_up_scenes=self.given_up_scenes,
         )
 
-    def file_ids(self) -> list[bytes]:
-        return [scene.file_id for scene in self.scenes]
-
     def gone_areas(self, file_id: bytes) -> list[Area]:
         scene = self._by_id.get(file_id)
         return scene.gone_areas(scene.grades - scene.kept) if scene else []
 
-    def add(
-        self, file: Stored, make_room: bool = True, true_share: TrueShare | None = None
-    ) -> None:
+    def add(self, file: Stored, make_room: bool = True) -> None:
         """A file that is already on board is not stored twice."""
         if not 0 < len(file) <= MAX_FILE_BYTES:
             raise ValueError(f"a queued file has 1 to {MAX_FILE_BYTES:,} bytes, not {len(file):,}")
-        index = build_index(file, true_share)
+        index = build_index(file)
         if index.file_id not in self._by_id:
             self._take(file, index)
         if make_room:

@@ -32,12 +32,6 @@ def tiled(tile: Coding, shape: tuple[int, int], bodies: Iterable[bytes]) -> Iter
     return _framed(_main_header(tile, shape, tile.depth, tile.planes), bodies)
 
 
-def strip_codestream(coding: Coding, packets: Mapping[Place, bytes], strip: int) -> bytes:
-    """A codestream of one strip of a 5/3 scene, as an image of its own."""
-    alone = _narrowed(coding, strip)
-    return b"".join(tiled(alone, (alone.height, alone.width), [tile_body(coding, packets, strip)]))
-
-
 def carrier(coding: Coding, packets: Mapping[Place, bytes], strip: int) -> bytes:
     """One strip's packets, of any wavelet, dressed as a deep signed 5/3 image.
 

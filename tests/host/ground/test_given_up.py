@@ -52,7 +52,7 @@ def test_the_ground_learns_what_is_gone_and_stops_asking(tmp_path, scene, data):
     for _ in range(2):
         received, reported = contact(queue, tmp_path, len(data))
     (file,) = received.files
-    assert not (reported or file.missing or queue.file_ids())
+    assert not (reported or file.missing or queue.scenes)
     assert file.gone_bytes > len(data) / 10 and "memory was full" in file.why_gone
     decoded = decode(file.path, tmp_path / "out.tif")
     np.testing.assert_array_equal(read(decoded.image)[..., :256], scene.pixels[..., :256])

@@ -334,7 +334,7 @@ def test_a_full_memory_gives_up_cloud_before_ground(library, overcast, floor):
 
 
 def test_a_full_memory_keeps_nearly_what_a_perfect_mask_would(library, monkeypatch):
-    def knowing_index(file, *_):
+    def knowing_index(file):
         clear = library.truth(file.scene.capture.scene_id)[1]
         return build_index(file, lambda x: clear[x.top :, x.left :][: x.height, : x.width].mean())
 

@@ -14,7 +14,6 @@ from cloudsieve.arm.emulator.board import Board
 from cloudsieve.arm.emulator.doorbell import Doorbell, Files, Folder
 from cloudsieve.errors import Mismatch, ToolError
 from cloudsieve_golden.downlink import layout
-from cloudsieve_golden.downlink.index import TrueShare
 from cloudsieve_golden.downlink.layout import PassSettings, QueueFigures, QueueSettings
 from cloudsieve_golden.downlink.packets import Stored
 from cloudsieve_golden.downlink.queue import Queue, State, Use
@@ -109,10 +108,8 @@ class CheckedQueue(Queue):
         self.firmware.configure(settings)
         self.firmware.settings = self.settings
 
-    def add(
-        self, file: Stored, make_room: bool = True, true_share: TrueShare | None = None
-    ) -> None:
-        super().add(file, False, true_share)
+    def add(self, file: Stored, make_room: bool = True) -> None:
+        super().add(file, False)
         self._store(file)
         if make_room:
             self.make_room()
