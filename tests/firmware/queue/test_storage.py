@@ -328,6 +328,15 @@ def test_a_full_device_weighs_a_new_scene_as_the_queue_would(rng):
     assert queue.add(tiled([0] * 4, 3, payload=600, verdict=strange))
 
 
+@pytest.mark.parametrize("device", [Card, LittleFs])
+def test_a_scene_larger_than_the_device_costs_the_queue_nothing(rng, device):
+    queue = NativeQueue(settings(), device(rng, 1 << 18))
+    files = [tiled([share] * 4, share, payload=600) for share in (0, 1)]
+    assert all(map(queue.add, files))
+    assert not queue.add(tiled(np.ones((8, 8)), 2, payload=3300))
+    assert not any(map(Ground(files).hear(*sent_by(queue, 200_000)).lacks, files))
+
+
 def test_bare_leads_never_crowd_ground_out_of_a_full_device(rng):
     queue = NativeQueue(settings(), Card(rng, 48 * BLOCK))
     for seed in range(24):

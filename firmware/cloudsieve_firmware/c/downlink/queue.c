@@ -53,11 +53,14 @@ static bool try_to_add(struct queue *queue, struct source *source, bool is_first
     /* The files have the last word on whether the number is free. */
     enum presence presence = stored_probe(&queue->storage, number);
     int error = FILES_FAILED;
+    uint32_t offered_before = queue->storage.offered_bytes;
     if (presence == SCENE_ABSENT || presence == SCENE_UNFINISHED)
         error =
             stored_write(&queue->storage, &queue->scene.stored, number, serial, &queue->indexer);
-    /* A device may fill before `memory_bytes` does. Only what is worth no more makes way then. */
-    if (error == FILES_FULL)
+    /* A device may fill before `memory_bytes` does. Only what is worth no more makes way then, and
+     * nothing does for a scene that even an empty device would refuse. */
+    uint32_t most_free = queue->storage.offered_bytes - offered_before;
+    if (error == FILES_FULL && room_used(queue) + most_free >= source->size)
         room_thin(queue, source->size, best_worth(queue));
     queue->is_stale |= error != 0;
     if (error)

@@ -33,6 +33,7 @@ void storage_append(struct storage *storage, uint32_t file, const void *bytes, u
     storage->run = size ? file + 1 : storage->run;
     for (uint32_t done = 0, step; done < size && !storage->failure; done += step) {
         step = size - done < BYTES_BETWEEN_KICKS ? size - done : BYTES_BETWEEN_KICKS;
+        storage->offered_bytes += step;
         storage->failure = counted(storage, files_append(file, (const char *)bytes + done, step));
     }
 }

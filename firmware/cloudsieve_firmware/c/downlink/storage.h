@@ -9,6 +9,7 @@ enum { TRIES = 3 };
 /* `failure` is the first since the last storage_sync, and makes later appends do nothing. */
 struct storage {
     uint32_t errors;
+    uint32_t offered_bytes; /* to the device, whether or not it took them. It wraps. */
     uint32_t run; /* 1 more than the file that is being appended to, or 0. */
     int failure;
 };
