@@ -99,13 +99,19 @@ class Card:
 
     def __init__(self, rng):
         self.contents, self.fails = {}, lambda call, file: False
-        self._rng, self._unsynced = rng, None
+        self._rng, self._unsynced, self.capacity = rng, None, 1 << 30
+
+    @property
+    def used_bytes(self):
+        return sum(map(len, self.contents.values()))
 
     def read(self, file, offset, size):
         self._attempt("read", file)
         return self.contents.get(file, b"")[offset : offset + size]
 
     def append(self, file, data):
+        if self.used_bytes + len(data) > self.capacity:
+            raise OSError(errno.ENOSPC, "full")
         self._unsynced = self._unsynced or (file, len(self.contents.get(file, b"")))
         self.contents[file] = self.contents.get(file, b"") + data
         self._attempt("append", file)

@@ -54,6 +54,21 @@ def craft(rng):
         yield opened
 
 
+@pytest.mark.parametrize("kind", ["set", "upload"])
+def test_a_full_device_gives_up_cloud_for_a_command_that_is_sent_again(craft, kind):
+    ground, cloud = (tiled([share] * 4, share, payload=600) for share in (1, 0))
+    assert craft.add(ground) and craft.add(cloud)
+    packets = [set_keys(1, max_error=2)] if kind == "set" else upload(1, small_model(1))
+    craft.command(revert(2))  # The state's two files now exist.
+    craft.card.capacity = craft.card.used_bytes - (kind == "set")
+    for packet in 2 * list(packets):
+        craft.command(packet)
+    sent = craft.send_pass(200_000)
+    assert fate(housekeeping_in(sent), 1) == "done"
+    heard = Ground([ground, cloud]).hear(*sent)
+    assert heard.lacks(cloud) and not heard.lacks(ground)
+
+
 def test_each_key_ends_as_its_latest_command_left_it_in_any_order(craft, rng):
     for first in range(1, 40, 4):
         packets = [

@@ -12,6 +12,13 @@ void queue_make_room(struct queue *queue)
     room_end_call(queue, 1);
 }
 
+void queue_make_way(struct queue *queue)
+{
+    scenes_refresh(queue);
+    room_thin(queue, 1, WORTH_LEADS - 1);
+    room_end_call(queue, 1);
+}
+
 /* A run of anomalies that becomes a sensor fault keeps the priority of only its first scene. */
 static void demote_run(struct queue *queue)
 {

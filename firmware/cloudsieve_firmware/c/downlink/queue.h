@@ -27,6 +27,8 @@ void queue_configure(struct queue *queue, const struct queue_settings *settings)
 bool queue_add(struct queue *queue, struct source *scene);
 /* Gives up the least valuable grades of all scenes, until the rest fit `memory_bytes`. */
 void queue_make_room(struct queue *queue);
+/* Gives up the least valuable grade, for another user of a device that is full. */
+void queue_make_way(struct queue *queue);
 /* Removes the scene with these QUEUE_ID_BYTES, and has the ground told. Says whether it did. */
 bool queue_discard(struct queue *queue, const uint8_t *id);
 

@@ -35,12 +35,20 @@ void changes_load(struct operator *operator)
     state->check += has_failed && !state->generation;
 }
 
-static bool write_copy(const struct operator_state *state, unsigned copy)
+bool changes_sync(struct operator *operator, int failure)
 {
+    int error = files_sync();
+    if (failure == FILES_FULL || error == FILES_FULL)
+        queue_make_way(operator->setup.queue);
+    return !failure && !error;
+}
+
+static bool write_copy(struct operator *operator, unsigned copy)
+{
+    const struct operator_state *state = &operator->state;
     if (files_remove(STATE_FILE + copy))
         return false;
-    int failure = files_append(STATE_FILE + copy, state, sizeof *state);
-    return !files_sync() && !failure;
+    return changes_sync(operator, files_append(STATE_FILE + copy, state, sizeof *state));
 }
 
 bool changes_save(struct operator *operator)
@@ -48,10 +56,10 @@ bool changes_save(struct operator *operator)
     unsigned first = !operator->sound_copy;
     operator->state.generation++;
     changes_seal(&operator->state);
-    if (!write_copy(&operator->state, first))
+    if (!write_copy(operator, first))
         return false;
     operator->sound_copy = first;
-    write_copy(&operator->state, !first); /* Else one spoilt file would undo the last command. */
+    write_copy(operator, !first); /* Else one spoilt file would undo the last command. */
     return true;
 }
 

@@ -37,6 +37,9 @@ bool changes_is_sound(const struct operator_state *state);
 void changes_seal(struct operator_state *state);
 /* If neither file can be read, the state is that of the launch, and is left unsound. */
 void changes_load(struct operator *operator);
+/* Syncs a run of appends whose first error was `failure`, and says whether it is stored. On a full
+ * device the queue makes way, so that the command works when it is sent again. */
+bool changes_sync(struct operator *operator, int failure);
 /* Seals the state. Returns whether it will outlast a reset. */
 bool changes_save(struct operator *operator);
 

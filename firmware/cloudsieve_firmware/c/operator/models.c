@@ -61,9 +61,8 @@ static bool append_piece(struct operator *operator, uint32_t file, unsigned torn
     memcpy(stored->data, command->data, sizeof stored->data);
     stored->check = check_of(stored, sizeof *stored, command->model.crc);
     /* Any bytes will do to fill a torn piece out, as its check then fails. */
-    bool has_failed = (torn_bytes && files_append(file, stored, sizeof *stored - torn_bytes)) ||
-                      files_append(file, stored, sizeof *stored);
-    return !files_sync() && !has_failed;
+    int failure = torn_bytes ? files_append(file, stored, sizeof *stored - torn_bytes) : 0;
+    return changes_sync(operator, failure ? failure : files_append(file, stored, sizeof *stored));
 }
 
 static unsigned latest_place(const struct operator_state *state)
