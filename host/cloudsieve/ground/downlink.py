@@ -66,7 +66,7 @@ def fade_odds(link: Link) -> tuple[float, float]:
 
 def queue_settings(link: Link) -> QueueSettings:
     memory_bytes = min(link.memory_bytes or UNLIMITED, UNLIMITED)
-    return QueueSettings(memory_bytes, link.apid, link.uplink, link.water_weight)
+    return QueueSettings(memory_bytes, link.apid, link.uplink, link.water_weight, link.max_scenes)
 
 
 def pass_bytes(planned: Pass, link: Link) -> int:

@@ -212,6 +212,7 @@ class Link(Table):
     parity: float | None = Field(default=None, ge=0, le=0.75)
     uplink: bool = True
     memory_bytes: int | None = Field(default=None, ge=1)
+    max_scenes: int = Field(default=8192, ge=1, le=65_535)
 
 
 class Payload(Table):

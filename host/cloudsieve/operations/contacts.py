@@ -21,7 +21,7 @@ from cloudsieve.operations.launch import launch_of
 from cloudsieve.operations.screened import Screened
 from cloudsieve.operations.state import State, Taken
 from cloudsieve.operations.uplink import Commands, Uplink
-from cloudsieve_golden.downlink.layout import MAX_SCENES, Grade
+from cloudsieve_golden.downlink.layout import Grade
 from cloudsieve_golden.downlink.packets import Piece, size_of
 from cloudsieve_golden.downlink.queue import Use, saved_ids
 from cloudsieve_golden.operator.onboard import OperatedQueue
@@ -112,7 +112,7 @@ class Operations(ExitStack):
         known += [packet.hex() for packet in commands.numbered if packet.hex() not in known]
         self._memory = self.enter_context(_MassMemory())
         settings = queue_settings(mission.link)
-        settings.max_scenes = min(len(scenes), MAX_SCENES)  # Booting looks in every slot.
+        settings.max_scenes = min(len(scenes), settings.max_scenes)  # Booting looks in every slot.
         camera = scenes[0].capture
         self._queue: OperatedQueue
         if emulated:

@@ -332,6 +332,12 @@ def test_an_operator_gets_an_area_that_was_chosen_from_a_preview(queue, tmp_path
         plan(queue / "screened", tmp_path / "next", commands=[tmp_path / "pass-01.bin"])
 
 
+def test_a_list_that_is_one_short_costs_one_scene(queue, tmp_path):
+    scenes = len(list((queue / "screened").glob("*/scene.rhb")))
+    made = plan(queue / "screened", tmp_path, mission=passes(1, 9999, max_scenes=scenes - 1))
+    assert sum(scene.held_bytes < scene.rhb_bytes for scene in made.scenes) == 1
+
+
 def test_a_full_memory_gives_up_cloud_first_and_the_plan_says_so(queue, tmp_path):
     size = sum(x.stat().st_size for x in (queue / "screened").glob("*/scene.rhb"))
     made = plan(queue / "screened", tmp_path, mission=passes(1, 9999, memory_bytes=size // 2))
