@@ -243,6 +243,7 @@ def test_a_hollow_core_is_traced_at_its_ports(tmp_path):
     assert "1" in changes_in(tmp_path / "waveform.vcd")["core.core.s_axis_pixels__valid"].values()
 
 
+@pytest.mark.filterwarnings("error::pytest.PytestUnraisableExceptionWarning")
 @pytest.mark.parametrize("engine", ["hardware", "flight"])
 def test_a_hollow_payload_is_blamed(tmp_path_factory, tmp_path, engine):
     file = stub(tmp_path_factory.getbasetemp(), "payload")

@@ -143,10 +143,19 @@ class Testbed:
         self._state["cycles"] = max(self._state["cycles"], ended)
 
     def _read(self, engine: Uc, offset: int, size: int, data: None) -> int:
+        try:
+            return self._read_register(offset // _WORD_BYTES)
+        except BaseException as error:
+            # unicorn would do the same, but return None to C, and ctypes prints that traceback.
+            engine._hook_exception = engine._hook_exception or error
+            engine.emu_stop()
+            return 0
+
+    def _read_register(self, address: int) -> int:
         self._catch_up()
-        value = self.fpga.read(offset // _WORD_BYTES)
+        value = self.fpga.read(address)
         self._wait_for_fpga()
-        if offset // _WORD_BYTES == _PROGRESS:
+        if address == _PROGRESS:
             self._pixels += value - (self._pixels_in_pass if value >= self._pixels_in_pass else 0)
             self._pixels_in_pass = value
             self.on_progress(self._pixels)
