@@ -28,14 +28,15 @@ def agree(arm, data, model, planes, widest_strip):
     return expected
 
 
-def test_200_random_graphs(arm, monkeypatch):
+@pytest.mark.parametrize("graphs", [40, pytest.param(200, marks=pytest.mark.campaign)])
+def test_random_graphs(arm, monkeypatch, graphs):
     seen, plain_shift = Counter(), network.requantised
 
     def counting_ties(sums, shifts, result):
         seen["ties"] += int((sums.astype(np.int32) % (1 << shifts) == 1 << (shifts - 1)).sum())
         return plain_shift(sums, shifts, result)
 
-    for seed in range(200):
+    for seed in range(graphs):
         rng, file = np.random.default_rng(seed), random_graph(seed)
         data, model = compiled(file, rng)
         # onnxruntime cannot mirror more than a grid holds, which sets the least size.
@@ -47,9 +48,9 @@ def test_200_random_graphs(arm, monkeypatch):
         seen["saturated"] += int((output == model.network.formats[-1].limits[1]).sum())
         seen["varied"] += len(np.unique(output)) > 20
         seen.update(layer.op for layer in model.network.layers)
-    assert min(seen["ties"], seen["saturated"]) > 5000
-    assert seen["varied"] > 180
-    assert min(seen[op] for op in Op) > 20
+    assert min(seen["ties"], seen["saturated"]) > 25 * graphs
+    assert seen["varied"] > 0.9 * graphs
+    assert min(seen[op] for op in Op) > 0.1 * graphs
 
 
 @pytest.mark.parametrize("kernels", ["armv5te", "portable"])

@@ -97,6 +97,7 @@ def test_no_block_outgrows_its_bound(rng):
     assert bounds.MEL_BYTES + bounds.VLC_BYTES <= MAX_SUFFIX_BYTES
 
 
+@pytest.mark.campaign
 def test_real_scenes_are_within_four_percent_of_openjph(shared_data):
     ours = theirs = 0
     for row in csv.DictReader((shared_data / "manifest.csv").read_text().splitlines()):

@@ -19,7 +19,14 @@ from tests.hdl.waveforms import changes_in, value_at
 MANUAL = (Path(__file__).parents[2] / "docs" / "rtl.md").read_text()
 
 
-@pytest.mark.parametrize("name", [name for name in runner.BENCHES if name != "payload"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        pytest.param(name, marks=[pytest.mark.campaign] * (name == "core"))
+        for name in runner.BENCHES
+        if name != "payload"
+    ],
+)
 def test_component_equals_its_golden_model(name):
     runner.run_bench(name)
 

@@ -29,6 +29,8 @@ from tests.hdl.simulated_board import SimulatedBoard, simulated_board
 from tests.host.link.test_bad_link import noisy
 from tests.host.link.test_line_rate import BRIDGE_SECONDS
 
+pytestmark = pytest.mark.campaign  # The board needs a simulator of its own.
+
 
 @pytest.fixture
 def board():
@@ -91,9 +93,7 @@ def test_a_noisy_line_changes_nothing(board, rng):
     assert core.link.counters.retries > 2
 
 
-@pytest.mark.parametrize(
-    "writes", [27, *(pytest.param(n, marks=pytest.mark.campaign) for n in range(2, 36, 3))]
-)
+@pytest.mark.parametrize("writes", [27, *range(2, 36, 3)])
 def test_a_reset_in_mid_scene_is_a_prompt_error_and_the_next_scene_is_right(board, rng, writes):
     """The bridge resets after so many ``writes`` to the port, half-way through its reply."""
     coding, pixels = Coding(3, 5, 1, 8, levels=2), rng.integers(0, 256, (1, 5, 3))
@@ -112,7 +112,6 @@ def test_a_reset_in_mid_scene_is_a_prompt_error_and_the_next_scene_is_right(boar
         assert_pass_1(Fpga(lambda _: core), coding, pixels)
 
 
-@pytest.mark.campaign
 def test_the_bridge_keeps_up_with_a_window_of_full_frames_both_ways(board, rng):
     core, coding = core_behind(board.exchange), Coding(64, 200, 4, 16, levels=2)
     for address, value in registers.encode_settings(coding, False):
@@ -137,7 +136,6 @@ def test_the_bridge_keeps_up_with_a_window_of_full_frames_both_ways(board, rng):
     assert board.clocks / CLOCK_HZ < on_the_wire + WINDOW * BRIDGE_SECONDS
 
 
-@pytest.mark.campaign
 def test_pixels_that_the_core_refuses_are_sent_again(board, rng):
     """In a strip one pixel wide the core's queues soon fill, and blanking needs many mask rows."""
     core, coding = core_behind(board.exchange), Coding(1, 700, 4, 16, levels=2, fill=0)

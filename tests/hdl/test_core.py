@@ -43,13 +43,9 @@ def test_up_to_sixteen_bands_take_a_pass_for_each_group(fpga, rng):
         assert_random_scene(fpga, rng, cases.random_coding(rng, widest=90, tallest=40, **fixed))
 
 
+@pytest.mark.campaign
 @pytest.mark.parametrize(
-    ("wavelet", "lanes", "depth"),
-    [
-        ("53", 1, 12),
-        pytest.param("haar", 2, 16, marks=pytest.mark.campaign),
-        pytest.param("sym2", 1, 8, marks=pytest.mark.campaign),
-    ],
+    ("wavelet", "lanes", "depth"), [("53", 1, 12), ("haar", 2, 16), ("sym2", 1, 8)]
 )
 def test_a_smaller_core_writes_the_same_records(rng, wavelet, lanes, depth):
     with open_fpga(build=Build(wavelet, lanes, depth)) as fpga:
@@ -62,6 +58,7 @@ def test_a_smaller_core_writes_the_same_records(rng, wavelet, lanes, depth):
         assert_largest_records(fpga, rng, wavelet, depth, "noise")
 
 
+@pytest.mark.campaign
 def test_a_core_refuses_deeper_samples_than_it_was_built_for():
     settings = registers.encode_settings(Coding(4, 4, 1, 13), False)
     with open_fpga(build=Build(lanes=1, depth=12)) as fpga:

@@ -1,4 +1,4 @@
-"""The CCSDS 123 figures of docs/benchmarks.md. With -s the campaign prints them."""
+"""The CCSDS 123 figures of docs/figures.md. With -s the campaign prints them."""
 
 import numpy as np
 import pytest

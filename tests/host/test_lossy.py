@@ -1,4 +1,4 @@
-"""`bench lossy`, and the figures of docs/lossy.md. With -s the campaigns print those figures."""
+"""`bench lossy`, and the figures of docs/figures.md. With -s the campaigns print those figures."""
 
 import csv
 from functools import cache

@@ -22,10 +22,15 @@ from cloudsieve.harness.verify.suite import open_suite
 TESTS = """
 import os, pathlib, time, pytest
 
-@pytest.mark.parametrize("case", range(2))
+@pytest.mark.parametrize("case", [0, 1, pytest.param(2, marks=pytest.mark.campaign)])
 def test_counted(case):
     with open("runs", "a") as runs:
         runs.write("x")
+
+@pytest.mark.campaign
+@pytest.mark.parametrize("case", range(2))
+def test_long(case):
+    assert case == 0
 
 @pytest.mark.parametrize("case", range(2))
 def test_mended(case):
@@ -42,7 +47,7 @@ def test_by_folder():
 PROMISES = """
 [[page]]
 text = "It <counts>."
-tests = ["test_small.py::test_counted"]
+tests = ["test_small.py::test_counted", "test_small.py::test_long"]
 [[page]]
 text = "It is mended."
 tests = ["test_small.py::test_counted", "test_small.py::test_mended"]
@@ -145,7 +150,7 @@ def test_a_mutant_is_caught_by_a_failure_a_crash_or_a_hang(small_clone, outcomes
             (small_clone / name).mkdir()
             trial = suite.call(try_mutant, partial(os.chdir, small_clone / name), candidates)
             if message:
-                assert (trial.caught_by, trial.passed) == (suite.tests[2], suite.tests[:2])
+                assert (trial.caught_by, trial.passed) == (suite.tests[-1], suite.tests[:-1])
                 assert trial.message.startswith(message)
             else:
                 assert (trial.verdict, trial.passed) == (Verdict.SURVIVED, suite.tests)

@@ -1,4 +1,4 @@
-"""The promises of docs/lossy.md, on scenes and options drawn together, checked by decoding."""
+"""The promises of lossy coding, on scenes and options drawn together, checked by decoding."""
 
 import io
 from dataclasses import dataclass

@@ -64,6 +64,7 @@ def test_a_study_refuses_to_score_its_training_scenes(torch, dataset, tmp_path):
         study_wavelets(tmp_path, tmp_path / "out")
 
 
+@pytest.mark.campaign
 def test_the_quick_backbone_study_downloads_nothing(torch, dataset, tmp_path, monkeypatch):
     monkeypatch.delattr("cloudsieve.studies.backbones.network.hub_weights")
     study = study_backbones(dataset, tmp_path, quick=True, workers=1)

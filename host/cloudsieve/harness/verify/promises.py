@@ -13,14 +13,21 @@ _STATES = ("failed", "missing", "not run", "skipped", "passed")
 
 
 def run_tests(steps: Steps, progress: Progress) -> dict[str, Any]:
-    """Each test that a promise names, with the state of its worst case."""
+    """Each test that a promise names, with the state of its worst case.
+
+    Its quick cases are run; if all are campaigns, the first is.
+    """
     names = sorted({name for promise in _promises() for name in promise.get("tests", [])})
-    files = sorted({f"tests/{name.partition('::')[0]}" for name in names})
+    paths = sorted({f"tests/{name.partition('::')[0]}" for name in names})
+    files = [path for path in paths if (clone.ROOT / path).exists()]
     tests: dict[str, Any] = {}
-    with open_suite([file for file in files if (clone.ROOT / file).exists()]) as suite:
+    with open_suite([*files, "-m", "not campaign"]) as suite:
+        quick = set(suite.tests)
+    with open_suite([*files, "-m", ""]) as suite:
         for name in names:
             progress("The promises' tests", len(tests) / len(names))
             cases = [test for test in suite.tests if test.partition("[")[0] == f"tests/{name}"]
+            cases = [test for test in cases if test in quick] or cases[:1]
             results = [_result(suite, test, steps) for test in cases] or [("missing", "")]
             state, message = min(results, key=lambda result: _STATES.index(result[0]))
             tests[name] = {"state": state, "cases": len(cases), "message": message}
