@@ -43,7 +43,7 @@ from tests.firmware.operator.making import (
     small_model,
     upload,
 )
-from tests.firmware.queue.making import APID, Ground, request, sent_by, tiled
+from tests.firmware.queue.making import APID, Ground, request, sent_by, strip, tiled
 
 campaign = pytest.mark.campaign
 
@@ -213,6 +213,28 @@ def test_what_storage_refuses_is_not_done_and_may_be_sent_again(craft):
     craft.card.fails = lambda call, file: STATE_FILE <= file < 32 and next(reads, False)
     craft.reopen()
     assert (craft.send().changed, craft.running_model()) == (["blank"], model)
+
+
+def test_an_upload_whose_file_stays_unreadable_starts_again_in_a_new_one(craft):
+    model = small_model(1)
+    pieces = upload(1, model)
+    craft.send(pieces[0])
+    [bad] = [file for file in craft.card.contents if MODEL_FILE < file < FIRST_SCENE_FILE]
+    craft.card.fails = lambda call, file: (call, file) == ("read", bad)
+    craft.command(pieces[1])
+    craft.card.fails = lambda call, file: False
+    assert bad not in craft.card.contents
+    craft.send(*pieces, adopt(2, model))
+    assert craft.running_model() == model
+
+
+@pytest.mark.parametrize("allowed", [0, 1])
+def test_an_operator_sets_how_many_anomalies_lead_a_pass(craft, allowed):
+    clear, strange = tiled([1] * 12), strip([1], 1)
+    assert craft.add(clear) and craft.add(strange)
+    craft.send(set_keys(1, anomalies_per_pass=allowed))
+    ground = Ground([clear, strange]).hear(*craft.send_pass(len(clear)))
+    assert bool(ground.lacks(strange)) == (not allowed)
 
 
 def test_a_command_while_storage_is_out_at_a_boot_undoes_no_earlier_one(craft):
