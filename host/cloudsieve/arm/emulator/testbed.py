@@ -147,7 +147,7 @@ class Testbed:
             return self._read_register(offset // _WORD_BYTES)
         except BaseException as error:
             # unicorn would do the same, but return None to C, and ctypes prints that traceback.
-            engine._hook_exception = engine._hook_exception or error
+            engine._hook_exception = engine._hook_exception or error  # type: ignore[assignment]
             engine.emu_stop()
             return 0
 
