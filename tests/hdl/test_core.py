@@ -90,6 +90,11 @@ def test_a_driver_that_never_sets_an_error_bound_gets_lossless_records(fpga, rng
     assert fpga.encode(settings, pixels, None).records == encoder.encode(coding, pixels, None)
 
 
+def test_a_sound_pass_raises_no_parity_error(fpga, rng):
+    assert_pass_2(fpga, Coding(70, 40, 4, 12), rng.integers(4096, size=(4, 40, 70)))
+    assert fpga.port_for("53").read(registers.REGISTERS["parity_errors"].address) == 0
+
+
 def test_a_long_hole_is_filled_afresh_at_fixed_rows(fpga, rng):
     pixels = rng.integers(1, 256, (2, 2 * FILL_IN_ROWS + 9, 70))
     pixels[1, 200:, 3:60] = 0

@@ -207,6 +207,19 @@ def test_bus_errors(board, job):
     assert board.run([*job[:-1], *beyond, job[-1]]) == Status.DONE | Status.READ_ERROR
 
 
+def test_a_write_that_fails_after_the_core_has_ended_is_told(board, job):
+    assert board.run(job) == Status.DONE
+    [clean] = board.fpga.spans
+    for end in [board.get("queue_next", queue) for queue in range(1, payload.QUEUES)]:
+        board.fpga.fail(range(end - 1, end), reads=False, times=1)
+        assert board.run(job) == Status.DONE | Status.WRITE_ERROR
+    board.set(payload.writes("timeout", 5000))
+    board.fpga.silence_memory(clean.end - clean.start - 40)
+    assert board.run(job) == Status.DONE | Status.TIMEOUT | Status.BUSY
+    board.fpga.silence_memory(None)
+    board.fpga.run(1000)
+
+
 def test_a_full_queue_stops_the_pass(board, job):
     ends = payload.writes("queue_end", *(room.start + 100 for room in board.rooms))
     for room in board.rooms:
