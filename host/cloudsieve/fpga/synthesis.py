@@ -102,7 +102,10 @@ def synthesise_core(
     options += ["--freq", str(designs.TARGET_MHZ)]
     with _workshop(out, force) as folder:
         verilog, top = _design(Build(wavelet, lanes, depth), with_payload)
-        return place_and_route(verilog, top, options, folder, seed=seed, progress=progress)
+        # Wide LUTs are faster, but take so many cells that the placer finds no room on a 25F.
+        return place_and_route(
+            verilog, top, options, folder, wide_luts=device != "25f", seed=seed, progress=progress
+        )
 
 
 def map_to_xilinx7(
@@ -224,13 +227,15 @@ def place_and_route(
     options: Sequence[str],
     folder: Path,
     *,
+    wide_luts: bool = True,
     seed: int = 1,
     progress: Progress = silent,
 ) -> Fit:
     """Where the placer stalls with ``seed``, the next seeds are tried."""
     # The usual script, but that its LUT mapper counts a wire as 1 ns, not 0.3, and so saves levels.
     synth = f"synth_ecp5 -top {top} -run"
-    script = f"{synth} :map_luts; abc9 -W 1000; clean; {synth} map_cells: -json {NETLIST}"
+    mapper = "abc9 -W 1000" if wide_luts else "abc9 -W 1000 -maxlut 4"
+    script = f"{synth} :map_luts; {mapper}; clean; {synth} map_cells: -json {NETLIST}"
     _run_yosys(verilog, script, folder, progress)
     # The default placer leaves much longer wires to route.
     options = ["--placer", "static", "--timing-allow-fail", *options]
