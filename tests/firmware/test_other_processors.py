@@ -88,7 +88,8 @@ class UncachedMemory:
         self.clean = self.invalidate = lambda area: None
 
 
-@pytest.mark.parametrize("cpu", ["cortex-m7", pytest.param("rv32imc", marks=pytest.mark.campaign)])
+@pytest.mark.campaign
+@pytest.mark.parametrize("cpu", ["cortex-m7", "rv32imc"])
 def test_the_library_writes_the_golden_file_through_a_port_of_few_functions(cpu, monkeypatch):
     monkeypatch.setattr(testbed, "CachedMemory", UncachedMemory)
     job, processor = job_of(200, 70, segment_rows=96, hole=True, anomaly=True), Processor(cpu)

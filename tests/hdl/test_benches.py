@@ -11,7 +11,6 @@ from cloudsieve.fpga import designs
 from cloudsieve.harness.check import read_junit
 from cloudsieve.harness.rtl import runner
 from cloudsieve_golden.stages import STAGES
-from cloudsieve_hdl.build import Build
 from cloudsieve_hdl.core import COMPONENTS
 from cloudsieve_hdl.layouts import SETTINGS
 from tests.hdl.waveforms import changes_in, value_at
@@ -111,6 +110,7 @@ def test_files_that_are_not_there_are_named(tmp_path):
 
 
 def test_a_filter_that_matches_nothing_fails():
-    verilog, module = designs.core_verilog(Build()), "cloudsieve.harness.rtl.core"
+    verilog = f"module {designs.CORE_MODULE}(input clk); endmodule"
+    module = "cloudsieve.harness.rtl.core"
     with pytest.raises(ToolError, match="should have run"):
         runner.simulate(verilog, designs.CORE_MODULE, module, "none", 1, {})

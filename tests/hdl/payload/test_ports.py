@@ -9,6 +9,7 @@ from cloudsieve.harness.rtl.runner import run_bench
 from cloudsieve_hdl.build import Build
 
 
+@pytest.mark.campaign
 def test_the_axi_ports_under_stalls_and_error_replies():
     assert run_bench("payload") == 7
     assert run_bench("payload", tests=Path(__file__).with_name("packings_bench.py")) == 2

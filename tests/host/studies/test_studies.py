@@ -41,6 +41,7 @@ def test_finished_jobs_are_kept_even_when_another_fails(tmp_path):
     assert sorted(log.read_text().split()) == ["-1", "2", "3", "4"]
 
 
+@pytest.mark.campaign
 def test_the_quick_study(torch, dataset, tmp_path, monkeypatch):
     study = study_wavelets(dataset, tmp_path, quick=True, workers=1)
     assert len(study.runs) == len(paper.TITLES) * len(paper.WAVELET_TABLES)
